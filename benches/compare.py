@@ -1,0 +1,136 @@
+"""Runs forkless beside its peers on the JPEGs under a folder, and prints their speed and memory.
+
+Every loader gets the same cores and files. They run in turn, round after round, and each ratio
+is the median of the rounds' ratios, so that a noisy machine slows both sides of it.
+"""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import itertools
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+import tomllib
+from dataclasses import asdict
+from pathlib import Path
+
+import psutil
+from peers import BATCH_SIZE, LOADERS, Job
+
+ROOT = Path(__file__).resolve().parent.parent
+PROGRAMS = Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target")) / "release"
+OURS = "forkless"
+CEILING = "bare loop (ceiling)"
+
+
+class Contest:
+    """One pipeline on one list of files."""
+
+    def __init__(self, job: Job, folder: Path) -> None:
+        self.job = job
+        self.config = ROOT / "configs" / f"imagenet-{'train' if job.train else 'val'}.toml"
+        self.list, self.job_file = folder / "files.txt", folder / "job.json"
+        self.list.write_text("".join(f"{path}\n" for path in job.paths))
+        self.job_file.write_text(json.dumps(asdict(job)))
+
+    def run(self, name: str, *, measure_memory: bool = False) -> tuple[float, int | None]:
+        """Samples a second, and the bytes that loading added."""
+        if name == OURS:
+            return self.run_forkless()
+        if name == CEILING:
+            transforms = json.dumps(tomllib.loads(self.config.read_text())["dataset"]["transforms"])
+            return float(output("bare-loop", transforms, self.list, self.job.cores, self.job.epochs)), None
+        return self.run_peer(name, measure_memory)
+
+    def run_forkless(self) -> tuple[float, int]:
+        options = ["--data", self.list, "--threads", self.job.cores, "--epochs", self.job.epochs]
+        report = json.loads(output("forkless", "bench", self.config, "--json", *options))
+        samples, seconds = (sum(e[key] for e in report["epochs"][1:]) for key in ("samples", "seconds"))
+        return samples / seconds, report["resident_growth_bytes"]
+
+    def run_peer(self, name: str, measure_memory: bool) -> tuple[float, int]:
+        command = [sys.executable, str(ROOT / "benches" / "peers.py"), name, str(self.job_file)]
+        with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as child:
+            assert child.stdin and child.stdout
+            child.stdout.readline()
+            before = peak = tree_memory(child.pid)
+            child.stdin.close()
+            while measure_memory and child.poll() is None:
+                peak = max(peak, tree_memory(child.pid))
+                time.sleep(0.05)
+            rate = child.stdout.read()
+        if child.returncode:
+            raise SystemExit(f"{name} failed. To go on without it, pass --skip {name!r}")
+        return float(rate), peak - before
+
+
+def output(program: str, *arguments: object) -> str:
+    return subprocess.check_output([str(PROGRAMS / program), *map(str, arguments)], text=True)
+
+
+def tree_memory(pid: int) -> int:
+    """The proportional set size of a process and its workers, so shared pages count once."""
+    total = 0
+    with contextlib.suppress(psutil.NoSuchProcess):
+        for process in [psutil.Process(pid), *psutil.Process(pid).children(recursive=True)]:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                total += process.memory_full_info().pss
+    return total
+
+
+def print_table(contest: Contest, names: list[str], rounds: int) -> None:
+    rates: dict[str, list[float]] = {name: [] for name in names}
+    for _ in range(rounds):
+        for name in names:
+            rates[name].append(contest.run(name)[0])
+    job = contest.job
+    print(f"\n{contest.config.stem}: {len(job.paths)} files an epoch, {job.cores} cores, {rounds} rounds\n")
+    print("| loader | samples/s | forkless is | range | memory added |\n|---|--:|--:|--:|--:|")
+    for name in names:
+        # Watching memory takes time from the loader, so it has a run of its own.
+        added = contest.run(name, measure_memory=True)[1]
+        ratios = [ours / theirs for ours, theirs in zip(rates[OURS], rates[name], strict=True)]
+        cells = [
+            name,
+            f"{statistics.median(rates[name]):,.0f}",
+            "" if name == OURS else f"{statistics.median(ratios):.2f}x",
+            "" if name == OURS else f"{min(ratios):.2f} to {max(ratios):.2f}",
+            "" if added is None else f"{added / 2**20:,.0f} MiB",
+        ]
+        print(f"| {' | '.join(cells)} |", flush=True)
+
+
+def main() -> None:
+    everyone = [OURS, CEILING, *LOADERS]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--samples", type=int, default=2048, help="an epoch's length; files are repeated")
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--cores", type=int, help="default: all")
+    parser.add_argument("--pipeline", choices=["train", "val"], help="default: both")
+    parser.add_argument("--skip", action="append", default=[], choices=everyone[1:], metavar="LOADER")
+    arguments = parser.parse_args()
+
+    cores = sorted(os.sched_getaffinity(0))[: arguments.cores]
+    os.sched_setaffinity(0, cores)
+    jpegs = (p for p in arguments.folder.resolve().rglob("*") if p.suffix.lower() in (".jpg", ".jpeg"))
+    samples = max(arguments.samples // BATCH_SIZE, 1) * BATCH_SIZE
+    found = sorted(str(path) for path in itertools.islice(jpegs, samples))
+    if not found:
+        raise SystemExit(f"there is no JPEG under {arguments.folder}")
+    paths = list(itertools.islice(itertools.cycle(found), samples))
+    names = [name for name in everyone if name not in arguments.skip]
+    for pipeline in [arguments.pipeline] if arguments.pipeline else ["train", "val"]:
+        with tempfile.TemporaryDirectory() as folder:
+            job = Job(train=pipeline == "train", paths=paths, cores=len(cores), epochs=2)
+            print_table(Contest(job, Path(folder)), names, arguments.rounds)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,194 @@
+"""One loader in a process of its own, for compare.py: ``peers.py NAME JOB_AS_JSON``.
+
+It prints ``ready`` once its libraries are imported, and then the samples a second of every
+epoch but the first. Each loader is set up as its own documentation advises.
+"""
+
+from __future__ import annotations
+
+import json
+import math
+import random
+import sys
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+MEAN = [0.485, 0.456, 0.406]
+STD = [0.229, 0.224, 0.225]
+BATCH_SIZE = 64
+
+# Runs one epoch and yields the shape of each batch of images.
+Epoch = Callable[[], Iterator[tuple[int, ...]]]
+
+
+@dataclass
+class Job:
+    train: bool
+    paths: list[str]
+    cores: int
+    epochs: int
+
+
+def ready() -> None:
+    print("ready", flush=True)
+    sys.stdin.readline()
+
+
+class Files:
+    def __init__(self, paths: list[str], load: Callable[[str], Any]) -> None:
+        self.paths, self.load = paths, load
+
+    def __len__(self) -> int:
+        return len(self.paths)
+
+    def __getitem__(self, index: int) -> tuple[Any, int]:
+        return self.load(self.paths[index]), 0
+
+
+def torch_loader(job: Job, dataset: Any) -> Epoch:
+    from torch.utils.data import DataLoader
+
+    loader = DataLoader(
+        dataset, BATCH_SIZE, shuffle=job.train, num_workers=job.cores, persistent_workers=True
+    )
+    return lambda: (tuple(images.shape) for images, _ in loader)
+
+
+def geometry(job: Job, transforms: Any) -> list[Any]:
+    if job.train:
+        return [transforms.RandomResizedCrop(224), transforms.RandomHorizontalFlip()]
+    return [transforms.Resize(256), transforms.CenterCrop(224)]
+
+
+def torch_pillow(job: Job) -> Epoch:
+    from torchvision import transforms
+    from torchvision.datasets.folder import pil_loader
+
+    ready()
+    chain = transforms.Compose(
+        [pil_loader, *geometry(job, transforms), transforms.ToTensor(), transforms.Normalize(MEAN, STD)]
+    )
+    return torch_loader(job, Files(job.paths, chain))
+
+
+def torch_v2(job: Job) -> Epoch:
+    import torch
+    from torchcodec.decoders import decode_image
+    from torchvision.transforms import v2
+
+    ready()
+    chain = v2.Compose([*geometry(job, v2), v2.ToDtype(torch.float32, scale=True), v2.Normalize(MEAN, STD)])
+    return torch_loader(job, Files(job.paths, lambda path: chain(decode_image(path))))
+
+
+def dali(job: Job) -> Epoch:
+    from nvidia.dali import fn, pipeline_def, types
+
+    ready()
+
+    def graph() -> Any:
+        files, labels = fn.readers.file(
+            files=job.paths, labels=[0] * len(job.paths), random_shuffle=job.train, initial_fill=256
+        )
+        if job.train:
+            images = fn.decoders.image_random_crop(
+                files, device="cpu", random_area=[0.08, 1.0], random_aspect_ratio=[3 / 4, 4 / 3]
+            )
+            images = fn.resize(images, size=[224, 224])
+        else:
+            images = fn.resize(fn.decoders.image(files, device="cpu"), resize_shorter=256)
+        images = fn.crop_mirror_normalize(
+            images,
+            crop=[224, 224],
+            mirror=fn.random.coin_flip() if job.train else 0,
+            mean=[255 * value for value in MEAN],
+            std=[255 * value for value in STD],
+            dtype=types.FLOAT,
+            output_layout="CHW",
+        )
+        return images, labels
+
+    pipeline = pipeline_def(graph)(batch_size=BATCH_SIZE, num_threads=job.cores, device_id=None)
+    pipeline.build()
+
+    def epoch() -> Iterator[tuple[int, ...]]:
+        for _ in range(len(job.paths) // BATCH_SIZE):
+            shapes = pipeline.run()[0].shape()
+            yield (len(shapes), *shapes[0])
+
+    return epoch
+
+
+def random_crop_filter(width: int, height: int) -> str:
+    """RandomResizedCrop and a flip, as FFmpeg filters."""
+    crop_width = crop_height = min(width, height)
+    for _ in range(10):
+        area = width * height * random.uniform(0.08, 1)
+        ratio = math.exp(random.uniform(math.log(3 / 4), math.log(4 / 3)))
+        across, down = round(math.sqrt(area * ratio)), round(math.sqrt(area / ratio))
+        if across <= width and down <= height:
+            crop_width, crop_height = across, down
+            break
+    left, top = random.randint(0, width - crop_width), random.randint(0, height - crop_height)
+    flip = random.choice(["", ",hflip"])
+    return f"crop={crop_width}:{crop_height}:{left}:{top},scale=224:224:flags=bilinear{flip}"
+
+
+def spdl(job: Job) -> Epoch:
+    import spdl.io
+    import torch
+    from spdl.pipeline import PipelineBuilder
+
+    ready()
+    torch.set_num_threads(1)
+    mean, std = (255 * torch.tensor(values).view(3, 1, 1) for values in (MEAN, STD))
+    centre = "scale=256:256:force_original_aspect_ratio=increase:flags=bilinear,crop=224:224"
+
+    def decode(path: str) -> Any:
+        packets = spdl.io.demux_image(path)
+        filters = random_crop_filter(packets.width, packets.height) if job.train else centre
+        return spdl.io.decode_packets(packets, filter_desc=f"{filters},format=pix_fmts=rgb24")
+
+    def collate(frames: list[Any]) -> Any:
+        images = spdl.io.to_torch(spdl.io.convert_frames(frames)).permute(0, 3, 1, 2)
+        return images.to(torch.float32, memory_format=torch.contiguous_format).sub_(mean).div_(std)
+
+    def epoch() -> Iterator[tuple[int, ...]]:
+        paths = random.sample(job.paths, len(job.paths)) if job.train else job.paths
+        builder = PipelineBuilder().add_source(paths).pipe(decode, concurrency=job.cores)
+        pipeline = builder.aggregate(BATCH_SIZE).pipe(collate).add_sink(2).build(num_threads=job.cores)
+        with pipeline.auto_stop():
+            yield from (tuple(images.shape) for images in pipeline)
+
+    return epoch
+
+
+LOADERS: dict[str, Callable[[Job], Epoch]] = {
+    "torch + Pillow": torch_pillow,
+    "torch + v2 + torchcodec": torch_v2,
+    "DALI on CPU": dali,
+    "SPDL": spdl,
+}
+
+
+def count_samples(epoch: Epoch) -> int:
+    shapes = list(epoch())
+    if any(shape[1:] != (3, 224, 224) for shape in shapes):
+        raise SystemExit(f"a batch has the wrong shape: {shapes}")
+    return sum(shape[0] for shape in shapes)
+
+
+def main() -> None:
+    job = Job(**json.loads(Path(sys.argv[2]).read_text()))
+    epoch = LOADERS[sys.argv[1]](job)
+    count_samples(epoch)
+    start = time.perf_counter()
+    samples = sum(count_samples(epoch) for _ in range(job.epochs - 1))
+    print(samples / (time.perf_counter() - start), flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,132 @@
+//! A delivered batch and its fields.
+
+use std::{borrow::Cow, fmt, ops::Index, sync::Arc};
+
+use crate::{
+    Budget, Buffer, DType,
+    budget::{Account, HeldBatch},
+    field::FieldSpec,
+};
+
+/// Samples stacked field by field.
+#[derive(Debug)]
+pub struct Batch {
+    indices: Vec<u64>,
+    fields: Vec<Field>,
+}
+
+impl Batch {
+    /// `buffers` hold the rows of `indices` at their start, in order.
+    pub(crate) fn new(
+        indices: Vec<u64>,
+        specs: &[FieldSpec],
+        buffers: impl IntoIterator<Item = Buffer>,
+        budget: &Budget,
+    ) -> Self {
+        let mut held = None;
+        let fields = specs.iter().zip(buffers).map(|(spec, mut buffer)| {
+            let len = spec.bytes() * indices.len();
+            let memory = if spec.shape.is_empty() {
+                let mut words = vec![0; len.div_ceil(8)];
+                bytemuck::cast_slice_mut(&mut words)[..len].copy_from_slice(&buffer[..len]);
+                Memory::Own(words)
+            } else {
+                let held = held.get_or_insert_with(|| Arc::new(budget.count_held_batch()));
+                buffer.move_to(Account::HELD);
+                Memory::Charged { buffer, _counted: held.clone() }
+            };
+            let shape = [indices.len()].into_iter().chain(spec.shape.iter().copied()).collect();
+            Field { name: spec.name.clone(), dtype: spec.dtype, shape, len, memory }
+        });
+        Self { fields: fields.collect(), indices }
+    }
+
+    /// The dataset index of each sample.
+    pub fn indices(&self) -> &[u64] {
+        &self.indices
+    }
+
+    /// The fields, in the dataset's order. `batch["name"]` finds one by name.
+    pub fn fields(&self) -> &[Field] {
+        &self.fields
+    }
+
+    /// Separates the fields, so that each can be kept or dropped alone.
+    pub fn into_fields(self) -> Vec<Field> {
+        self.fields
+    }
+}
+
+impl Index<&str> for Batch {
+    type Output = Field;
+
+    fn index(&self, name: &str) -> &Field {
+        let found = self.fields.iter().find(|field| field.name == name);
+        found.unwrap_or_else(|| panic!("the batch has no field {name:?}, only {:?}", self.fields))
+    }
+}
+
+/// One field of every sample in a batch, as a contiguous array whose first axis is the sample.
+///
+/// It stays charged to the budget until it is dropped. Fields of one number a sample, such as
+/// labels, are the exception: they own ordinary memory and may be kept freely.
+pub struct Field {
+    name: Cow<'static, str>,
+    dtype: DType,
+    shape: Vec<usize>,
+    len: usize,
+    memory: Memory,
+}
+
+enum Memory {
+    Charged { buffer: Buffer, _counted: Arc<HeldBatch> },
+    Own(Vec<u64>),
+}
+
+impl Field {
+    /// The name that the dataset gave it.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The type of its elements.
+    pub fn dtype(&self) -> DType {
+        self.dtype
+    }
+
+    /// Its shape, starting with the number of samples.
+    pub fn shape(&self) -> &[usize] {
+        &self.shape
+    }
+
+    /// The elements as bytes, aligned for their type.
+    pub fn bytes(&self) -> &[u8] {
+        match &self.memory {
+            Memory::Charged { buffer, .. } => &buffer[..self.len],
+            Memory::Own(words) => &bytemuck::cast_slice(words)[..self.len],
+        }
+    }
+
+    /// The elements as bytes, to change in place. Their address stays the same when the field moves.
+    pub fn bytes_mut(&mut self) -> &mut [u8] {
+        match &mut self.memory {
+            Memory::Charged { buffer, .. } => &mut buffer[..self.len],
+            Memory::Own(words) => &mut bytemuck::cast_slice_mut(words)[..self.len],
+        }
+    }
+
+    /// The elements.
+    ///
+    /// # Panics
+    /// If `T` is not as wide as an element.
+    pub fn values<T: bytemuck::Pod>(&self) -> &[T] {
+        assert_eq!(size_of::<T>(), self.dtype.size(), "{self:?} read as another type");
+        bytemuck::cast_slice(self.bytes())
+    }
+}
+
+impl fmt::Debug for Field {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {} {:?}", self.name, self.dtype, self.shape)
+    }
+}

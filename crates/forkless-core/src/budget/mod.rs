@@ -1,0 +1,268 @@
+//! The memory budget: a ledger, and the tenants that give way when it is full.
+
+mod ledger;
+#[cfg(test)]
+mod model_tests;
+mod pages;
+mod pool;
+mod reservation;
+mod sync;
+
+use std::{
+    cell::Cell,
+    fmt, io,
+    str::FromStr,
+    sync::{
+        Arc, LazyLock, Weak,
+        atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
+    },
+    time::Instant,
+};
+
+pub(crate) use ledger::{Access, Account, Buffers, Class, Ledger, Refusal, Turn, Waiter, Want};
+pub(crate) use pages::release_freed_heap;
+pub use reservation::{Buffer, Reservation};
+use sync::{Mutex, Signal, lock};
+
+use crate::{BudgetError, ByteSize, Error, error::Shortfall, machine};
+
+thread_local! {
+    /// Set on the pool's threads, which must never wait for the budget.
+    pub(crate) static ON_POOL_THREAD: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Holds read-ahead that it can drop and load again later.
+pub(crate) trait Tenant: Send + Sync {
+    /// Drops its newest batch. False if it has none.
+    fn give_way(&self) -> bool;
+    /// Drops all of its batches and loads no more until its consumer returns.
+    fn rest(&self);
+    /// When its consumer last asked for a batch, or `None` while it is asking.
+    fn idle_since(&self) -> Option<Instant>;
+    /// The bytes that it needs to load one batch a sample at a time.
+    fn floor(&self) -> u64;
+}
+
+/// A limit on the memory of one or more loaders. Clones share it.
+///
+/// ```
+/// # use forkless_core::Budget;
+/// let budget: Budget = "512MiB".parse()?;
+/// let table = budget.reserve("my lookup table", 1 << 20)?;
+/// assert_eq!(budget.used_bytes(), 1 << 20);
+/// drop(table);
+/// assert_eq!(budget.used_bytes(), 0);
+/// # Ok::<(), forkless_core::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Budget(Arc<Shared>);
+
+struct Shared {
+    ledger: Arc<Ledger>,
+    /// Whether what cannot fit is loaded all the same, alone.
+    soft: bool,
+    warned: AtomicBool,
+    tenants: Mutex<Vec<Weak<dyn Tenant>>>,
+    held_batches: AtomicU64,
+}
+
+impl Budget {
+    /// A hard limit of `bytes`.
+    pub fn new(bytes: u64) -> Self {
+        Self::with(bytes, false)
+    }
+
+    /// A limit that behaves as the default one does: it slows loading down but refuses nothing.
+    #[doc(hidden)]
+    pub fn soft(bytes: u64) -> Self {
+        Self::with(bytes, true)
+    }
+
+    fn with(bytes: u64, soft: bool) -> Self {
+        Self(Arc::new(Shared {
+            ledger: Ledger::new(bytes.min(1 << 55)),
+            soft,
+            warned: AtomicBool::new(false),
+            tenants: Mutex::default(),
+            held_batches: AtomicU64::new(0),
+        }))
+    }
+
+    /// The limit.
+    pub fn limit_bytes(&self) -> u64 {
+        self.0.ledger.limit
+    }
+
+    /// The bytes charged now, idle pooled buffers included.
+    pub fn used_bytes(&self) -> u64 {
+        self.0.ledger.usage().used
+    }
+
+    /// The most that has been charged at once.
+    pub fn peak_bytes(&self) -> u64 {
+        self.0.ledger.usage().peak
+    }
+
+    /// Sets `bytes` aside under `name`, for memory of your own that should count.
+    ///
+    /// Loaders' read-ahead gives way to it, so it may wait for samples in flight. Inside a dataset
+    /// use [`Sample::reserve`](crate::Sample::reserve): this call cannot wait there, and fails.
+    pub fn reserve(&self, name: &'static str, bytes: u64) -> Result<Reservation, Error> {
+        if ON_POOL_THREAD.get() {
+            let remedy = "Budget::reserve may wait, so a sample must use Sample::reserve instead";
+            return Err(Error::InvalidArgument(remedy.into()));
+        }
+        let want = Want::count(fixed(name), bytes);
+        let signal = Arc::new(Signal::default());
+        let waiter = Arc::downgrade(&signal) as Weak<dyn Waiter>;
+        let mut turn: Option<Turn> = None;
+        let mut overdraft = false;
+        loop {
+            let number = turn.as_ref().map(|turn| turn.number);
+            let access = Access { turn: number, keep_free: 0, overdraft, waiter: Some(&waiter) };
+            if let Ok(mut granted) = self.0.ledger.acquire(&[want], access) {
+                return Ok(granted.remove(0).into_reservation());
+            }
+            if !overdraft && !self.could_fit(want.cost()) {
+                self.overdraw_or(self.refusal(name, want.cost()))?;
+                overdraft = true;
+                continue;
+            }
+            match &turn {
+                None => turn = Some(self.0.ledger.take_turn()),
+                Some(turn) if turn.is_first() && self.reclaim_from_others(None) => {}
+                Some(_) => signal.wait(),
+            }
+        }
+    }
+
+    /// The error for `bytes` more under `name`, which do not fit.
+    #[doc(hidden)]
+    pub fn refusal(&self, name: &str, bytes: u64) -> BudgetError {
+        let mut shortfall = self.shortfall(0, 0);
+        match shortfall.parts.iter_mut().find(|part| part.0 == name) {
+            Some(part) => part.1 += bytes,
+            None => shortfall.parts.push((name.to_owned(), bytes)),
+        }
+        shortfall.remedy = "Raise memory_budget above that, since batches need room too";
+        shortfall.into()
+    }
+
+    /// What will not give way, counting at least `least_held` batches of `batch_bytes` as held.
+    pub(crate) fn shortfall(&self, least_held: u64, batch_bytes: u64) -> Shortfall {
+        let accounts = self.0.ledger.usage().accounts;
+        let of = |class| accounts.iter().filter(move |(account, _)| account.class == class);
+        let mut parts: Vec<_> = of(Class::Fixed).map(|(a, n)| (a.name.to_owned(), *n)).collect();
+        let mut held = (self.0.held_batches.load(Relaxed), of(Class::Held).map(|e| e.1).sum());
+        let hoarded = held.0 > least_held.max(1);
+        if held.1 < least_held * batch_bytes {
+            held = (least_held, least_held * batch_bytes);
+        }
+        let noun = if held.0 == 1 { "batch" } else { "batches" };
+        parts.push((format!("{} delivered {noun} that the program holds", held.0), held.1));
+        let remedy = if hoarded {
+            "Drop batches that you no longer need, copy what you keep, or raise memory_budget"
+        } else {
+            "Raise memory_budget or lower batch_size"
+        };
+        Shortfall { sample: None, limit: self.limit_bytes(), parts, held_batches: held.0, remedy }
+    }
+
+    /// Whether `bytes` would fit once all work has finished or given way.
+    pub(crate) fn could_fit(&self, bytes: u64) -> bool {
+        let ledger = &self.0.ledger;
+        ledger.total(Class::Fixed) + ledger.total(Class::Held) + bytes <= ledger.limit
+    }
+
+    /// Returns the error, unless this is the default budget, which warns once instead.
+    pub(crate) fn overdraw_or(&self, error: BudgetError) -> Result<(), BudgetError> {
+        if !self.0.soft {
+            return Err(error);
+        }
+        if !self.0.warned.swap(true, Relaxed) {
+            tracing::warn!(
+                "no memory_budget was given and the default is used up, so forkless goes on past \
+                 it, one sample at a time: {error}"
+            );
+        }
+        Ok(())
+    }
+
+    pub(crate) fn is_soft(&self) -> bool {
+        self.0.soft
+    }
+
+    pub(crate) fn ledger(&self) -> &Arc<Ledger> {
+        &self.0.ledger
+    }
+
+    pub(crate) fn add_tenant(&self, tenant: Weak<dyn Tenant>) {
+        let mut tenants = lock(&self.0.tenants);
+        tenants.retain(|known| known.strong_count() > 0);
+        tenants.push(tenant);
+    }
+
+    pub(crate) fn other_tenants(&self, me: Option<&dyn Tenant>) -> Vec<Arc<dyn Tenant>> {
+        let is_me = |tenant: &Weak<_>| me.is_some_and(|me| std::ptr::addr_eq(tenant.as_ptr(), me));
+        lock(&self.0.tenants).iter().filter(|t| !is_me(t)).filter_map(Weak::upgrade).collect()
+    }
+
+    /// Drops one batch of another's read-ahead, from whoever has been idle longest.
+    pub(crate) fn reclaim_from_others(&self, me: Option<&dyn Tenant>) -> bool {
+        let (mut tenants, now) = (self.other_tenants(me), Instant::now());
+        tenants.sort_by_cached_key(|tenant| tenant.idle_since().unwrap_or(now));
+        tenants.iter().any(|tenant| tenant.give_way())
+    }
+
+    pub(crate) fn count_held_batch(&self) -> HeldBatch {
+        self.0.held_batches.fetch_add(1, Relaxed);
+        HeldBatch(self.clone())
+    }
+}
+
+/// Counts one delivered batch until it is dropped.
+#[derive(Debug)]
+pub(crate) struct HeldBatch(Budget);
+
+impl Drop for HeldBatch {
+    fn drop(&mut self) {
+        self.0.0.held_batches.fetch_sub(1, Relaxed);
+    }
+}
+
+impl Default for Budget {
+    /// The one budget that a process's loaders share when they are given none: a quarter of the
+    /// memory that the cgroup or machine has available at first use, divided among local ranks.
+    /// It refuses nothing: past it, loading goes on one sample at a time, with one warning.
+    fn default() -> Self {
+        static DEFAULT: LazyLock<Budget> =
+            LazyLock::new(|| Budget::soft(machine::default_budget()));
+        DEFAULT.clone()
+    }
+}
+
+impl FromStr for Budget {
+    type Err = Error;
+
+    /// A hard limit, written as for [`ByteSize`].
+    fn from_str(text: &str) -> Result<Self, Error> {
+        Ok(Self::new(text.parse::<ByteSize>()?.0))
+    }
+}
+
+impl fmt::Debug for Budget {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Budget({} of {})", ByteSize(self.used_bytes()), ByteSize(self.limit_bytes()))
+    }
+}
+
+fn fixed(name: &'static str) -> Account {
+    Account { name, class: Class::Fixed }
+}
+
+pub(crate) fn kernel_refusal(cause: &io::Error) -> Error {
+    Error::System(format!(
+        "the kernel refused memory that the budget allows ({cause}). Lower memory_budget or \
+         batch_size, or raise the limit on address space (ulimit -v)"
+    ))
+}

@@ -1,0 +1,49 @@
+//! Idle buffers, kept mapped because a fresh page costs a fault.
+
+use std::{
+    collections::VecDeque,
+    time::{Duration, Instant},
+};
+
+use super::pages::Pages;
+
+/// A buffer that nobody has wanted for this long goes back to the kernel.
+const STALE: Duration = Duration::from_secs(10);
+
+/// Oldest first.
+#[derive(Default)]
+pub(super) struct Pool {
+    idle: VecDeque<(Pages, Instant)>,
+    bytes: u64,
+}
+
+impl Pool {
+    pub fn bytes(&self) -> u64 {
+        self.bytes
+    }
+
+    pub fn put(&mut self, pages: Pages) {
+        self.bytes += pages.len() as u64;
+        self.idle.push_back((pages, Instant::now()));
+    }
+
+    /// The most recently used buffer, and so the warmest, of `least..=most` bytes.
+    pub fn take(&mut self, least: usize, most: usize) -> Option<Pages> {
+        let at = self.idle.iter().rposition(|(pages, _)| (least..=most).contains(&pages.len()))?;
+        self.remove(at)
+    }
+
+    pub fn take_oldest(&mut self) -> Option<Pages> {
+        self.remove(0)
+    }
+
+    pub fn has_stale(&self) -> bool {
+        self.idle.front().is_some_and(|(_, since)| since.elapsed() > STALE)
+    }
+
+    fn remove(&mut self, at: usize) -> Option<Pages> {
+        let (pages, _) = self.idle.remove(at)?;
+        self.bytes -= pages.len() as u64;
+        Some(pages)
+    }
+}

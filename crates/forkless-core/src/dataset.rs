@@ -1,0 +1,238 @@
+//! The trait that a dataset implements, and what the engine hands it.
+
+use std::{
+    borrow::Cow,
+    path::PathBuf,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::{Duration, Instant},
+};
+
+use smallvec::SmallVec;
+
+use crate::{
+    BoxError, DType, Reservation, Rng, Stage,
+    budget::{Access, Account, Ledger, Want},
+    field::{FieldSpec, FieldSpecs},
+    stats::StageTimes,
+};
+
+/// A numbered collection of samples, each loaded in two steps so that its memory is known first.
+///
+/// Both steps run on the loader's threads, and either may be repeated for one sample when memory is
+/// short. So they must depend on nothing but the sample's index and random stream. A panic in
+/// either becomes that sample's error.
+///
+/// ```
+/// # use forkless_core::*;
+/// struct Squares;
+///
+/// impl Dataset for Squares {
+///     type Plan = f32;
+///
+///     fn len(&self) -> u64 {
+///         4
+///     }
+///
+///     fn plan(&self, sample: &mut Sample<'_>) -> Result<(f32, Needs), BoxError> {
+///         Ok((sample.index() as f32, Needs::new().field("pair", DType::F32, &[2])))
+///     }
+///
+///     fn execute(&self, x: f32, _: &mut Sample<'_>, mut slot: Slot<'_>) -> Result<(), BoxError> {
+///         slot.field::<f32>(0).copy_from_slice(&[x, x * x]);
+///         Ok(())
+///     }
+/// }
+///
+/// let loader = DataLoader::builder(Squares, &Budget::default()).batch_size(4).build()?;
+/// let batch = loader.iter().next().unwrap()?;
+/// assert_eq!(batch["pair"].values::<f32>(), [0., 0., 1., 1., 2., 4., 3., 9.]);
+/// # Ok::<(), Error>(())
+/// ```
+#[allow(clippy::len_without_is_empty)]
+pub trait Dataset: Send + Sync + 'static {
+    /// What `plan` passes to `execute`. It is not charged to the budget, so keep it small.
+    type Plan;
+
+    /// The number of samples.
+    fn len(&self) -> u64;
+
+    /// Reads as little as a header, makes the random choices, and says what the sample needs.
+    fn plan(&self, sample: &mut Sample<'_>) -> Result<(Self::Plan, Needs), BoxError>;
+
+    /// Writes every byte of every field. The slot still holds an earlier sample's.
+    fn execute(
+        &self,
+        plan: Self::Plan,
+        sample: &mut Sample<'_>,
+        slot: Slot<'_>,
+    ) -> Result<(), BoxError>;
+
+    /// The file that errors should name for a sample.
+    fn path(&self, index: u64) -> Option<PathBuf> {
+        let _ = index;
+        None
+    }
+}
+
+impl<D: Dataset> Dataset for Arc<D> {
+    type Plan = D::Plan;
+
+    fn len(&self) -> u64 {
+        D::len(self)
+    }
+
+    fn plan(&self, sample: &mut Sample<'_>) -> Result<(D::Plan, Needs), BoxError> {
+        D::plan(self, sample)
+    }
+
+    fn execute(
+        &self,
+        plan: D::Plan,
+        sample: &mut Sample<'_>,
+        slot: Slot<'_>,
+    ) -> Result<(), BoxError> {
+        D::execute(self, plan, sample, slot)
+    }
+
+    fn path(&self, index: u64) -> Option<PathBuf> {
+        D::path(self, index)
+    }
+}
+
+/// The fields that a sample produces and the memory that producing them takes.
+#[derive(Clone, Debug, Default)]
+pub struct Needs {
+    pub(crate) fields: FieldSpecs,
+    pub(crate) scratch: usize,
+    pub(crate) heap: u64,
+}
+
+impl Needs {
+    /// No fields and no memory.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Adds a field. `shape` is one sample's; a label has the empty shape.
+    pub fn field(
+        mut self,
+        name: impl Into<Cow<'static, str>>,
+        dtype: DType,
+        shape: &[usize],
+    ) -> Self {
+        self.fields.push(FieldSpec { name: name.into(), dtype, shape: shape.into() });
+        self
+    }
+
+    /// Asks for `bytes` of working memory from the loader's pool, as [`Slot::scratch`].
+    pub fn scratch(mut self, bytes: usize) -> Self {
+        self.scratch = bytes;
+        self
+    }
+
+    /// Declares the most that `execute` allocates by itself, for example inside a decoder.
+    pub fn heap(mut self, bytes: u64) -> Self {
+        self.heap = bytes;
+        self
+    }
+}
+
+/// Where a sample is written: its rows of the batch's buffers.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Slot<'a> {
+    pub(crate) fields: SmallVec<[&'a mut [u8]; 4]>,
+    /// The page-aligned working memory that [`Needs::scratch`] asked for. It is not zeroed.
+    pub scratch: &'a mut [u8],
+}
+
+impl<'a> Slot<'a> {
+    /// Takes the field at `position` in the sample's [`Needs`], as elements or as bytes.
+    ///
+    /// # Panics
+    /// If there is no such field, or `T` is wider than its elements. A field taken twice is empty.
+    pub fn field<T: bytemuck::Pod>(&mut self, position: usize) -> &'a mut [T] {
+        match std::mem::take(&mut self.fields[position]) {
+            [] => &mut [],
+            bytes => bytemuck::cast_slice_mut(bytes),
+        }
+    }
+}
+
+/// The sample being loaded.
+pub struct Sample<'a> {
+    pub(crate) index: u64,
+    pub(crate) rng: Rng,
+    pub(crate) times: StageTimes,
+    pub(crate) cancelled: &'a AtomicBool,
+    pub(crate) growth: Growth<'a>,
+}
+
+impl Sample<'_> {
+    /// The sample's index in the dataset.
+    pub fn index(&self) -> u64 {
+        self.index
+    }
+
+    /// The sample's own random stream, which depends on the seed, the epoch and its position.
+    pub fn rng(&mut self) -> &mut Rng {
+        &mut self.rng
+    }
+
+    /// Whether the iterator has been dropped, so that long work may stop with any error.
+    pub fn is_cancelled(&self) -> bool {
+        self.cancelled.load(Relaxed)
+    }
+
+    /// Reserves `bytes` more until the sample ends, for memory that a header could not foretell.
+    ///
+    /// It never waits. Return its error with `?`: the sample then starts again once there is room.
+    pub fn reserve(&mut self, bytes: u64) -> Result<(), BoxError> {
+        let asked = self.growth.asked.saturating_add(bytes);
+        self.growth.asked = asked;
+        if self.growth.cover(asked) { Ok(()) } else { Err("the budget has no room yet".into()) }
+    }
+
+    /// Runs `work` and counts its time under `stage` in the loader's stats.
+    pub fn timed<T>(&mut self, stage: Stage, work: impl FnOnce() -> T) -> T {
+        let start = Instant::now();
+        let result = work();
+        self.add_time(stage, start.elapsed());
+        result
+    }
+
+    /// Counts `time` under `stage` in the loader's stats.
+    pub fn add_time(&mut self, stage: Stage, time: Duration) {
+        self.times.add(stage, time);
+    }
+}
+
+/// What a sample has reserved beyond its [`Needs`].
+pub(crate) struct Growth<'a> {
+    pub ledger: &'a Arc<Ledger>,
+    pub access: Access<'a>,
+    pub held: Option<Reservation>,
+    pub asked: u64,
+    pub refused: bool,
+}
+
+impl Growth<'_> {
+    /// Tries to hold `total` bytes.
+    pub fn cover(&mut self, total: u64) -> bool {
+        let missing = total.saturating_sub(self.held.as_ref().map_or(0, Reservation::bytes));
+        if missing > 0 {
+            match self.ledger.acquire(&[Want::count(Account::SAMPLES, missing)], self.access) {
+                Ok(mut granted) => {
+                    let mut more = granted.remove(0).into_reservation();
+                    self.held.take().into_iter().for_each(|held| more.merge(held));
+                    self.held = Some(more);
+                }
+                Err(_) => self.refused = true,
+            }
+        }
+        !self.refused
+    }
+}

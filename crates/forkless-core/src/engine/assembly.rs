@@ -1,0 +1,256 @@
+//! One batch while its samples come in: what is left to do, and what the error policy makes of it.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use super::{Engine, demand::Demand, rows::Rows};
+use crate::{
+    Batch, Error, OnError, SampleError,
+    field::{FieldSpecs, describe},
+    order::{BatchOrder, EpochKey},
+    stats::StageTimes,
+};
+
+/// With half of a dataset unreadable, this many draws all fail once in 10^19 samples.
+const MAX_REPLACEMENTS: u32 = 64;
+
+/// One attempt at filling one row.
+#[derive(Clone, Debug)]
+pub(super) struct Job {
+    pub row: usize,
+    pub index: u64,
+    /// 0 for the sample that the order put here, then counting its replacements.
+    pub attempt: u32,
+    /// What it asked for when it was last refused.
+    pub refused: Option<Box<Demand>>,
+    pub overdraft: bool,
+}
+
+pub(super) enum Outcome {
+    Loaded,
+    /// It loaded, but has other shapes than the batch's buffers, so it was not kept.
+    Misfit(FieldSpecs),
+    Failed(SampleError),
+    /// The budget has no room for it now.
+    Refused(Demand),
+    /// The budget never will have.
+    TooLarge(Demand),
+    Fatal(Error),
+}
+
+pub(super) struct Assembly {
+    /// Changes when the batch starts over, so that results of earlier work are ignored.
+    pub id: u64,
+    pub order: BatchOrder,
+    pub rows: Option<Arc<Rows>>,
+    /// The shapes that the buffers must have, once an earlier try has shown them.
+    pub settled_specs: Option<FieldSpecs>,
+    pub times: StageTimes,
+    pub requeues: u64,
+    on_error: OnError,
+    next_row: usize,
+    unfinished: usize,
+    queued: BTreeMap<usize, Job>,
+    /// Only the rows that did not simply load.
+    exceptions: BTreeMap<usize, Outcome>,
+    replacements: BTreeMap<usize, u64>,
+    tolerated: BTreeMap<(usize, u32), SampleError>,
+}
+
+impl Assembly {
+    pub fn new(id: u64, order: BatchOrder, on_error: OnError) -> Self {
+        Self {
+            id,
+            rows: None,
+            settled_specs: None,
+            times: StageTimes::default(),
+            requeues: 0,
+            on_error,
+            next_row: 0,
+            unfinished: order.indices.len(),
+            queued: BTreeMap::new(),
+            exceptions: BTreeMap::new(),
+            replacements: BTreeMap::new(),
+            tolerated: BTreeMap::new(),
+            order,
+        }
+    }
+
+    /// Forgets all progress and returns it, to be dropped outside the lock.
+    pub fn restart(&mut self, id: u64) -> Self {
+        let mut fresh = Self::new(id, self.order.clone(), self.on_error);
+        fresh.settled_specs = self.settled_specs.clone();
+        (fresh.times, fresh.requeues) = (self.times, self.requeues + self.next_row as u64);
+        std::mem::replace(self, fresh)
+    }
+
+    pub fn is_complete(&self) -> bool {
+        self.unfinished == 0
+    }
+
+    pub fn unclaimed(&self) -> usize {
+        self.queued.len() + self.order.indices.len() - self.next_row
+    }
+
+    /// The job that is next in line, if the budget has refused it before.
+    pub fn refused_job(&mut self) -> Option<&mut Job> {
+        self.queued.values_mut().next().filter(|job| job.refused.is_some())
+    }
+
+    pub fn claim(&mut self) -> Option<Job> {
+        self.queued.pop_first().map(|(_, job)| job).or_else(|| {
+            let (row, index) = (self.next_row, *self.order.indices.get(self.next_row)?);
+            self.next_row += 1;
+            Some(Job { row, index, attempt: 0, refused: None, overdraft: false })
+        })
+    }
+
+    /// The rows that a sample with these fields must allocate: all, none, or one of its own.
+    pub fn rows_to_allocate(&self, fields: &FieldSpecs) -> Allocation {
+        match (&self.rows, &self.settled_specs) {
+            (Some(rows), _) if rows.specs() == fields => Allocation::Nothing,
+            (None, settled) if settled.as_ref().is_none_or(|specs| specs == fields) => {
+                Allocation::Batch
+            }
+            _ => Allocation::OwnRow,
+        }
+    }
+
+    /// The bytes that admitting `demand` would take now.
+    pub fn cost_of(&self, demand: &Demand) -> u64 {
+        let rows = self.rows_to_allocate(&demand.needs.fields).rows(self.order.capacity);
+        demand.working_bytes() + demand.batch_bytes(rows)
+    }
+
+    pub fn record(&mut self, job: Job, outcome: Outcome, key: EpochKey, dataset_len: u64) {
+        let Job { row, attempt, .. } = job;
+        match outcome {
+            Outcome::Refused(demand) => {
+                self.requeues += 1;
+                self.queued.insert(row, Job { refused: Some(Box::new(demand)), ..job });
+                return;
+            }
+            Outcome::Failed(error)
+                if self.on_error == OnError::Replace && attempt < MAX_REPLACEMENTS =>
+            {
+                self.tolerated.insert((row, attempt), error);
+                let (attempt, position) = (attempt + 1, self.order.first_position + row as u64);
+                let index = key.replacement(position, attempt, dataset_len);
+                self.replacements.insert(row, index);
+                self.queued
+                    .insert(row, Job { row, index, attempt, refused: None, overdraft: false });
+                return;
+            }
+            Outcome::Loaded => {}
+            exception => drop(self.exceptions.insert(row, exception)),
+        }
+        self.unfinished -= 1;
+    }
+
+    /// Whether a complete batch must be loaded again, and if so prepares for that.
+    pub fn needs_another_try(&mut self) -> bool {
+        if self.exceptions.len() < self.order.indices.len() {
+            return false;
+        }
+        if self.on_error == OnError::Skip
+            && self.exceptions.values().all(|e| matches!(e, Outcome::Failed(_)))
+        {
+            self.on_error = OnError::Replace;
+            return true;
+        }
+        // The sample that happened to shape the buffers has failed. Which one that was depends on
+        // timing, and the result must not.
+        let misfit = self.exceptions.values().find_map(|outcome| match outcome {
+            Outcome::Misfit(specs) => Some(specs.clone()),
+            _ => None,
+        });
+        let again = self.settled_specs.is_none() && misfit.is_some();
+        self.settled_specs = self.settled_specs.take().or(misfit);
+        again
+    }
+
+    /// The batch or its error, and the failures that the policy has covered up, in order.
+    pub fn finish(mut self, engine: &Engine) -> (Result<Batch, Error>, Vec<SampleError>) {
+        let result = self.check(engine).map(|kept| {
+            let rows = self.rows.take().and_then(Arc::into_inner);
+            let (specs, buffers) = rows.expect("a loaded row's writer is gone").into_packed(&kept);
+            let indices = kept.iter().map(|&row| self.index_at(row)).collect();
+            Batch::new(indices, &specs, buffers, &engine.budget)
+        });
+        (result, self.tolerated.into_values().collect())
+    }
+
+    fn index_at(&self, row: usize) -> u64 {
+        self.replacements.get(&row).copied().unwrap_or(self.order.indices[row])
+    }
+
+    /// The rows to deliver.
+    fn check(&mut self, engine: &Engine) -> Result<Vec<usize>, Error> {
+        let capacity = self.order.capacity;
+        let too_large = self.exceptions.iter().filter_map(|(&row, outcome)| match outcome {
+            Outcome::TooLarge(demand) => Some(demand.error(
+                engine,
+                self.index_at(row),
+                capacity,
+                demand.batch_bytes(capacity),
+            )),
+            _ => None,
+        });
+        if let Some(error) = too_large.rev().max_by_key(|error| error.required_bytes()) {
+            return Err(error.into());
+        }
+        for (&row, outcome) in &self.exceptions {
+            match (outcome, self.on_error) {
+                (Outcome::Fatal(error), _) => return Err(error.clone()),
+                (Outcome::Failed(error), OnError::Raise) => {
+                    return Err(Error::Sample(error.clone()));
+                }
+                (Outcome::Failed(error), OnError::Skip) => {
+                    drop(self.tolerated.insert((row, 0), error.clone()))
+                }
+                (Outcome::Failed(error), OnError::Replace) => {
+                    return Err(Error::TooManyErrors {
+                        count: u64::from(MAX_REPLACEMENTS) + 1,
+                        last: error.clone(),
+                        remedy: "No replacement loads: check the dataset's root and its storage",
+                    });
+                }
+                _ => {}
+            }
+        }
+        let specs_at = |row: usize| match self.exceptions.get(&row) {
+            None => self.rows.as_ref().map(|rows| (row, rows.specs())),
+            Some(Outcome::Misfit(specs)) => Some((row, specs)),
+            Some(_) => None,
+        };
+        let loaded = || (0..self.order.indices.len()).filter_map(specs_at);
+        let is_misfit = |outcome: &Outcome| matches!(outcome, Outcome::Misfit(_));
+        if self.exceptions.values().any(is_misfit) {
+            let named = |(row, specs): (usize, &FieldSpecs)| {
+                format!("{} has {}", engine.name(self.index_at(row)), describe(specs))
+            };
+            let first = loaded().next().expect("a misfit has loaded");
+            let second = loaded()
+                .find(|other| other.1 != first.1)
+                .map_or_else(|| "had other shapes a moment before".to_owned(), named);
+            return Err(Error::UnequalSamples { first: named(first), second });
+        }
+        Ok(loaded().map(|(row, _)| row).collect())
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Allocation {
+    Nothing,
+    Batch,
+    OwnRow,
+}
+
+impl Allocation {
+    pub fn rows(self, capacity: usize) -> usize {
+        match self {
+            Self::Nothing => 0,
+            Self::Batch => capacity,
+            Self::OwnRow => 1,
+        }
+    }
+}

@@ -1,0 +1,70 @@
+//! What a sample asks of the budget, and the error when that can never be granted.
+
+use smallvec::SmallVec;
+
+use super::Engine;
+use crate::{
+    BudgetError, Needs,
+    budget::{Account, Class, Want},
+    field::{FieldSpec, describe},
+};
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Demand {
+    pub needs: Needs,
+    /// What it reserves as it goes, as far as earlier attempts have shown.
+    pub growth: u64,
+}
+
+impl Demand {
+    pub fn working_wants(&self) -> [Want; 2] {
+        let Needs { scratch, heap, .. } = self.needs;
+        [Want::scratch(Account::SAMPLES, scratch), Want::count(Account::SAMPLES, heap)]
+    }
+
+    pub fn working_bytes(&self) -> u64 {
+        cost(&self.working_wants()) + Want::count(Account::SAMPLES, self.growth).cost()
+    }
+
+    pub fn batch_bytes(&self, rows: usize) -> u64 {
+        cost(&row_wants(&self.needs.fields, rows))
+    }
+
+    /// What stays charged after delivery: labels do not.
+    fn held_bytes(&self, rows: usize) -> u64 {
+        let charged = self.needs.fields.iter().filter(|field| !field.shape.is_empty());
+        charged.map(|field| row_want(field, rows).cost()).sum()
+    }
+
+    /// Whether the sample could load with the budget to itself, beside the batches that the
+    /// program is expected to hold. It does not depend on what happens to be in flight.
+    pub fn is_possible(&self, engine: &Engine, rows: usize) -> bool {
+        let held = engine.options.held_batches * self.held_bytes(rows);
+        let ledger = engine.budget.ledger();
+        let own = held + self.batch_bytes(rows) + self.working_bytes();
+        engine.budget.is_soft() || ledger.total(Class::Fixed) + own <= ledger.limit
+    }
+
+    /// `buffers` is the memory for the batch, which can exceed `batch_bytes` if shapes differ.
+    pub fn error(&self, engine: &Engine, index: u64, rows: usize, buffers: u64) -> BudgetError {
+        let mut shortfall =
+            engine.budget.shortfall(engine.options.held_batches, self.held_bytes(rows));
+        shortfall.sample = Some(engine.name(index));
+        let batch = format!("a batch of {rows} ({})", describe(&self.needs.fields));
+        shortfall.parts.push((batch, buffers));
+        shortfall.parts.push(("loading this sample".into(), self.working_bytes()));
+        shortfall.into()
+    }
+}
+
+fn row_want(field: &FieldSpec, rows: usize) -> Want {
+    Want::buffer(Account::BATCHES, field.bytes().saturating_mul(rows))
+}
+
+pub(super) fn row_wants(fields: &[FieldSpec], rows: usize) -> SmallVec<[Want; 6]> {
+    fields.iter().map(|field| row_want(field, rows)).collect()
+}
+
+pub(super) fn cost(wants: &[Want]) -> u64 {
+    wants.iter().map(Want::cost).sum()
+}

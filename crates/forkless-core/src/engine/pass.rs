@@ -1,0 +1,197 @@
+//! The state of one pass over a dataset, which its consumer and its workers share.
+
+use std::{
+    collections::VecDeque,
+    sync::{
+        Arc, Mutex, MutexGuard, Weak,
+        atomic::{
+            AtomicBool, AtomicU64, AtomicUsize,
+            Ordering::{Relaxed, SeqCst},
+        },
+    },
+    time::Instant,
+};
+
+use crossbeam_channel::{Receiver, Sender, bounded};
+
+use super::{Engine, assembly::Assembly, lock, worker};
+use crate::{
+    budget::{Access, Tenant, Waiter},
+    order::{BatchOrder, EpochKey},
+};
+
+pub(super) struct Pass {
+    pub engine: Arc<Engine>,
+    pub key: EpochKey,
+    pub cancelled: AtomicBool,
+    /// This pass's part of the engine's count.
+    pub queued_workers: AtomicUsize,
+    pub floor: AtomicU64,
+    state: Mutex<State>,
+    waiter: Weak<dyn Waiter>,
+    wake_pending: AtomicBool,
+    doorbell: Sender<()>,
+}
+
+#[derive(Default)]
+pub(super) struct State {
+    /// The batches being loaded or waiting to be taken. The first is the one wanted next.
+    pub window: VecDeque<Assembly>,
+    last_id: u64,
+    /// Workers that are running or waiting for a thread.
+    pub workers: usize,
+    /// Samples that workers have in hand.
+    pub running: usize,
+    /// A refused sample is being planned again. Nothing may overtake it.
+    pub retrying: bool,
+    pub resting: bool,
+    /// The budget's turn, while the consumer has taken it for the first batch.
+    pub turn: Option<u64>,
+    pub idle_since: Option<Instant>,
+}
+
+impl State {
+    pub fn push(&mut self, order: BatchOrder, engine: &Engine) {
+        self.last_id += 1;
+        self.window.push_back(Assembly::new(self.last_id, order, engine.options.on_error));
+    }
+
+    pub fn restart(&mut self, at: usize) -> Assembly {
+        self.last_id += 1;
+        self.window[at].restart(self.last_id)
+    }
+
+    /// The oldest batch with a sample to hand out.
+    pub fn next_in_line(&self) -> Option<usize> {
+        self.window.iter().position(|assembly| assembly.unclaimed() > 0)
+    }
+
+    /// Restarts the newest batch that has buffers, sparing the first `spared`.
+    pub fn evict_newest(&mut self, spared: usize) -> Option<Assembly> {
+        let at = self.window.iter().rposition(|assembly| assembly.rows.is_some())?;
+        (at >= spared).then(|| self.restart(at))
+    }
+}
+
+impl Pass {
+    /// The receiver rings whenever the consumer should look at the state again.
+    pub fn start(engine: Arc<Engine>) -> (Arc<Self>, Receiver<()>) {
+        let (doorbell, rings) = bounded(1);
+        let key = EpochKey::new(engine.options.seed, engine.next_epoch.fetch_add(1, Relaxed));
+        let pass = Arc::new_cyclic(|me: &Weak<Self>| Self {
+            engine,
+            key,
+            cancelled: AtomicBool::new(false),
+            queued_workers: AtomicUsize::new(0),
+            floor: AtomicU64::new(0),
+            state: Mutex::default(),
+            waiter: me.clone(),
+            wake_pending: AtomicBool::new(false),
+            doorbell,
+        });
+        pass.engine.budget.add_tenant(Arc::downgrade(&pass) as Weak<dyn Tenant>);
+        (pass, rings)
+    }
+
+    pub fn state(&self) -> MutexGuard<'_, State> {
+        lock(&self.state)
+    }
+
+    pub fn ring(&self) {
+        // A full channel has rung already.
+        let _ = self.doorbell.try_send(());
+    }
+
+    /// How the batch at `at` in the window may draw on the budget.
+    pub fn access(&self, state: &State, at: usize, overdraft: bool) -> Access<'_> {
+        let opens_read_ahead = at > 0 && state.window[at].rows.is_none();
+        let floors =
+            || self.engine.budget.other_tenants(Some(self)).iter().map(|t| t.floor()).sum();
+        Access {
+            turn: state.turn.filter(|_| at == 0),
+            keep_free: if opens_read_ahead { floors() } else { 0 },
+            overdraft,
+            waiter: Some(&self.waiter),
+        }
+    }
+
+    /// Whether the next sample of the batch at `at` is worth starting.
+    pub fn may_start(&self, state: &mut State, at: usize) -> bool {
+        let Some(job) = state.window[at].refused_job().cloned() else { return true };
+        let cost = job.refused.as_ref().map_or(0, |demand| state.window[at].cost_of(demand));
+        self.engine.budget.ledger().has_room(cost, self.access(state, at, job.overdraft))
+    }
+
+    /// Starts as many workers as there are samples and threads for.
+    pub fn staff(self: &Arc<Self>, state: &mut State) {
+        let vacancies = self.engine.threads().saturating_sub(state.workers);
+        if vacancies == 0 || state.retrying || state.resting {
+            return;
+        }
+        let Some(at) = state.next_in_line().filter(|&at| self.may_start(state, at)) else { return };
+        let samples = match state.window[at].refused_job() {
+            Some(_) => 1,
+            None => state.window.iter().map(Assembly::unclaimed).sum(),
+        };
+        let unoccupied = state.workers - state.running;
+        for _ in 0..vacancies.min(samples.saturating_sub(unoccupied)) {
+            state.workers += 1;
+            self.queued_workers.fetch_add(1, Relaxed);
+            self.engine.queued_workers.fetch_add(1, Relaxed);
+            let pass = self.clone();
+            self.engine.pool.spawn(move || {
+                pass.engine.queued_workers.fetch_sub(1, Relaxed);
+                pass.queued_workers.fetch_sub(1, Relaxed);
+                worker::work(&pass);
+            });
+        }
+    }
+
+    /// Abandons every batch. Samples in flight end by themselves and return their bytes.
+    pub fn cancel(&self) {
+        self.cancelled.store(true, Relaxed);
+        self.floor.store(0, Relaxed);
+        let abandoned = std::mem::take(&mut self.state().window);
+        drop(abandoned);
+    }
+}
+
+impl Waiter for Pass {
+    fn wake(self: Arc<Self>) {
+        self.ring();
+        if !self.wake_pending.swap(true, SeqCst) {
+            self.engine.clone().pool.spawn(move || {
+                self.wake_pending.store(false, SeqCst);
+                self.staff(&mut self.state());
+            });
+        }
+    }
+}
+
+impl Tenant for Pass {
+    fn give_way(&self) -> bool {
+        let evicted = self.state().evict_newest(0);
+        // A waiting consumer has work to hand out again.
+        self.ring();
+        evicted.is_some()
+    }
+
+    fn rest(&self) {
+        let mut state = self.state();
+        if state.idle_since.is_some() {
+            state.resting = true;
+            self.floor.store(0, Relaxed);
+            let evicted: Vec<_> = std::iter::from_fn(|| state.evict_newest(0)).collect();
+            drop(state);
+            drop(evicted);
+        }
+    }
+
+    fn idle_since(&self) -> Option<Instant> {
+        self.state().idle_since
+    }
+
+    fn floor(&self) -> u64 {
+        self.floor.load(Relaxed)
+    }
+}

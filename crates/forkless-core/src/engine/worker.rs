@@ -1,0 +1,252 @@
+//! What a pool thread does: claim a sample, plan it, get its memory, execute it, report.
+
+use std::{
+    any::Any,
+    panic::{AssertUnwindSafe, catch_unwind},
+    path::PathBuf,
+    sync::{Arc, atomic::Ordering::Relaxed},
+    time::Instant,
+};
+
+use super::{
+    assembly::{Allocation, Job, Outcome},
+    demand::{Demand, cost, row_wants},
+    pass::{Pass, State},
+    rows::{Row, Rows},
+};
+use crate::{
+    BoxError, Dataset, Needs, Sample, SampleError, Slot, Stage,
+    budget::{Access, Buffers, Refusal, kernel_refusal, release_freed_heap},
+    dataset::Growth,
+    stats::StageTimes,
+};
+
+type Execute<'a> = &'a mut dyn FnMut(&mut Sample<'_>, Slot<'_>) -> Result<(), BoxError>;
+type WithPlan<'a> = &'a mut dyn FnMut(&mut Sample<'_>, Needs, Execute<'_>) -> Result<(), BoxError>;
+
+/// A [`Dataset`] without its plan's type.
+pub(crate) trait Loadable: Send + Sync {
+    fn len(&self) -> u64;
+    fn path(&self, index: u64) -> Option<PathBuf>;
+    /// Plans the sample, then lets `then` execute the plan once.
+    fn plan(&self, sample: &mut Sample<'_>, then: WithPlan<'_>) -> Result<(), BoxError>;
+}
+
+impl<D: Dataset> Loadable for D {
+    fn len(&self) -> u64 {
+        Dataset::len(self)
+    }
+
+    fn path(&self, index: u64) -> Option<PathBuf> {
+        catch_unwind(AssertUnwindSafe(|| Dataset::path(self, index))).ok().flatten()
+    }
+
+    fn plan(&self, sample: &mut Sample<'_>, then: WithPlan<'_>) -> Result<(), BoxError> {
+        let (plan, needs) = Dataset::plan(self, sample)?;
+        let mut plan = Some(plan);
+        then(sample, needs, &mut |sample, slot| {
+            self.execute(plan.take().expect("a plan is executed once"), sample, slot)
+        })
+    }
+}
+
+/// A job in a worker's hands.
+struct Claim {
+    job: Job,
+    batch: u64,
+    position: u64,
+    capacity: usize,
+    turn: Option<u64>,
+    /// Whether this claim is the one that `State::retrying` stands for.
+    retrying: bool,
+}
+
+/// Loads samples until there is none to start.
+pub(super) fn work(pass: &Arc<Pass>) {
+    let dataset_len = pass.engine.dataset.len();
+    let mut state = pass.state();
+    while let Some(mut claim) = claim(pass, &mut state) {
+        drop(state);
+        let (outcome, times) = load(pass, &mut claim);
+        state = pass.state();
+        state.running -= 1;
+        state.retrying &= !claim.retrying;
+        let mut consumer_should_look = state.running == 0 && !matches!(outcome, Outcome::Loaded);
+        // What is abandoned may hold a dataset's own errors, so it is dropped outside the lock.
+        let mut abandoned: Option<Box<dyn Any>> = None;
+        match state.window.iter().position(|assembly| assembly.id == claim.batch) {
+            Some(at) => {
+                consumer_should_look |= matches!(outcome, Outcome::Refused(_));
+                let assembly = &mut state.window[at];
+                assembly.times.add_all(&times);
+                assembly.record(claim.job, outcome, pass.key, dataset_len);
+                if assembly.is_complete() && assembly.needs_another_try() {
+                    abandoned = Some(Box::new(state.restart(at)));
+                }
+                consumer_should_look |= at == 0 && state.window[0].is_complete();
+            }
+            None => abandoned = Some(Box::new(outcome)),
+        }
+        if abandoned.is_some() {
+            drop(state);
+            drop(abandoned);
+            state = pass.state();
+            pass.staff(&mut state);
+        }
+        if consumer_should_look {
+            pass.ring();
+        }
+        // Another pass of this loader needs the thread. The waiting consumer queues us again.
+        let others_wait =
+            pass.engine.queued_workers.load(Relaxed) > pass.queued_workers.load(Relaxed);
+        if others_wait && state.idle_since.is_none() {
+            break;
+        }
+    }
+    state.workers -= 1;
+    let work_remains = state.next_in_line().is_some();
+    drop(state);
+    if work_remains {
+        pass.ring();
+    }
+}
+
+fn claim(pass: &Pass, state: &mut State) -> Option<Claim> {
+    if state.retrying || state.resting {
+        return None;
+    }
+    let at = state.next_in_line().filter(|&at| pass.may_start(state, at))?;
+    let assembly = &mut state.window[at];
+    let job = assembly.claim()?;
+    let claim = Claim {
+        batch: assembly.id,
+        position: assembly.order.first_position + job.row as u64,
+        capacity: assembly.order.capacity,
+        turn: state.turn.filter(|_| at == 0),
+        retrying: job.refused.is_some(),
+        job,
+    };
+    state.retrying = claim.retrying;
+    state.running += 1;
+    Some(claim)
+}
+
+/// Runs one attempt. All of its working memory is back in the budget on return.
+fn load(pass: &Arc<Pass>, claim: &mut Claim) -> (Outcome, StageTimes) {
+    let (engine, start) = (&*pass.engine, Instant::now());
+    let access = Access { turn: claim.turn, overdraft: claim.job.overdraft, ..Access::default() };
+    let ledger = engine.budget.ledger();
+    let mut sample = Sample {
+        index: claim.job.index,
+        rng: pass.key.stream(claim.position, claim.job.attempt),
+        times: StageTimes::default(),
+        cancelled: &pass.cancelled,
+        growth: Growth { ledger, access, held: None, asked: 0, refused: false },
+    };
+    let mut demand = claim.job.refused.take().map_or_else(Demand::default, |demand| *demand);
+    if !sample.growth.cover(demand.growth) {
+        return (Outcome::Refused(demand), sample.times);
+    }
+
+    let mut outcome = Outcome::Loaded;
+    let mut admission = None;
+    let mut with_plan = |sample: &mut Sample<'_>, needs, execute: Execute<'_>| {
+        sample.times.fill_to(Stage::Plan, start.elapsed());
+        demand = Demand { needs, growth: demand.growth.max(sample.growth.asked) };
+        match admit(pass, claim, &demand) {
+            Ok(admitted) => {
+                let Admission { row, working, fits } = admission.insert(admitted);
+                if !*fits {
+                    outcome = Outcome::Misfit(demand.needs.fields.clone());
+                }
+                let scratch = working.first_mut().map_or(&mut [][..], |buffer| buffer);
+                execute(sample, Slot { fields: row.fields(), scratch })
+            }
+            Err(turned_away) => {
+                outcome = *turned_away;
+                Ok(())
+            }
+        }
+    };
+    let result =
+        catch_unwind(AssertUnwindSafe(|| engine.dataset.plan(&mut sample, &mut with_plan)));
+    let heap = if admission.is_some() { demand.needs.heap } else { 0 };
+    release_freed_heap(
+        heap.saturating_add(sample.growth.held.as_ref().map_or(0, |held| held.bytes())),
+    );
+    drop(admission);
+
+    if sample.growth.refused {
+        demand.growth = demand.growth.max(sample.growth.asked);
+        outcome = refusal(pass, claim, demand);
+    } else if let Err(cause) = result.unwrap_or_else(|panic| Err(panic_error(&*panic))) {
+        outcome =
+            Outcome::Failed(SampleError { name: engine.name(sample.index), cause: cause.into() });
+    }
+    sample.times.fill_to(Stage::Other, start.elapsed());
+    (outcome, sample.times)
+}
+
+struct Admission {
+    row: Row,
+    /// The scratch buffer, then the reservation for the heap.
+    working: Buffers,
+    /// Whether `row` is part of the batch.
+    fits: bool,
+}
+
+/// Gets a planned sample its row and its working memory, all at once or not at all.
+fn admit(pass: &Arc<Pass>, claim: &mut Claim, demand: &Demand) -> Result<Admission, Box<Outcome>> {
+    let (fields, needs_work) = (&demand.needs.fields, demand.working_bytes() > 0);
+    let mut state = pass.state();
+    let at = state.window.iter().position(|assembly| assembly.id == claim.batch);
+    // The result of a batch that has been abandoned is never looked at.
+    let at = at.ok_or_else(|| Box::new(Outcome::Loaded))?;
+    let allocation = state.window[at].rows_to_allocate(fields);
+
+    let mut granted = Buffers::new();
+    if needs_work || allocation != Allocation::Nothing {
+        if !demand.is_possible(&pass.engine, claim.capacity) {
+            return Err(Box::new(Outcome::TooLarge(demand.clone())));
+        }
+        let mut wants = match allocation {
+            Allocation::Nothing => Default::default(),
+            _ => row_wants(fields, allocation.rows(claim.capacity)),
+        };
+        if allocation == Allocation::Batch {
+            pass.floor.store(cost(&wants) + demand.working_bytes(), Relaxed);
+        }
+        wants.insert_from_slice(0, &demand.working_wants());
+        let access = pass.access(&state, at, claim.job.overdraft);
+        granted = pass.engine.budget.ledger().acquire(&wants, access).map_err(|why| match why {
+            Refusal::NoRoom => Outcome::Refused(demand.clone()),
+            Refusal::Kernel(cause) => Outcome::Fatal(kernel_refusal(&cause)),
+        })?;
+    }
+
+    let mut new_rows = |count| Rows::new(fields.clone(), granted.drain(2..).collect(), count);
+    let assembly = &mut state.window[at];
+    let row = match allocation {
+        Allocation::OwnRow => new_rows(1).lend(0),
+        _ => assembly.rows.get_or_insert_with(|| new_rows(claim.capacity)).lend(claim.job.row),
+    };
+    if std::mem::take(&mut claim.retrying) {
+        state.retrying = false;
+        pass.staff(&mut state);
+    }
+    Ok(Admission { row, working: granted, fits: allocation != Allocation::OwnRow })
+}
+
+fn refusal(pass: &Pass, claim: &Claim, demand: Demand) -> Outcome {
+    if demand.is_possible(&pass.engine, claim.capacity) {
+        Outcome::Refused(demand)
+    } else {
+        Outcome::TooLarge(demand)
+    }
+}
+
+fn panic_error(panic: &(dyn Any + Send)) -> BoxError {
+    let text = panic.downcast_ref::<String>().map(String::as_str);
+    let text = text.or_else(|| panic.downcast_ref::<&str>().copied());
+    format!("the code that loads it panicked: {}", text.unwrap_or("no message")).into()
+}

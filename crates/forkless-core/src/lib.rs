@@ -1,0 +1,29 @@
+//! The engine of forkless: the memory budget, the order of samples and the scheduler.
+//!
+//! Programs should depend on the `forkless` crate, which re-exports the supported part of this one.
+
+mod batch;
+mod budget;
+mod dataset;
+mod engine;
+mod error;
+mod field;
+mod loader;
+pub mod machine;
+mod options;
+mod order;
+mod rng;
+mod size;
+mod stats;
+
+pub use batch::{Batch, Field};
+pub use budget::{Budget, Buffer, Reservation};
+pub use dataset::{Dataset, Needs, Sample, Slot};
+pub use engine::Batches;
+pub use error::{BoxError, BudgetError, Error, SampleError, SourceError};
+pub use field::DType;
+pub use loader::{DataLoader, DataLoaderBuilder};
+pub use options::{LoaderOptions, OnError};
+pub use rng::Rng;
+pub use size::ByteSize;
+pub use stats::{Stage, Stats};

@@ -1,0 +1,149 @@
+//! The loader: a dataset, a budget and a thread pool, from which passes are started.
+
+use std::{fmt, sync::Arc};
+
+use crate::{
+    Batch, Batches, Budget, Dataset, Error, LoaderOptions, OnError, SampleError, Stats,
+    engine::Engine, order,
+};
+
+/// Turns a [`Dataset`] into batches, on its own threads and within a [`Budget`].
+///
+/// The batches depend on the data, the seed and the epoch, and never on threads or budget.
+pub struct DataLoader {
+    engine: Arc<Engine>,
+}
+
+impl DataLoader {
+    /// Starts describing a loader. Pass `&Budget::default()` to have the limit chosen for you.
+    pub fn builder(dataset: impl Dataset, budget: &Budget) -> DataLoaderBuilder {
+        let (dataset, budget) = (Box::new(dataset), budget.clone());
+        DataLoaderBuilder { dataset, budget, options: LoaderOptions::default() }
+    }
+
+    /// One pass over the dataset. Its first `next` starts the work and uses up one epoch number,
+    /// whether or not the pass is finished. Dropping it cancels the work.
+    pub fn iter(&self) -> Batches {
+        Batches::new(self.engine.clone())
+    }
+
+    /// Sets the epoch of the next pass. Epochs otherwise count up from 0.
+    pub fn set_epoch(&self, epoch: u64) {
+        self.engine.set_epoch(epoch);
+    }
+
+    /// The number of batches in a pass.
+    pub fn len(&self) -> u64 {
+        let LoaderOptions { batch_size, drop_last, .. } = self.engine.options;
+        order::batch_count(self.engine.dataset.len(), batch_size, drop_last)
+    }
+
+    /// Whether a pass has no batches.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// Where time and memory have gone.
+    pub fn stats(&self) -> Stats {
+        self.engine.stats()
+    }
+
+    /// The samples that were skipped or replaced: each once, by index, and at most 1,000.
+    pub fn errors(&self) -> Vec<SampleError> {
+        self.engine.errors()
+    }
+}
+
+impl IntoIterator for &DataLoader {
+    type Item = Result<Batch, Error>;
+    type IntoIter = Batches;
+
+    fn into_iter(self) -> Batches {
+        self.iter()
+    }
+}
+
+impl fmt::Debug for DataLoader {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("DataLoader").field(&self.engine.options).field(&self.engine.budget).finish()
+    }
+}
+
+/// The settings of a [`DataLoader`] that is yet to be built.
+#[must_use]
+pub struct DataLoaderBuilder {
+    dataset: Box<dyn crate::engine::Loadable>,
+    budget: Budget,
+    options: LoaderOptions,
+}
+
+impl DataLoaderBuilder {
+    /// Samples in a batch. The default is 1.
+    pub fn batch_size(mut self, samples: usize) -> Self {
+        self.options.batch_size = samples;
+        self
+    }
+
+    /// Whether each epoch has an order of its own. The default is the dataset's order.
+    pub fn shuffle(mut self, shuffle: bool) -> Self {
+        self.options.shuffle = shuffle;
+        self
+    }
+
+    /// Whether a short last batch is left out. By default it is delivered.
+    pub fn drop_last(mut self, drop_last: bool) -> Self {
+        self.options.drop_last = drop_last;
+        self
+    }
+
+    /// Fixes the order and the augmentation. The default is 0.
+    pub fn seed(mut self, seed: u64) -> Self {
+        self.options.seed = seed;
+        self
+    }
+
+    /// Loading threads. The default, 0, is one for each core available to this rank.
+    pub fn threads(mut self, threads: usize) -> Self {
+        self.options.threads = threads;
+        self
+    }
+
+    /// Batches to load ahead where the budget has room. The default is 2. More are loaded if that
+    /// is too few samples to occupy every thread.
+    pub fn prefetch_batches(mut self, batches: usize) -> Self {
+        self.options.prefetch_batches = batches;
+        self
+    }
+
+    /// How many batches the program keeps while it asks for the next. A budget with no room for
+    /// them is then refused at the first batch. The default is 0, which is right for a `for` loop.
+    pub fn held_batches(mut self, batches: u64) -> Self {
+        self.options.held_batches = batches;
+        self
+    }
+
+    /// What happens to a sample that cannot be loaded. The default is [`OnError::Raise`].
+    pub fn on_error(mut self, on_error: OnError) -> Self {
+        self.options.on_error = on_error;
+        self
+    }
+
+    /// How many samples one pass may skip or replace before it fails. The default is no limit.
+    pub fn max_errors(mut self, samples: u64) -> Self {
+        self.options.max_errors = Some(samples);
+        self
+    }
+
+    /// Replaces every setting.
+    #[doc(hidden)]
+    pub fn options(mut self, options: LoaderOptions) -> Self {
+        self.options = options;
+        self
+    }
+
+    /// Checks the settings and starts the threads.
+    pub fn build(self) -> Result<DataLoader, Error> {
+        self.options.validate()?;
+        Ok(DataLoader { engine: Arc::new(Engine::new(self.dataset, self.budget, self.options)?) })
+    }
+}

@@ -1,0 +1,144 @@
+//! What this process may use of the machine: memory and cores, shared among local ranks.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
+
+/// The process's peak resident memory by the kernel's count (`VmHWM`), in bytes.
+pub fn peak_resident_bytes() -> Option<u64> {
+    Some(figure(Path::new("/proc/self/status"), "VmHWM:")? << 10)
+}
+
+/// The process's resident memory by the kernel's count (`VmRSS`), in bytes.
+pub fn resident_bytes() -> Option<u64> {
+    Some(figure(Path::new("/proc/self/status"), "VmRSS:")? << 10)
+}
+
+/// The cores of this rank: those that affinity and quota allow, divided among local ranks.
+pub fn cores() -> usize {
+    let allowed = std::thread::available_parallelism().map_or(1, usize::from);
+    let online = fs::read_to_string("/proc/stat")
+        .map_or(0, |stat| stat.lines().filter(|line| line.starts_with("cpu")).count().max(1) - 1);
+    let ranks = local_ranks() as usize;
+    // A launcher that binds each rank to its own cores has divided them already.
+    if allowed * ranks <= online { allowed } else { (allowed / ranks).max(1) }
+}
+
+/// A quarter of the memory still available, divided among local ranks.
+pub(crate) fn default_budget() -> u64 {
+    const UNKNOWN_MACHINE: u64 = 4 << 30;
+    available_memory(Path::new("/")).unwrap_or(UNKNOWN_MACHINE) / 4 / local_ranks()
+}
+
+fn local_ranks() -> u64 {
+    let gpus = || fs::read_dir("/proc/driver/nvidia/gpus").map_or(0, |gpus| gpus.count() as u64);
+    ranks_from(|name| std::env::var(name).ok(), gpus)
+}
+
+fn ranks_from(variable: impl Fn(&str) -> Option<String>, gpus: impl Fn() -> u64) -> u64 {
+    // Slurm writes counts such as "4(x2),3".
+    let count = |name| {
+        let value = variable(name)?;
+        value.trim().split(|c: char| !c.is_ascii_digit()).next()?.parse().ok().filter(|&n| n > 0)
+    };
+    let local = [
+        "LOCAL_WORLD_SIZE",
+        "SLURM_STEP_TASKS_PER_NODE",
+        "SLURM_NTASKS_PER_NODE",
+        "OMPI_COMM_WORLD_LOCAL_SIZE",
+        "MPI_LOCALNRANKS",
+    ];
+    let capped = |world: u64| if gpus() > 0 { world.min(gpus()) } else { world };
+    local.into_iter().find_map(count).or_else(|| count("WORLD_SIZE").map(capped)).unwrap_or(1)
+}
+
+/// The least that the machine or any enclosing cgroup has left, counting page cache as free.
+fn available_memory(root: &Path) -> Option<u64> {
+    let machine = figure(&root.join("proc/meminfo"), "MemAvailable:").map(|kib| kib << 10);
+    let memberships = fs::read_to_string(root.join("proc/self/cgroup")).unwrap_or_default();
+    let groups = memberships.lines().filter_map(|line| cgroup_room(root, line));
+    groups.chain(machine).min()
+}
+
+fn cgroup_room(root: &Path, membership: &str) -> Option<u64> {
+    let (controllers, group) = membership.split_once(':')?.1.split_once(':')?;
+    let (mount, limit, usage, prefix) = if controllers.is_empty() {
+        ("sys/fs/cgroup", "memory.max", "memory.current", "")
+    } else if controllers.split(',').any(|name| name == "memory") {
+        ("sys/fs/cgroup/memory", "memory.limit_in_bytes", "memory.usage_in_bytes", "total_")
+    } else {
+        return None;
+    };
+    let number = |file: PathBuf| fs::read_to_string(file).ok()?.trim().parse::<u64>().ok();
+    // In a container the group's own folder is often absent, and the mount's root stands for it.
+    let rooms = Path::new(group.trim_start_matches('/')).ancestors().filter_map(|level| {
+        let folder = root.join(mount).join(level);
+        let stat = |name| figure(&folder.join("memory.stat"), &format!("{prefix}{name}"));
+        let cache = stat("active_file").unwrap_or(0) + stat("inactive_file").unwrap_or(0);
+        let used = number(folder.join(usage))?.saturating_sub(cache);
+        Some(number(folder.join(limit))?.saturating_sub(used))
+    });
+    rooms.min()
+}
+
+/// The number after `name` in a file of `name number` lines.
+fn figure(file: &Path, name: &str) -> Option<u64> {
+    fs::read_to_string(file).ok()?.lines().find_map(|line| {
+        let mut words = line.split_whitespace();
+        (words.next()? == name).then(|| words.next()?.parse().ok())?
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn available(files: &[(&str, &str)]) -> Option<u64> {
+        let root = tempfile::tempdir().unwrap();
+        for (path, text) in [("proc/meminfo", "MemAvailable:  1000 kB")].iter().chain(files) {
+            let path = root.path().join(path);
+            fs::create_dir_all(path.parent().unwrap()).unwrap();
+            fs::write(path, text).unwrap();
+        }
+        available_memory(root.path())
+    }
+
+    #[test]
+    fn the_tightest_v2_ancestor_binds_and_page_cache_is_free() {
+        let room = available(&[
+            ("proc/self/cgroup", "0::/job/step"),
+            ("sys/fs/cgroup/job/step/memory.max", "max"),
+            ("sys/fs/cgroup/job/step/memory.current", "100"),
+            ("sys/fs/cgroup/job/memory.max", "5000"),
+            ("sys/fs/cgroup/job/memory.current", "4900"),
+            ("sys/fs/cgroup/job/memory.stat", "anon 900\nactive_file 1000\ninactive_file 3000"),
+        ]);
+        assert_eq!(room, Some(4100));
+    }
+
+    #[test]
+    fn a_v1_container_sees_its_limit_at_the_mount() {
+        let room = available(&[
+            ("proc/self/cgroup", "5:cpu:/docker/abc\n4:memory:/docker/abc"),
+            ("sys/fs/cgroup/memory/memory.limit_in_bytes", "5000"),
+            ("sys/fs/cgroup/memory/memory.usage_in_bytes", "3000"),
+            ("sys/fs/cgroup/memory/memory.stat", "inactive_file 1\ntotal_inactive_file 500"),
+        ]);
+        assert_eq!(room, Some(2500));
+        assert_eq!(available(&[]), Some(1_024_000));
+    }
+
+    #[test]
+    fn local_ranks_follow_the_launcher() {
+        let ranks = |set: &[(&str, &str)], gpus| {
+            ranks_from(|name| set.iter().find(|v| v.0 == name).map(|v| v.1.to_owned()), || gpus)
+        };
+        assert_eq!(ranks(&[], 8), 1);
+        assert_eq!(ranks(&[("LOCAL_WORLD_SIZE", "2"), ("WORLD_SIZE", "64")], 8), 2);
+        assert_eq!(ranks(&[("SLURM_STEP_TASKS_PER_NODE", "4(x2),3")], 8), 4);
+        assert_eq!(ranks(&[("OMPI_COMM_WORLD_LOCAL_SIZE", "3")], 8), 3);
+        assert_eq!(ranks(&[("WORLD_SIZE", "64")], 8), 8);
+        assert_eq!(ranks(&[("WORLD_SIZE", "2"), ("LOCAL_WORLD_SIZE", "0")], 0), 2);
+    }
+}

@@ -1,0 +1,72 @@
+//! A loader's settings, as the builder, config files and Python all state them.
+
+use serde::{Deserialize, Serialize};
+
+use crate::Error;
+
+/// More threads than any machine has cores: a larger figure is a slip.
+const MAX_THREADS: usize = 4096;
+const MAX_PREFETCH_BATCHES: usize = 4096;
+
+/// What happens to a sample that cannot be loaded. A sample too large for the budget is always an
+/// error.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum OnError {
+    /// Its batch is an error. Iteration can go on with the next batch.
+    #[default]
+    Raise,
+    /// Its batch is one sample shorter. A batch that would be empty is filled with replacements.
+    Skip,
+    /// Another sample, drawn from the seed, epoch and position, takes its place.
+    Replace,
+}
+
+/// Each setting is described at the method of [`DataLoaderBuilder`](crate::DataLoaderBuilder) that
+/// has its name.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+#[allow(missing_docs)]
+pub struct LoaderOptions {
+    pub batch_size: usize,
+    pub shuffle: bool,
+    pub drop_last: bool,
+    pub seed: u64,
+    pub threads: usize,
+    pub prefetch_batches: usize,
+    pub held_batches: u64,
+    pub on_error: OnError,
+    pub max_errors: Option<u64>,
+}
+
+impl Default for LoaderOptions {
+    fn default() -> Self {
+        Self {
+            batch_size: 1,
+            shuffle: false,
+            drop_last: false,
+            seed: 0,
+            threads: 0,
+            prefetch_batches: 2,
+            held_batches: 0,
+            on_error: OnError::Raise,
+            max_errors: None,
+        }
+    }
+}
+
+impl LoaderOptions {
+    pub(crate) fn validate(&self) -> Result<(), Error> {
+        let check = |name: &str, value: usize, least: usize, most: usize| {
+            let problem = || format!("{name} is {value}, but must be from {least} to {most}");
+            (least..=most).contains(&value).then_some(()).ok_or_else(problem)
+        };
+        check("batch_size", self.batch_size, 1, u32::MAX as usize)
+            .and(check("threads", self.threads, 0, MAX_THREADS))
+            .and(check("prefetch_batches", self.prefetch_batches, 1, MAX_PREFETCH_BATCHES))
+            .and(check("held_batches", self.held_batches as usize, 0, 64))
+            .map_err(Error::InvalidArgument)
+    }
+}

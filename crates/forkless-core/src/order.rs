@@ -1,0 +1,162 @@
+//! Which sample stands at which position, and which random stream it gets.
+
+use crate::rng::{Rng, key, mix};
+
+const SHUFFLE: u64 = 1;
+const SAMPLE: u64 = 2;
+const REPLACEMENT: u64 = 3;
+
+/// The source of every random choice in one epoch.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct EpochKey(u64);
+
+impl EpochKey {
+    pub fn new(seed: u64, epoch: u64) -> Self {
+        Self(key(&[seed, epoch]))
+    }
+
+    pub fn shuffle(self, len: u64) -> Permutation {
+        Permutation::new(len, key(&[self.0, SHUFFLE]))
+    }
+
+    pub fn stream(self, position: u64, attempt: u32) -> Rng {
+        Rng::new(key(&[self.0, SAMPLE, position, attempt.into()]))
+    }
+
+    pub fn replacement(self, position: u64, attempt: u32, len: u64) -> u64 {
+        Rng::new(key(&[self.0, REPLACEMENT, position, attempt.into()])).below(len)
+    }
+}
+
+/// A shuffle of `0..len` with no table: a Feistel cipher, applied until it lands below `len`.
+#[derive(Clone, Debug)]
+pub(crate) struct Permutation {
+    len: u64,
+    low_bits: u32,
+    high_bits: u32,
+    round_keys: [[u64; 2]; 6],
+}
+
+impl Permutation {
+    /// A narrower cipher reaches too few permutations to look uniform.
+    const MIN_BITS: u32 = 8;
+
+    fn new(len: u64, key: u64) -> Self {
+        let bits = (u64::BITS - len.leading_zeros()).max(Self::MIN_BITS);
+        let mut rng = Rng::new(key);
+        let round_keys = std::array::from_fn(|_| [rng.next_u64(), rng.next_u64()]);
+        Self { len, low_bits: bits / 2, high_bits: bits - bits / 2, round_keys }
+    }
+
+    pub fn index_at(&self, position: u64) -> u64 {
+        debug_assert!(position < self.len);
+        let mut value = self.encrypt(position);
+        while value >= self.len {
+            value = self.encrypt(value);
+        }
+        value
+    }
+
+    fn encrypt(&self, value: u64) -> u64 {
+        let (mut high, mut low) = (value >> self.low_bits, value & ((1 << self.low_bits) - 1));
+        for [first, second] in self.round_keys {
+            high ^= mix(low ^ first) >> (u64::BITS - self.high_bits);
+            low ^= mix(high ^ second) >> (u64::BITS - self.low_bits);
+        }
+        high << self.low_bits | low
+    }
+}
+
+/// The samples of one batch.
+#[derive(Clone, Debug)]
+pub(crate) struct BatchOrder {
+    pub first_position: u64,
+    pub indices: Vec<u64>,
+    /// Rows to allocate. A short last batch takes a full buffer, which the pool already has.
+    pub capacity: usize,
+}
+
+pub(crate) fn batch_count(len: u64, batch_size: usize, drop_last: bool) -> u64 {
+    if drop_last { len / batch_size as u64 } else { len.div_ceil(batch_size as u64) }
+}
+
+/// The batches of one epoch. Batch k covers the same positions whatever fails in the others.
+pub(crate) fn batches(
+    len: u64,
+    batch_size: usize,
+    drop_last: bool,
+    shuffle: Option<Permutation>,
+) -> impl Iterator<Item = BatchOrder> + Send {
+    let size = len.min(batch_size as u64);
+    (0..batch_count(len, batch_size, drop_last)).map(move |batch| {
+        let positions = batch * size..len.min((batch + 1) * size);
+        BatchOrder {
+            first_position: positions.start,
+            indices: positions.map(|p| shuffle.as_ref().map_or(p, |s| s.index_at(p))).collect(),
+            capacity: size as usize,
+        }
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashMap;
+
+    use super::*;
+
+    fn shuffled(len: u64, seed: u64, epoch: u64) -> Vec<u64> {
+        let permutation = EpochKey::new(seed, epoch).shuffle(len);
+        (0..len).map(|position| permutation.index_at(position)).collect()
+    }
+
+    /// Pearson's statistic against equal cells, in standard deviations from its mean.
+    fn deviation(counts: impl Iterator<Item = u64>, cells: u64, draws: u64) -> f64 {
+        let expected = draws as f64 / cells as f64;
+        let chi2 = counts.map(|n| (n * n) as f64 / expected).sum::<f64>() - draws as f64;
+        (chi2 - (cells - 1) as f64) / (2.0 * (cells - 1) as f64).sqrt()
+    }
+
+    #[test]
+    fn every_length_is_permuted() {
+        for len in (0..300).chain([1023, 1024, 1025, 65_537]) {
+            let mut indices = shuffled(len, len, 3);
+            indices.sort_unstable();
+            assert!(indices.into_iter().eq(0..len), "{len}");
+        }
+    }
+
+    #[test]
+    fn all_orders_of_a_short_dataset_are_equally_likely() {
+        for (len, orders) in [(2, 2), (3, 6), (4, 24), (5, 120)] {
+            let mut counts = HashMap::new();
+            for epoch in 0..12_000 {
+                *counts.entry(shuffled(len, 0, epoch)).or_insert(0) += 1;
+            }
+            assert!(deviation(counts.into_values(), orders, 12_000) < 4.0, "{len}");
+        }
+    }
+
+    #[test]
+    fn neighbouring_positions_are_independent_at_odd_lengths() {
+        for len in [7, 33, 255, 257] {
+            let (mut counts, draws) = (HashMap::new(), 200_000);
+            for seed in 0..draws {
+                let permutation = EpochKey::new(seed, 0).shuffle(len);
+                *counts.entry([0, 1].map(|p| permutation.index_at(p))).or_insert(0) += 1;
+            }
+            assert!(deviation(counts.into_values(), len * (len - 1), draws) < 4.0, "{len}");
+        }
+    }
+
+    #[test]
+    fn seed_and_epoch_do_not_add_up() {
+        assert_ne!(shuffled(100, 1, 0), shuffled(100, 0, 1));
+    }
+
+    #[test]
+    fn billions_of_samples_need_no_table() {
+        let permutation = EpochKey::new(0, 0).shuffle(5_000_000_000);
+        let high = (0..1000).filter(|&p| permutation.index_at(p) >= 2_500_000_000).count();
+        assert!((430..570).contains(&high));
+    }
+}

@@ -1,0 +1,155 @@
+//! A folder with a subfolder for each class, in torchvision's order.
+
+use std::{
+    ffi::{OsStr, OsString},
+    fs,
+    os::unix::{ffi::OsStrExt, fs::MetadataExt},
+    path::Path,
+};
+
+use forkless_core::{Budget, Error, SourceError};
+
+use crate::{Index, IndexBuilder};
+
+/// The extensions that torchvision's `ImageFolder` takes.
+pub const IMAGE_EXTENSIONS: &[&str] =
+    &["jpg", "jpeg", "png", "ppm", "bmp", "pgm", "tif", "tiff", "webp"];
+
+const MAX_DEPTH: usize = 64;
+
+pub(crate) fn has_extension(name: &[u8], extensions: &[&str]) -> bool {
+    let extension = memchr::memrchr(b'.', name).map(|dot| &name[dot + 1..]);
+    extension
+        .is_some_and(|found| extensions.iter().any(|e| found.eq_ignore_ascii_case(e.as_bytes())))
+}
+
+/// Indexes the files with one of `extensions` under each subfolder of `root`, following links.
+///
+/// Classes are the subfolders in the order of their names. If they hold no such file, the files in
+/// `root` itself are taken as one class.
+pub fn scan_folder(root: &Path, extensions: &[&str], budget: &Budget) -> Result<Index, Error> {
+    let mut scan =
+        Scan { root, extensions, index: IndexBuilder::new(root, budget), trail: Vec::new() };
+    let top = Path::new("");
+    scan.enter(top)?;
+    let mut loose_files = 0u64;
+    let mut classes = list(root, top, extensions, |_| loose_files += 1)?;
+    classes.sort_unstable();
+
+    let mut names = Vec::new();
+    let mut empty = Vec::new();
+    for class in &classes {
+        let (name, start) = (class.to_string_lossy(), scan.index.len());
+        // Tools leave copies of pictures in these.
+        if matches!(&*name, ".ipynb_checkpoints" | "__MACOSX") {
+            continue;
+        }
+        scan.walk(Path::new(class), names.len() as i64)?;
+        scan.index.sort_from(start, |a, b| folder_and_name(a).cmp(&folder_and_name(b)));
+        let is_empty = scan.index.len() == start;
+        if is_empty && name.starts_with('.') {
+            continue;
+        }
+        empty.extend(is_empty.then_some(class));
+        names.push(name);
+    }
+
+    if scan.index.len() == 0 {
+        list(root, top, extensions, |name| scan.index.push(name.as_bytes(), 0))?;
+        scan.index.sort_from(0, Ord::cmp);
+        names = vec![root.file_name().unwrap_or_default().to_string_lossy()];
+    } else {
+        if let Some(first) = empty.first() {
+            let count = empty.len();
+            tracing::warn!(
+                "{root:?}: {count} class folders hold no samples, such as {first:?}; they keep their labels"
+            );
+        }
+        if loose_files > 0 {
+            tracing::warn!("{root:?}: {loose_files} files outside the class folders are left out");
+        }
+    }
+    if scan.index.len() == 0 {
+        let problem = format!(
+            "no file ending in .{} was found. Put each class's files in a subfolder, or list them \
+             in a manifest",
+            extensions.join(", .")
+        );
+        return Err(SourceError::new(root, None, problem).into());
+    }
+    for name in &names {
+        scan.index.push_class(name);
+    }
+    scan.index.finish()
+}
+
+/// torchvision sorts folders by their whole path, then the names within each.
+fn folder_and_name(path: &[u8]) -> (&[u8], &[u8]) {
+    path.split_at(memchr::memrchr(b'/', path).unwrap_or(0))
+}
+
+struct Scan<'a> {
+    root: &'a Path,
+    extensions: &'a [&'a str],
+    index: IndexBuilder,
+    /// The device and inode of each folder from the root down to the current one.
+    trail: Vec<(u64, u64)>,
+}
+
+impl Scan<'_> {
+    /// False for a link back to a folder that encloses it.
+    fn enter(&mut self, folder: &Path) -> Result<bool, SourceError> {
+        let path = self.root.join(folder);
+        let metadata = fs::metadata(&path).map_err(|cause| unreadable(&path, &cause))?;
+        let identity = (metadata.dev(), metadata.ino());
+        if self.trail.len() > MAX_DEPTH {
+            let problem =
+                format!("folders are nested over {MAX_DEPTH} deep. List the files in a manifest");
+            return Err(SourceError::new(&path, None, problem));
+        }
+        let is_new = !self.trail.contains(&identity);
+        self.trail.extend(is_new.then_some(identity));
+        Ok(is_new)
+    }
+
+    fn walk(&mut self, folder: &Path, label: i64) -> Result<(), SourceError> {
+        if self.enter(folder)? {
+            let push =
+                |name: &OsStr| self.index.push(folder.join(name).as_os_str().as_bytes(), label);
+            for subfolder in list(self.root, folder, self.extensions, push)? {
+                self.walk(&folder.join(subfolder), label)?;
+            }
+            self.trail.pop();
+        }
+        Ok(())
+    }
+}
+
+/// Reports the samples directly in a folder and returns its subfolders.
+fn list(
+    root: &Path,
+    folder: &Path,
+    extensions: &[&str],
+    mut found: impl FnMut(&OsStr),
+) -> Result<Vec<OsString>, SourceError> {
+    let path = root.join(folder);
+    let mut subfolders = Vec::new();
+    for entry in fs::read_dir(&path).map_err(|cause| unreadable(&path, &cause))? {
+        let entry = entry.map_err(|cause| unreadable(&path, &cause))?;
+        let kind = entry.file_type().map_err(|cause| unreadable(&entry.path(), &cause))?;
+        let name = entry.file_name();
+        let is_sample = has_extension(name.as_bytes(), extensions);
+        // A link named like a sample is taken on trust, so that start-up does not touch every file.
+        if kind.is_dir() || (kind.is_symlink() && !is_sample && entry.path().is_dir()) {
+            subfolders.push(name);
+        } else if is_sample && !name.as_bytes().starts_with(b"._") {
+            found(&name);
+        }
+    }
+    Ok(subfolders)
+}
+
+fn unreadable(path: &Path, cause: &std::io::Error) -> SourceError {
+    let problem = format!("the folder cannot be read: {cause}. Check the path and its permissions");
+    SourceError::new(path.components().as_path(), None, problem)
+}

@@ -1,0 +1,15 @@
+//! Where samples are: folders and manifests, read into a packed index.
+//!
+//! Programs should depend on the `forkless` crate, which re-exports the supported part of this one.
+
+mod encoding;
+mod file;
+mod folder;
+mod index;
+mod manifest;
+
+pub use encoding::{as_utf8, text};
+pub use file::open_regular;
+pub use folder::{IMAGE_EXTENSIONS, scan_folder};
+pub use index::{Index, IndexBuilder, NO_LABEL};
+pub use manifest::{ManifestOptions, read_manifest};

@@ -1,0 +1,154 @@
+//! Works out a manifest's delimiter, header and columns from its first lines.
+
+use super::{
+    ManifestOptions,
+    cells::{Cells, Split},
+    lines::Line,
+    paths::Paths,
+};
+use crate::{IMAGE_EXTENSIONS, folder::has_extension, text};
+
+const OTHER_EXTENSIONS: &[&str] = &["gif", "jpe", "jfif", "mpo", "pbm", "pnm"];
+
+/// Headings of a label column, the most telling first, without case or punctuation.
+const LABEL_HEADINGS: &[&str] = &[
+    "label",
+    "labels",
+    "target",
+    "labelid",
+    "labelidx",
+    "classid",
+    "classidx",
+    "classindex",
+    "class",
+    "categoryid",
+    "category",
+    "classname",
+    "labelname",
+    "y",
+];
+
+/// Headings of a column that numbers the rows.
+const ROW_NUMBER_HEADINGS: &[&str] =
+    &["", "id", "index", "idx", "no", "row", "unnamed0", "imageid"];
+
+pub(super) struct Layout {
+    pub split: Split,
+    pub path: usize,
+    pub label: Option<usize>,
+    /// How many cells a row may have.
+    pub width: usize,
+    /// How many lines are titles and the header.
+    pub preamble: usize,
+    pub header: Option<Vec<u8>>,
+}
+
+/// A line number, and what is wrong there.
+pub(super) type Problem = (u64, String);
+
+pub(super) fn detect(
+    lines: &[Line],
+    paths: &Paths<'_>,
+    options: &ManifestOptions,
+) -> Result<Layout, Problem> {
+    let (split, guessed_path, preamble) = find_files(lines, paths).ok_or_else(|| {
+        let problem = "no line names a picture. Write one `path label` a line, and check `root`";
+        (lines[0].number, problem.to_owned())
+    })?;
+    let first = &lines[preamble];
+    let rows: Vec<Cells<'_>> =
+        lines[preamble..].iter().map(|line| split.cells(&line.text)).collect();
+    // A title has fewer cells than the rows have, and a header sits directly above them.
+    let header_line =
+        lines[..preamble].last().filter(|line| split.cells(&line.text).len() >= rows[0].len());
+    let header: Vec<String> = header_line
+        .map(|line| split.cells(&line.text).iter().map(|cell| normalise(&text(cell))).collect())
+        .unwrap_or_default();
+    let width = header.len().max(rows[0].len());
+
+    let column = |option: &str, choice: &str| {
+        let by_number =
+            || choice.parse::<usize>().ok().filter(|n| (1..=width).contains(n)).map(|n| n - 1);
+        header.iter().position(|heading| *heading == normalise(choice)).or_else(by_number).ok_or_else(|| {
+            let problem = format!(
+                "{option} is {choice:?}, but there is no such column. Give a heading of {header:?}, \
+                 or a number from 1 to {width}"
+            );
+            (header_line.unwrap_or(first).number, problem)
+        })
+    };
+    let path =
+        options.path_column.as_ref().map_or(Ok(guessed_path), |c| column("path_column", c))?;
+    let is_used =
+        |at: &usize| rows.iter().any(|row| row.get(*at).is_some_and(|cell| !cell.is_empty()));
+    let is_row_number =
+        |at: usize| header.get(at).is_some_and(|h| ROW_NUMBER_HEADINGS.contains(&&**h));
+    let others: Vec<usize> =
+        (0..width).filter(|&at| at != path && !is_row_number(at)).filter(is_used).collect();
+    let headed = LABEL_HEADINGS.iter().find_map(|name| {
+        others.iter().copied().find(|&at| header.get(at).is_some_and(|heading| heading == name))
+    });
+    let label = match (&options.label_column, &others[..]) {
+        (Some(choice), _) if choice.is_empty() => None,
+        (Some(choice), _) => Some(column("label_column", choice)?),
+        _ if headed.is_some() => headed,
+        (None, []) => None,
+        (None, [only]) => Some(*only),
+        _ => {
+            let problem = format!(
+                "{} columns could hold the label. Choose one by heading or number with \
+                 label_column, or put quotes around text that holds the delimiter",
+                others.len()
+            );
+            return Err((first.number, problem));
+        }
+    };
+    Ok(Layout {
+        split,
+        path,
+        label,
+        width,
+        preamble,
+        header: header_line.map(|line| line.text.clone()),
+    })
+}
+
+/// The split and column under which most lines name a file, and the first line that does.
+fn find_files(lines: &[Line], paths: &Paths<'_>) -> Option<(Split, usize, usize)> {
+    let is_named_like_one = |cell: &[u8]| {
+        has_extension(cell, IMAGE_EXTENSIONS) || has_extension(cell, OTHER_EXTENSIONS)
+    };
+    let mut best = ((0, 0, 0), None);
+    for split in Split::ALL {
+        let rows: Vec<Cells<'_>> = lines.iter().map(|line| split.cells(&line.text)).collect();
+        let widest = rows.iter().map(|row| row.len()).max().unwrap_or(0);
+        // A delimiter that most lines lack is part of a name, or of the title.
+        let divided = lines.iter().zip(&rows).filter(|(line, row)| match split {
+            Split::At(delimiter) if delimiter != b' ' => line.text.contains(&delimiter),
+            _ => row.len() > 1,
+        });
+        let mostly_divided = divided.count() * 2 >= lines.len() || widest > 1 && lines.len() < 8;
+        for column in (0..widest).filter(|_| split == Split::Never || mostly_divided) {
+            let cells = || rows.iter().map(|row| row.get(column).map_or(&[][..], |cell| cell));
+            let named = cells().filter(|cell| is_named_like_one(cell)).count();
+            // Asking the disk is what tells `cat, dog.jpg` the name from a label and a name.
+            let asked =
+                cells().take(LINES_LOOKED_UP).filter(|cell| named == 0 || is_named_like_one(cell));
+            let numbered = rows
+                .iter()
+                .filter(|row| row.iter().any(|cell| super::number(&text(cell)).is_some()));
+            let score = (asked.filter(|cell| paths.exists(cell)).count(), named, numbered.count());
+            if score > best.0 && score.0 + named > 0 {
+                let first = cells().position(|cell| is_named_like_one(cell) || paths.exists(cell));
+                best = (score, first.map(|first| (split, column, first)));
+            }
+        }
+    }
+    best.1
+}
+
+const LINES_LOOKED_UP: usize = 12;
+
+fn normalise(heading: &str) -> String {
+    heading.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
+}

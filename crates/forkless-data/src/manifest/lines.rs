@@ -1,0 +1,117 @@
+//! A manifest's lines, whatever its encoding and line ends.
+
+use std::{
+    fs::File,
+    io::{self, BufRead, BufReader, Read},
+    path::Path,
+};
+
+use forkless_core::SourceError;
+
+use crate::as_utf8;
+
+pub(super) const MAX_LINE_BYTES: usize = 64 << 10;
+
+#[derive(Clone, Default)]
+pub(super) struct Line {
+    pub number: u64,
+    pub text: Vec<u8>,
+}
+
+pub(super) struct Lines<'a> {
+    path: &'a Path,
+    reader: BufReader<Box<dyn Read>>,
+    number: u64,
+    after_carriage_return: bool,
+}
+
+impl<'a> Lines<'a> {
+    pub fn open(path: &'a Path) -> Result<Self, SourceError> {
+        let decoded =
+            File::open(path).and_then(as_utf8).map_err(|cause| unreadable(path, &cause))?;
+        let reader = BufReader::with_capacity(64 << 10, Box::new(decoded) as Box<dyn Read>);
+        Ok(Self { path, reader, number: 0, after_carriage_return: false })
+    }
+
+    /// Reads the next line that is not blank or a comment. False at the end of the file.
+    pub fn read(&mut self, line: &mut Line) -> Result<bool, SourceError> {
+        loop {
+            line.text.clear();
+            line.number = self.number + 1;
+            if !self.append(line)? {
+                return Ok(false);
+            }
+            // A quoted cell may hold line breaks.
+            while ends_inside_quotes(&line.text) {
+                line.text.push(b'\n');
+                if !self.append(line)? {
+                    return Err(self.error(line, "a quote is never closed. Close it, or remove it"));
+                }
+            }
+            // Files joined with `cat` have a byte order mark at each seam.
+            if line.text.starts_with("\u{feff}".as_bytes()) {
+                line.text.drain(..3);
+            }
+            if !line.text.iter().all(|byte| b" \t,;|\"\x1a".contains(byte))
+                && !line.text.starts_with(b"# ")
+            {
+                return Ok(true);
+            }
+        }
+    }
+
+    fn append(&mut self, line: &mut Line) -> Result<bool, SourceError> {
+        let start = line.text.len();
+        self.number += 1;
+        let ended = loop {
+            let buffer = self.reader.fill_buf().map_err(|cause| unreadable(self.path, &cause))?;
+            if std::mem::take(&mut self.after_carriage_return) && buffer.first() == Some(&b'\n') {
+                self.reader.consume(1);
+                continue;
+            }
+            let end = memchr::memchr3(b'\n', b'\r', 0, buffer);
+            let (taken, ending) = (end.unwrap_or(buffer.len()), end.map(|end| buffer[end]));
+            line.text.extend_from_slice(&buffer[..taken]);
+            self.reader.consume(taken + usize::from(end.is_some()));
+            if ending == Some(0) {
+                let problem = "this is not a text file. Give a folder, or a list of files saved as CSV or text";
+                return Err(self.error(line, problem));
+            }
+            if line.text.len() > MAX_LINE_BYTES {
+                let problem =
+                    "the row is longer than 64 KiB. Give one sample a line, and close every quote";
+                return Err(self.error(line, problem));
+            }
+            if ending.is_some() || taken == 0 {
+                self.after_carriage_return = ending == Some(b'\r');
+                break ending.is_some();
+            }
+        };
+        Ok(ended || line.text.len() > start)
+    }
+
+    fn error(&self, line: &Line, problem: &str) -> SourceError {
+        SourceError::new(self.path, Some(line.number), problem)
+    }
+}
+
+/// A quote opens a cell only at the cell's start, so `12" pizza.jpg` opens none.
+fn ends_inside_quotes(text: &[u8]) -> bool {
+    let (mut inside, mut closed_at) = (false, None);
+    for at in memchr::memchr_iter(b'"', text) {
+        if inside {
+            (inside, closed_at) = (false, Some(at));
+        } else {
+            inside = at == 0 || b",;\t|".contains(&text[at - 1]) || closed_at == Some(at - 1);
+        }
+    }
+    inside
+}
+
+fn unreadable(path: &Path, cause: &io::Error) -> SourceError {
+    SourceError::new(
+        path,
+        None,
+        format!("it cannot be read: {cause}. Check the path and its permissions"),
+    )
+}

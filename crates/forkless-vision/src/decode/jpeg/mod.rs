@@ -1,0 +1,117 @@
+//! JPEG through libjpeg-turbo. Rows below the window are not decoded at all, and blocks above and
+//! beside it only as far as the entropy code requires.
+
+mod library;
+mod markers;
+
+use std::ops::Range;
+
+pub(super) use markers::probe;
+use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
+
+use super::samples::{Colour, Emitter, STRIP_ROWS, Samples};
+use crate::{
+    ImageError, Memory, Rect, Size,
+    kernels::rows::{Rows, buffer_len, stride},
+};
+use library::Decoder;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Frame {
+    /// Each component's horizontal and vertical sampling factor.
+    sampling: SmallVec<[[u8; 2]; 4]>,
+    /// Progressive, or a scan for each component: the whole image is then held between scans.
+    has_many_scans: bool,
+    lossless: bool,
+    first_scan_at: usize,
+}
+
+impl Frame {
+    pub fn memory(&self, size: Size, window: &Rect) -> Memory {
+        let components = self.sampling.len();
+        // libjpeg's tables, and for each component a row of blocks with its context and upsampling.
+        let rows = size.width.next_multiple_of(64) * components * (14 * self.most(1) + 8);
+        let samples =
+            if self.lossless && self.has_many_scans { 2 * size.area() * components } else { 0 };
+        Memory {
+            scratch: self.strip_len(size, window) + self.coefficient_len(size),
+            heap: ((64 << 10) + rows + samples) as u64,
+        }
+    }
+
+    fn most(&self, axis: usize) -> usize {
+        self.sampling.iter().map(|factors| factors[axis].into()).max().unwrap_or(1)
+    }
+
+    /// The columns to decode so that those of the window are the same as in a full decode.
+    fn columns(&self, width: usize, window: &Rect) -> Range<usize> {
+        if self.lossless {
+            return 0..width;
+        }
+        let block = 8 * if self.sampling.len() == 1 { 1 } else { self.most(0) };
+        // Upsampling reads one chroma sample further, and takes another method for a very narrow
+        // row. Smoothing of an unfinished progression reads two blocks further.
+        let margin =
+            match self.sampling.iter().any(|factors| usize::from(factors[0]) < self.most(0)) {
+                _ if self.has_many_scans => 3 * block,
+                true => 3 * self.most(0),
+                false => 0,
+            };
+        window.columns.start.saturating_sub(margin) / block * block
+            ..width.min(window.columns.end + margin)
+    }
+
+    fn strip_len(&self, size: Size, window: &Rect) -> usize {
+        buffer_len(
+            Size::new(STRIP_ROWS, self.columns(size.width, window).len()),
+            self.sampling.len(),
+        )
+    }
+
+    fn coefficient_len(&self, size: Size) -> usize {
+        if !self.has_many_scans || self.lossless {
+            return 0;
+        }
+        let (across, down) =
+            (size.width.div_ceil(8 * self.most(0)), size.height.div_ceil(8 * self.most(1)));
+        let component =
+            |&[h, v]: &[u8; 2]| down * usize::from(v) * (across * usize::from(h) * 128 + 8) + 128;
+        self.sampling.iter().map(component).sum()
+    }
+}
+
+pub(super) fn decode(
+    bytes: &[u8],
+    size: Size,
+    frame: &Frame,
+    scratch: &mut [u8],
+    emitter: &mut Emitter<'_>,
+) -> Result<(), ImageError> {
+    // A window above the cut would decode, and whether a file loads must not depend on the crop.
+    // The search starts at the scan because a thumbnail before it has an end marker too.
+    let scans = bytes.get(frame.first_scan_at..).unwrap_or_default();
+    if !scans.ends_with(b"\xff\xd9") && memchr::memmem::find(scans, b"\xff\xd9").is_none() {
+        return Err(ImageError::Truncated);
+    }
+    let (window, components) = (emitter.window.clone(), frame.sampling.len());
+    let (strip, coefficients) = scratch.split_at_mut(frame.strip_len(size, &window));
+    let columns = frame.columns(size.width, &window);
+    let mut decoder = Decoder::start(bytes, size, components, coefficients, columns.clone())?;
+
+    let mut samples = Samples::bytes(components);
+    if components == 4 {
+        samples.colour = Colour::InvertedCmyk;
+    }
+    let mut y = if frame.lossless { 0 } else { decoder.skip(window.rows.start)? };
+    while y < window.rows.end {
+        let until = if y < window.rows.start { window.rows.start } else { window.rows.end };
+        let rows = Size::new(STRIP_ROWS.min(until - y), columns.len());
+        decoder.read(strip, stride(rows.width, components), rows.height)?;
+        if y >= window.rows.start {
+            emitter.strip(y, columns.start, Rows::new(strip, rows, components), &samples);
+        }
+        y += rows.height;
+    }
+    if y == size.height { decoder.finish() } else { Ok(()) }
+}

@@ -1,0 +1,169 @@
+/* libjpeg reports errors by longjmp, which must not cross Rust frames, so every call goes through
+ * here. The TurboJPEG interface would do that too, but it cannot tell a warning from a later fatal
+ * error, give rows as they are decoded, or take its large arrays from the caller. */
+
+#include <setjmp.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include <jpeglib.h>
+
+#include <jerror.h>
+
+enum status { OK, TRUNCATED, UNEXPECTED, DAMAGED };
+
+/* Real files have about ten. Thousands make a small file take minutes. */
+#define MAX_SCANS 500
+#define ROWS_AT_ONCE 16
+
+struct request {
+  const unsigned char *data;
+  size_t len;
+  unsigned char *arena;
+  size_t arena_len;
+  unsigned width, height, components, left, columns;
+};
+
+struct decoder {
+  struct jpeg_decompress_struct jpeg; /* first, so that callbacks can cast back */
+  struct jpeg_error_mgr errors;
+  struct jpeg_progress_mgr progress;
+  jmp_buf escape;
+  enum status status;
+  char message[JMSG_LENGTH_MAX];
+  unsigned char *arena;
+  size_t arena_len;
+};
+
+#define GUARD(decoder) \
+  if ((decoder)->status != OK || setjmp((decoder)->escape)) return (decoder)->status
+
+static void fail(j_common_ptr jpeg, enum status status) {
+  struct decoder *decoder = (struct decoder *)jpeg;
+  decoder->status = status;
+  longjmp(decoder->escape, 1);
+}
+
+static void on_error(j_common_ptr jpeg) {
+  jpeg->err->format_message(jpeg, ((struct decoder *)jpeg)->message);
+  fail(jpeg, DAMAGED);
+}
+
+/* As in Pillow, a warning is no error, unless it is that the data has run out. */
+static void on_message(j_common_ptr jpeg, int level) {
+  if (level < 0 && jpeg->err->msg_code == JWRN_JPEG_EOF) fail(jpeg, TRUNCATED);
+}
+
+static void on_progress(j_common_ptr jpeg) {
+  struct decoder *decoder = (struct decoder *)jpeg;
+  if (decoder->jpeg.input_scan_number > MAX_SCANS) {
+    snprintf(decoder->message, sizeof decoder->message, "it has over %d scans", MAX_SCANS);
+    fail(jpeg, DAMAGED);
+  }
+}
+
+/* The coefficients of a progressive image are its one large allocation. They come from the
+ * caller's arena, so the budget has counted them and the kernel gets them back. */
+struct jvirt_barray_control {
+  size_t len;
+  JBLOCKROW rows[];
+};
+
+static void *take(j_common_ptr jpeg, size_t bytes) {
+  struct decoder *decoder = (struct decoder *)jpeg;
+  size_t padding = -(uintptr_t)decoder->arena % 32; /* the SIMD code needs aligned blocks */
+  if (padding + bytes > decoder->arena_len) fail(jpeg, UNEXPECTED);
+  void *start = decoder->arena + padding;
+  decoder->arena += padding + bytes;
+  decoder->arena_len -= padding + bytes;
+  return memset(start, 0, bytes);
+}
+
+static jvirt_barray_ptr request_blocks(j_common_ptr jpeg, int pool, boolean zeroed,
+                                       JDIMENSION across, JDIMENSION down, JDIMENSION at_once) {
+  (void)pool, (void)zeroed, (void)at_once;
+  jvirt_barray_ptr array = take(jpeg, sizeof *array + down * sizeof(JBLOCKROW));
+  JBLOCKROW blocks = take(jpeg, (size_t)across * down * sizeof(JBLOCK));
+  array->len = down;
+  for (size_t row = 0; row < down; row++) array->rows[row] = blocks + row * across;
+  return array;
+}
+
+static JBLOCKARRAY access_blocks(j_common_ptr jpeg, jvirt_barray_ptr array, JDIMENSION first,
+                                 JDIMENSION count, boolean writable) {
+  (void)writable;
+  if ((size_t)first + count > array->len) ERREXIT(jpeg, JERR_BAD_VIRTUAL_ACCESS);
+  return array->rows + first;
+}
+
+struct decoder *forkless_jpeg_new(void) { return calloc(1, sizeof(struct decoder)); }
+
+int forkless_jpeg_start(struct decoder *decoder, const struct request *request) {
+  j_decompress_ptr jpeg = &decoder->jpeg;
+  jpeg->err = jpeg_std_error(&decoder->errors);
+  decoder->errors.error_exit = on_error;
+  decoder->errors.emit_message = on_message;
+  decoder->progress.progress_monitor = on_progress;
+  decoder->arena = request->arena;
+  decoder->arena_len = request->arena_len;
+  GUARD(decoder);
+
+  jpeg_create_decompress(jpeg);
+  jpeg->progress = &decoder->progress;
+  jpeg->mem->request_virt_barray = request_blocks;
+  jpeg->mem->access_virt_barray = access_blocks;
+  jpeg_mem_src(jpeg, request->data, request->len);
+  jpeg_read_header(jpeg, TRUE);
+  if (jpeg->image_width != request->width || jpeg->image_height != request->height ||
+      jpeg->data_precision != 8)
+    return decoder->status = UNEXPECTED;
+
+  jpeg_start_decompress(jpeg);
+  JDIMENSION left = request->left, columns = request->columns;
+  if (columns != jpeg->output_width) jpeg_crop_scanline(jpeg, &left, &columns);
+  if (left != request->left || jpeg->output_width != request->columns ||
+      (unsigned)jpeg->output_components != request->components)
+    return decoder->status = UNEXPECTED;
+  return OK;
+}
+
+int forkless_jpeg_skip(struct decoder *decoder, unsigned rows) {
+  GUARD(decoder);
+  if (jpeg_skip_scanlines(&decoder->jpeg, rows) != rows) decoder->status = UNEXPECTED;
+  return decoder->status;
+}
+
+static enum status read_rows(j_decompress_ptr jpeg, unsigned char *output, size_t stride,
+                             unsigned rows) {
+  JSAMPROW starts[ROWS_AT_ONCE];
+  while (rows > 0) {
+    unsigned asked = rows < ROWS_AT_ONCE ? rows : ROWS_AT_ONCE;
+    for (unsigned row = 0; row < asked; row++) starts[row] = output + row * stride;
+    unsigned read = jpeg_read_scanlines(jpeg, starts, asked);
+    if (read == 0) return TRUNCATED;
+    output += read * stride;
+    rows -= read;
+  }
+  return OK;
+}
+
+int forkless_jpeg_read(struct decoder *decoder, unsigned char *output, size_t stride,
+                       unsigned rows) {
+  GUARD(decoder);
+  return decoder->status = read_rows(&decoder->jpeg, output, stride, rows);
+}
+
+int forkless_jpeg_finish(struct decoder *decoder) {
+  GUARD(decoder);
+  jpeg_finish_decompress(&decoder->jpeg);
+  return OK;
+}
+
+const char *forkless_jpeg_message(struct decoder *decoder) { return decoder->message; }
+
+void forkless_jpeg_free(struct decoder *decoder) {
+  jpeg_destroy_decompress(&decoder->jpeg);
+  free(decoder);
+}

@@ -1,0 +1,150 @@
+//! From a file's bytes to rows of 8-bit pixels. The format comes from the bytes, not the name.
+
+mod exif;
+mod jpeg;
+mod other;
+mod png;
+mod samples;
+mod tiff;
+
+use std::io::{BufRead, Seek};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{ImageError, Memory, Plan, Rect, Size, kernels::rows::Rows};
+use samples::{Emitter, Samples};
+
+/// The default limit on an image's pixels. It admits the photos of 200-megapixel cameras.
+pub const MAX_PIXELS: u64 = 1 << 28;
+
+/// Takes the rows of a window from top to bottom, some at a time.
+type Sink<'a> = &'a mut dyn FnMut(Rows<'_>);
+
+/// What an image file says about itself.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Header {
+    /// The size as stored, before any orientation is applied.
+    pub size: Size,
+    /// The EXIF orientation to apply, from 1 (none) to 8.
+    pub orientation: u8,
+    format: Format,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+enum Format {
+    Jpeg(jpeg::Frame),
+    /// A decoder whose memory does not depend on the window.
+    Whole {
+        codec: Codec,
+        scratch: usize,
+        heap: u64,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+enum Codec {
+    Png,
+    Tiff,
+    Other(other::Kind),
+}
+
+/// Reads an image's header, holding no more than a few kilobytes of the file at once.
+///
+/// Orientation is reported if `exif` is set, and for TIFF always, since Pillow always applies it.
+pub fn probe(
+    reader: &mut (impl BufRead + Seek),
+    file_len: u64,
+    exif: bool,
+    max_pixels: u64,
+) -> Result<Header, ImageError> {
+    let header = match reader.fill_buf()? {
+        [] => Err(ImageError::Empty),
+        [0xff, 0xd8, 0xff, ..] => jpeg::probe(reader, exif),
+        [0x89, b'P', b'N', b'G', ..] => png::probe(reader, exif),
+        [b'I', b'I', 42 | 43, 0, ..] | [b'M', b'M', 0, 42 | 43, ..] => {
+            tiff::probe(reader, file_len)
+        }
+        start => match other::Kind::of(start) {
+            Some(kind) => other::probe(kind, reader, file_len, exif),
+            None => Err(ImageError::UnknownFormat(what_else(start))),
+        },
+    }?;
+    match header.size.area() as u64 {
+        0 => Err(ImageError::damaged("image", "its header gives a height or width of 0")),
+        pixels if pixels > max_pixels => {
+            Err(ImageError::TooLarge { size: header.size, limit: max_pixels })
+        }
+        _ => Ok(header),
+    }
+}
+
+fn what_else(start: &[u8]) -> &'static str {
+    match (start.trim_ascii_start(), start.get(4..12).unwrap_or_default()) {
+        ([b'<', ..] | [b'{', ..], _) => ", but text, such as the error page of a failed download",
+        (text, _) if text.starts_with(b"version https://git-lfs") => {
+            ", but a Git LFS pointer: run `git lfs pull`"
+        }
+        (_, b"ftypheic" | b"ftypheix" | b"ftypmif1" | b"ftypavif") => {
+            ", but HEIC or AVIF: convert it to JPEG"
+        }
+        _ => "",
+    }
+}
+
+/// What a plan is run on.
+#[derive(Clone, Copy, Debug)]
+pub enum Source<'a> {
+    /// A whole file, and the header that [`probe`] read from it.
+    File(&'a Header, &'a [u8]),
+    /// Interleaved 8-bit pixels with the plan's size and channels.
+    Pixels(&'a [u8]),
+}
+
+impl Source<'_> {
+    pub(crate) fn memory(&self, plan: &Plan, window: &Rect) -> Memory {
+        let decoder = match self {
+            Self::File(Header { format: Format::Jpeg(frame), size, .. }, _) => {
+                frame.memory(*size, window)
+            }
+            &Self::File(&Header { format: Format::Whole { scratch, heap, .. }, .. }, _) => {
+                Memory { scratch, heap }
+            }
+            Self::Pixels(_) => Memory::default(),
+        };
+        let strip = Emitter::scratch_len(window, plan.channels);
+        Memory { scratch: decoder.scratch.saturating_add(strip), heap: decoder.heap }
+    }
+
+    pub(crate) fn decode(
+        &self,
+        plan: &Plan,
+        window: &Rect,
+        scratch: &mut [u8],
+        sink: Sink<'_>,
+    ) -> Result<(), ImageError> {
+        let (strip, scratch) = scratch.split_at_mut(Emitter::scratch_len(window, plan.channels));
+        let mut emitter = Emitter::new(window, plan.channels, strip, sink);
+        match *self {
+            Self::File(header, bytes) => match &header.format {
+                Format::Jpeg(frame) => {
+                    jpeg::decode(bytes, header.size, frame, scratch, &mut emitter)
+                }
+                &Format::Whole { codec, scratch: len, .. } => {
+                    let scratch = &mut scratch[..len];
+                    match codec {
+                        Codec::Png => png::decode(bytes, header.size, scratch, &mut emitter),
+                        Codec::Tiff => tiff::decode(bytes, header.size, scratch, &mut emitter),
+                        Codec::Other(kind) => {
+                            other::decode(kind, bytes, header.size, scratch, &mut emitter)
+                        }
+                    }
+                }
+            },
+            Self::Pixels(pixels) => {
+                let channels = plan.channels.count();
+                emitter.image(pixels, plan.source.width * channels, &Samples::bytes(channels));
+                Ok(())
+            }
+        }
+    }
+}

@@ -1,0 +1,83 @@
+//! PNG, a row at a time, and no further down than the window.
+
+use std::io::{BufRead, Cursor, Seek};
+
+use png::{BitDepth, Decoder, DecodingError, Limits, Reader, Transformations};
+
+use super::{
+    Codec, Format, Header, exif,
+    samples::{Depth, Emitter, Samples},
+};
+use crate::{ImageError, Size};
+
+/// For the decoder's rows and the chunks that it keeps.
+const MAX_DECODER_BYTES: usize = 16 << 20;
+
+fn open<R: BufRead + Seek>(reader: R) -> Result<(Reader<R>, Size, usize), ImageError> {
+    let mut decoder = Decoder::new_with_limits(reader, Limits { bytes: MAX_DECODER_BYTES });
+    decoder.set_transformations(Transformations::EXPAND);
+    decoder.set_ignore_text_chunk(true);
+    decoder.set_ignore_iccp_chunk(true);
+    let reader = decoder.read_info().map_err(error)?;
+    let (width, height) = reader.info().size();
+    let row_len =
+        reader.output_line_size(width).ok_or_else(|| error(DecodingError::LimitsExceeded))?;
+    Ok((reader, Size::new(height as usize, width as usize), row_len))
+}
+
+/// An interlaced image has no finished row until its last pass.
+fn scratch_len<R: BufRead + Seek>(reader: &Reader<R>, size: Size, row_len: usize) -> usize {
+    if reader.info().interlaced { row_len.saturating_mul(size.height) } else { 0 }
+}
+
+pub(super) fn probe(reader: impl BufRead + Seek, exif: bool) -> Result<Header, ImageError> {
+    let (reader, size, row_len) = open(reader)?;
+    let metadata = reader.info().exif_metadata.as_deref();
+    let heap = (256 << 10) + 8 * row_len as u64 + 2 * metadata.map_or(0, <[u8]>::len) as u64;
+    Ok(Header {
+        size,
+        orientation: metadata.filter(|_| exif).map_or(1, exif::orientation),
+        format: Format::Whole {
+            codec: Codec::Png,
+            scratch: scratch_len(&reader, size, row_len),
+            heap,
+        },
+    })
+}
+
+pub(super) fn decode(
+    bytes: &[u8],
+    size: Size,
+    scratch: &mut [u8],
+    emitter: &mut Emitter<'_>,
+) -> Result<(), ImageError> {
+    let (mut reader, found, row_len) = open(Cursor::new(bytes))?;
+    if (found, scratch_len(&reader, found, row_len)) != (size, scratch.len()) {
+        return Err(ImageError::Changed);
+    }
+    let (colour, depth) = reader.output_color_type();
+    let depth = if depth == BitDepth::Sixteen { Depth::Word(0) } else { Depth::Byte };
+    let samples = Samples::interleaved(colour.samples(), depth);
+    if reader.info().interlaced {
+        reader.next_frame(scratch).map_err(error)?;
+        emitter.image(scratch, row_len, &samples);
+        return Ok(());
+    }
+    // Whether a file is cut short must not depend on the crop, so one with no end is read in full.
+    let has_end = memchr::memmem::rfind(bytes, b"\0\0\0\0IEND").is_some();
+    for y in 0..if has_end { emitter.window.rows.end } else { size.height } {
+        let row = reader.next_row().map_err(error)?.ok_or(ImageError::Truncated)?;
+        emitter.row(y, 0, row.data(), &samples);
+    }
+    Ok(())
+}
+
+fn error(error: DecodingError) -> ImageError {
+    match error {
+        DecodingError::IoError(error) => error.into(),
+        DecodingError::LimitsExceeded => {
+            ImageError::unsupported("PNG", "a row or a chunk is over 16 MiB")
+        }
+        other => ImageError::damaged("PNG", other),
+    }
+}

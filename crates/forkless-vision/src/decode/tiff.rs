@@ -1,0 +1,156 @@
+//! TIFF: the first page, whole.
+
+use std::io::{self, Cursor, Read, Seek, SeekFrom};
+
+use tiff::{
+    ColorType, TiffError,
+    decoder::{Decoder, Limits},
+    tags::Tag,
+};
+
+use super::{
+    Codec, Format, Header, exif,
+    samples::{Colour, Depth, Emitter, Samples},
+};
+use crate::{ImageError, Size};
+
+const PALETTE: u64 = 3;
+const BLACK_IS_ZERO: u8 = 1;
+
+struct Page<R: Read + Seek> {
+    decoder: Decoder<PaletteAsGray<R>>,
+    size: Size,
+    samples: Samples,
+    row_len: usize,
+    len: usize,
+}
+
+fn open<R: Read + Seek>(mut reader: R) -> Result<Page<R>, ImageError> {
+    let photometric = exif::find(&mut reader, Tag::PhotometricInterpretation.to_u16())?;
+    let palette_tag_at = photometric.filter(|tag| tag.value == PALETTE).map(|tag| tag.low_byte_at);
+    reader.rewind()?;
+    let mut limits = Limits::default();
+    (limits.decoding_buffer_size, limits.intermediate_buffer_size) = (1 << 40, 1 << 40);
+    let mut decoder = Decoder::new(PaletteAsGray { reader, palette_tag_at }).map_err(error)?;
+
+    let (width, height) = decoder.dimensions().map_err(error)?;
+    let kind = decoder.colortype().map_err(error)?;
+    let unsupported = || ImageError::unsupported("TIFF", format!("its samples are {kind:?}"));
+    let (colour, per_pixel, bits) = match kind {
+        ColorType::Gray(bits @ ..=8) if palette_tag_at.is_some() => {
+            (palette(&mut decoder, bits)?, 1, bits)
+        }
+        ColorType::Gray(bits) => (Colour::Gray, 1, bits),
+        ColorType::GrayA(bits) | ColorType::Multiband { bit_depth: bits, num_samples: 2 } => {
+            (Colour::Gray, 2, bits)
+        }
+        ColorType::RGB(bits) => (Colour::Rgb, 3, bits),
+        ColorType::RGBA(bits) => (Colour::Rgb, 4, bits),
+        ColorType::CMYK(bits) => (Colour::Cmyk, 4, bits),
+        ColorType::YCbCr(bits) => (Colour::YCbCr, 3, bits),
+        _ => return Err(unsupported()),
+    };
+    let formats = decoder.find_tag_unsigned_vec::<u16>(Tag::SampleFormat).map_err(error)?;
+    let depth = match bits {
+        _ if formats.is_some_and(|formats| formats.iter().any(|&format| format != 1)) => {
+            return Err(ImageError::unsupported(
+                "TIFF",
+                "its samples are signed or floating-point",
+            ));
+        }
+        1 | 2 | 4 => Depth::Packed(bits.into()),
+        8 => Depth::Byte,
+        16 => Depth::NATIVE_WORD,
+        _ => return Err(unsupported()),
+    };
+    let layout = decoder.image_buffer_layout().map_err(error)?;
+    let plane_stride = layout.plane_stride.filter(|_| layout.planes > 1).map_or(0, usize::from);
+    Ok(Page {
+        decoder: decoder.with_limits(limits),
+        size: Size::new(height as usize, width as usize),
+        samples: Samples {
+            colour,
+            depth,
+            per_pixel: if plane_stride > 0 { 1 } else { per_pixel },
+            plane_stride,
+        },
+        row_len: layout.row_stride.map_or(0, usize::from),
+        len: layout.complete_len,
+    })
+}
+
+fn palette<R: Read + Seek>(decoder: &mut Decoder<R>, bits: u8) -> Result<Colour, ImageError> {
+    let (map, len) = (decoder.get_tag_u16_vec(Tag::ColorMap).map_err(error)?, 1 << bits);
+    let colour = |at: usize| {
+        [0, 1, 2].map(|channel| map.get(channel * len + at).map_or(0, |v| (v >> 8) as u8))
+    };
+    Ok(Colour::Palette((0..len).map(colour).collect()))
+}
+
+pub(super) fn probe(reader: impl Read + Seek, file_len: u64) -> Result<Header, ImageError> {
+    const JPEG: u16 = 7;
+    let Page { mut decoder, size, len, row_len, .. } = open(reader)?;
+    let orientation = decoder.find_tag_unsigned(Tag::Orientation).ok().flatten();
+    // JPEG strips are copied out and decoded whole. Other kinds are decompressed as a stream.
+    let (width, height) = decoder.chunk_dimensions();
+    let strip = u64::from(width).saturating_mul(u64::from(height).min(size.height as u64));
+    let is_jpeg = decoder.find_tag_unsigned(Tag::Compression).ok().flatten() == Some(JPEG);
+    let strips = if is_jpeg { file_len + strip.min(1 << 40) * 12 } else { 0 };
+    let heap = (512 << 10) + 4 * row_len as u64 + 64 * size.height as u64 + strips;
+    Ok(Header {
+        size,
+        orientation: orientation.filter(|value| (1..=8).contains(value)).unwrap_or(1),
+        format: Format::Whole { codec: Codec::Tiff, scratch: len, heap },
+    })
+}
+
+pub(super) fn decode(
+    bytes: &[u8],
+    size: Size,
+    scratch: &mut [u8],
+    emitter: &mut Emitter<'_>,
+) -> Result<(), ImageError> {
+    let mut page = open(Cursor::new(bytes))?;
+    if (page.size, page.len) != (size, scratch.len()) {
+        return Err(ImageError::Changed);
+    }
+    // What a damaged file leaves unwritten must not show an earlier sample.
+    scratch.fill(0);
+    page.decoder.read_image_bytes(scratch).map_err(error)?;
+    emitter.image(scratch, page.row_len, &page.samples);
+    Ok(())
+}
+
+/// The `tiff` crate refuses palette images, but reads their indices if it takes them for grey.
+struct PaletteAsGray<R> {
+    reader: R,
+    palette_tag_at: Option<u64>,
+}
+
+impl<R: Read + Seek> Read for PaletteAsGray<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let Some(tag_at) = self.palette_tag_at else { return self.reader.read(buffer) };
+        let ahead = tag_at.checked_sub(self.reader.stream_position()?);
+        let len = self.reader.read(buffer)?;
+        if let Some(byte) = ahead.and_then(|ahead| buffer[..len].get_mut(ahead as usize)) {
+            *byte = BLACK_IS_ZERO;
+        }
+        Ok(len)
+    }
+}
+
+impl<R: Seek> Seek for PaletteAsGray<R> {
+    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
+        self.reader.seek(to)
+    }
+}
+
+fn error(error: TiffError) -> ImageError {
+    match error {
+        TiffError::IoError(error) if error.kind() == io::ErrorKind::UnexpectedEof => {
+            ImageError::Truncated
+        }
+        TiffError::UnsupportedError(what) => ImageError::unsupported("TIFF", what),
+        other => ImageError::damaged("TIFF", other),
+    }
+}

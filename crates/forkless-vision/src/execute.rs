@@ -1,0 +1,117 @@
+//! Runs a plan. The first resize takes rows as they leave the decoder, so a photo is never whole
+//! in memory at its full size.
+
+use std::time::{Duration, Instant};
+
+use crate::{
+    ImageError, Plan, Size, Source,
+    kernels::{
+        remap, resize,
+        rows::{Rows, RowsMut, buffer_len},
+        store::Store,
+    },
+    program::{Kernel, Program, Step},
+};
+
+/// The working memory of one plan.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Memory {
+    /// The bytes to pass to [`execute`].
+    pub scratch: usize,
+    /// The most that it allocates besides.
+    pub heap: u64,
+}
+
+/// What [`execute`] needs for `plan` on `source`, whose bytes are not looked at.
+pub fn memory(source: Source<'_>, plan: &Plan) -> Memory {
+    let program = Program::compile(plan);
+    let decoder = source.memory(plan, &program.window);
+    let [even, odd] = buffer_lens(&program, plan.channels.count());
+    let tables = program.steps.iter().map(|step| match &step.kernel {
+        Kernel::ResizeRows(resampling) | Kernel::ResizeColumns(resampling) => {
+            resampling.table_bytes()
+        }
+        _ => 8 * step.output.width as u64,
+    });
+    Memory {
+        scratch: decoder.scratch.saturating_add(even).saturating_add(odd),
+        heap: decoder.heap + tables.max().unwrap_or(0),
+    }
+}
+
+/// Writes the result of `plan` to `output`, and returns how much of the time was decoding.
+///
+/// `output` has [`Plan::output_bytes`] bytes and is aligned for its elements.
+pub fn execute(
+    source: Source<'_>,
+    plan: &Plan,
+    scratch: &mut [u8],
+    output: &mut [u8],
+) -> Result<Duration, ImageError> {
+    let (program, channels) = (Program::compile(plan), plan.channels.count());
+    let mut store = Store::new(plan, program.flip_horizontal, program.flip_vertical, output);
+    let [even, odd] = buffer_lens(&program, channels);
+    let (mut current, scratch) = scratch.split_at_mut(even);
+    let (mut next, scratch) = scratch.split_at_mut(odd);
+
+    let (streamed, mut size, steps) = first_stage(&program);
+    let taps = streamed.map(resize::Resampling::taps);
+    let (start, mut transforming, mut done) = (Instant::now(), Duration::ZERO, 0);
+    source.decode(plan, &program.window, scratch, &mut |strip: Rows<'_>| {
+        let start = Instant::now();
+        if program.steps.is_empty() {
+            store.write(strip, done);
+        } else {
+            let target = RowsMut::new(current, size, channels).part(done, strip.size.height);
+            match &taps {
+                Some(taps) => resize::rows(strip, taps, target),
+                None => remap::copy(strip, target),
+            }
+        }
+        done += strip.size.height;
+        transforming += start.elapsed();
+    })?;
+    assert_eq!(done, size.height, "a decoder gives every row of the window, or an error");
+    let decoding = start.elapsed() - transforming;
+    drop(taps);
+
+    for step in steps {
+        let (from, to) =
+            (Rows::new(current, size, channels), RowsMut::new(next, step.output, channels));
+        match &step.kernel {
+            Kernel::ResizeRows(resampling) => resize::rows(from, &resampling.taps(), to),
+            Kernel::ResizeColumns(resampling) => resize::columns(from, &resampling.taps(), to),
+            Kernel::Remap { rows, columns, fill } => remap::gather(from, rows, columns, *fill, to),
+            Kernel::Transpose => remap::transpose(from, to),
+        }
+        (current, next, size) = (next, current, step.output);
+    }
+    if !program.steps.is_empty() {
+        store.write(Rows::new(current, size, channels), 0);
+    }
+    Ok(decoding)
+}
+
+/// The resize that runs on the decoder's strips, the size that they add up to, and the steps left.
+fn first_stage(program: &Program) -> (Option<&resize::Resampling>, Size, &[Step]) {
+    match &program.steps[..] {
+        [Step { kernel: Kernel::ResizeRows(resampling), output }, rest @ ..] => {
+            (Some(resampling), *output, rest)
+        }
+        steps => (None, program.window.size(), steps),
+    }
+}
+
+/// Steps write to two buffers in turn.
+fn buffer_lens(program: &Program, channels: usize) -> [usize; 2] {
+    let (_, first, steps) = first_stage(program);
+    let mut lens = [0; 2];
+    if !program.steps.is_empty() {
+        for (at, size) in
+            [first].into_iter().chain(steps.iter().map(|step| step.output)).enumerate()
+        {
+            lens[at % 2] = lens[at % 2].max(buffer_len(size, channels));
+        }
+    }
+    lens
+}

@@ -1,0 +1,109 @@
+//! Moving pixels without changing them: padding, flips and transposition.
+
+use std::ops::Range;
+
+use super::rows::{Rows, RowsMut};
+use crate::PaddingMode;
+
+/// Where each wanted position along one axis of the output comes from.
+pub(crate) struct AxisMap {
+    len: usize,
+    before: usize,
+    mode: PaddingMode,
+    flipped: bool,
+    wanted: Range<usize>,
+}
+
+impl AxisMap {
+    pub fn flip(len: usize, flipped: bool, wanted: Range<usize>) -> Self {
+        Self { len, before: 0, mode: PaddingMode::Constant, flipped, wanted }
+    }
+
+    pub fn pad(len: usize, before: usize, mode: PaddingMode, wanted: Range<usize>) -> Self {
+        Self { len, before, mode, flipped: false, wanted }
+    }
+
+    /// The positions that are read. It is never empty, even if all that is wanted is padding.
+    pub fn source(&self) -> Range<usize> {
+        let widen = |(low, high): (usize, usize), at: usize| (low.min(at), high.max(at));
+        let (low, high) = self.origins().flatten().fold((usize::MAX, 0), widen);
+        low.min(high)..high + 1
+    }
+
+    /// As `origins`, counted from the start of `source`.
+    fn offsets(&self) -> impl Iterator<Item = Option<usize>> {
+        let start = self.source().start;
+        self.origins().map(move |origin| origin.map(|at| at - start))
+    }
+
+    fn origins(&self) -> impl Iterator<Item = Option<usize>> {
+        let len = self.len as isize;
+        self.wanted.clone().map(move |position| {
+            let at = position as isize - self.before as isize;
+            let mirrored = |period: isize, last: isize| {
+                let phase = at.rem_euclid(period.max(1));
+                if phase < len { phase } else { last - phase }
+            };
+            let origin = match self.mode {
+                _ if self.flipped => len - 1 - at,
+                _ if (0..len).contains(&at) => at,
+                PaddingMode::Constant => return None,
+                PaddingMode::Edge => at.clamp(0, len - 1),
+                PaddingMode::Reflect => mirrored(2 * len - 2, 2 * len - 2),
+                PaddingMode::Symmetric => mirrored(2 * len, 2 * len - 1),
+            };
+            Some(origin as usize)
+        })
+    }
+}
+
+pub(crate) fn copy(from: Rows<'_>, to: RowsMut<'_>) {
+    to.rows().enumerate().for_each(|(y, row)| row.copy_from_slice(from.row(y)));
+}
+
+pub(crate) fn gather(
+    from: Rows<'_>,
+    rows: &AxisMap,
+    columns: &AxisMap,
+    fill: [u8; 3],
+    to: RowsMut<'_>,
+) {
+    match to.channels {
+        3 => gather_pixels(from, rows, columns, fill, to),
+        _ => gather_pixels(from, rows, columns, [fill[0]], to),
+    }
+}
+
+fn gather_pixels<const N: usize>(
+    from: Rows<'_>,
+    rows: &AxisMap,
+    columns: &AxisMap,
+    fill: [u8; N],
+    to: RowsMut<'_>,
+) {
+    let columns: Vec<usize> = columns.offsets().map(|x| x.unwrap_or(usize::MAX)).collect();
+    for (row, y) in to.rows().zip(rows.offsets()) {
+        let source = y.map_or(&[][..], |y| from.row(y).as_chunks::<N>().0);
+        for (pixel, &x) in row.as_chunks_mut().0.iter_mut().zip(&columns) {
+            *pixel = source.get(x).copied().unwrap_or(fill);
+        }
+    }
+}
+
+pub(crate) fn transpose(from: Rows<'_>, to: RowsMut<'_>) {
+    if to.channels == 3 { transpose_pixels::<3>(from, to) } else { transpose_pixels::<1>(from, to) }
+}
+
+fn transpose_pixels<const N: usize>(from: Rows<'_>, to: RowsMut<'_>) {
+    /// Rows written together, so that each cache line that is read is used up.
+    const BAND: usize = 16;
+    let mut rows = to.rows().map(|row| row.as_chunks_mut::<N>().0);
+    for left in (0..from.size.width).step_by(BAND) {
+        let mut band: smallvec::SmallVec<[_; BAND]> = rows.by_ref().take(BAND).collect();
+        for y in 0..from.size.height {
+            for (row, pixel) in band.iter_mut().zip(&from.row(y).as_chunks::<N>().0[left..]) {
+                row[y] = *pixel;
+            }
+        }
+    }
+}

@@ -1,0 +1,163 @@
+//! The weights of a resize along one axis.
+
+use std::{f64::consts::PI, ops::Range};
+
+use crate::Interpolation;
+
+/// Weights are fixed-point numbers with this many bits after the point.
+pub(crate) const PRECISION_BITS: u32 = 22;
+
+/// A resize of one axis, of which only some output positions are wanted.
+pub(crate) struct Resampling {
+    from: usize,
+    filter: Interpolation,
+    wanted: Range<usize>,
+    scale: f64,
+    /// How much the filter is widened: by the scale when shrinking, which antialiases.
+    stretch: f64,
+}
+
+impl Resampling {
+    pub fn new(from: usize, to: usize, filter: Interpolation, wanted: Range<usize>) -> Self {
+        let scale = from as f64 / to as f64;
+        Self { from, filter, wanted, scale, stretch: scale.max(1.0) }
+    }
+
+    /// The input positions that the wanted outputs read.
+    pub fn source(&self) -> Range<usize> {
+        if self.filter == Interpolation::Nearest {
+            let (first, last) = (self.nearest().next(), self.nearest().last());
+            return first.unwrap_or(0)..last.unwrap_or(0) + 1;
+        }
+        self.reach(self.wanted.start).start..self.reach(self.wanted.end - 1).end
+    }
+
+    pub fn table_bytes(&self) -> u64 {
+        let taps = (2.0 * self.support()) as u64 + 3;
+        (self.wanted.len() as u64 + 8) * (4 * taps + 8)
+    }
+
+    /// Gives each wanted output's first input position and its weights.
+    pub fn for_each_kernel(&self, mut visit: impl FnMut(usize, &[i32])) {
+        if self.filter == Interpolation::Nearest {
+            return self.nearest().for_each(|start| visit(start, &[1 << PRECISION_BITS]));
+        }
+        let (mut real, mut fixed, squeeze) = (Vec::new(), Vec::new(), 1.0 / self.stretch);
+        for position in self.wanted.clone() {
+            let (reach, centre) = (self.reach(position), self.centre(position));
+            real.clear();
+            real.extend(
+                reach.clone().map(|at| shape(self.filter, (at as f64 - centre + 0.5) * squeeze)),
+            );
+            let sum: f64 = real.iter().sum();
+            fixed.clear();
+            fixed.extend(real.iter().map(|weight| {
+                let scaled = weight / sum * f64::from(1 << PRECISION_BITS);
+                (scaled + 0.5f64.copysign(scaled)) as i32
+            }));
+            visit(reach.start, &fixed);
+        }
+    }
+
+    pub fn taps(&self) -> Taps {
+        let source = self.source();
+        let longest = match self.filter {
+            Interpolation::Nearest => 1,
+            _ => self.wanted.clone().map(|position| self.reach(position).len()).max().unwrap_or(1),
+        };
+        let (len, pairs_each) = (self.wanted.len(), longest.div_ceil(2));
+        let padded = len.next_multiple_of(4);
+        let mut pairs = vec![Pair::default(); padded * pairs_each];
+        let mut starts = Vec::with_capacity(padded);
+        self.for_each_kernel(|start, weights| {
+            // Near the end, start earlier with zero weights rather than read past the input.
+            let moved = start.min(source.end - longest);
+            let kernel = &mut pairs[starts.len() * pairs_each..][..pairs_each];
+            for (at, weight) in (start - moved..).zip(weights) {
+                kernel[at / 2].high[at % 2] = (weight >> 8) as i16;
+                kernel[at / 2].low[at % 2] = (weight & 0xff) as i16;
+            }
+            starts.push(moved - source.start);
+        });
+        starts.resize(padded, 0);
+        Taps { starts, pairs, pairs_each, source_len: source.len() }
+    }
+
+    fn support(&self) -> f64 {
+        self.stretch
+            * match self.filter {
+                Interpolation::Nearest => 0.0,
+                Interpolation::Bilinear => 1.0,
+                Interpolation::Bicubic => 2.0,
+                Interpolation::Lanczos => 3.0,
+            }
+    }
+
+    fn centre(&self, position: usize) -> f64 {
+        (position as f64 + 0.5) * self.scale
+    }
+
+    fn reach(&self, position: usize) -> Range<usize> {
+        let (centre, support) = (self.centre(position), self.support());
+        (centre - support + 0.5) as usize..((centre + support + 0.5) as usize).min(self.from)
+    }
+
+    /// Pillow adds the step up, and the rounding errors of that decide ties.
+    fn nearest(&self) -> impl Iterator<Item = usize> {
+        let centres =
+            std::iter::successors(Some(self.scale * 0.5), |centre| Some(centre + self.scale));
+        centres
+            .take(self.wanted.end)
+            .skip(self.wanted.start)
+            .map(|at| (at as usize).min(self.from - 1))
+    }
+}
+
+fn shape(filter: Interpolation, offset: f64) -> f64 {
+    let x = offset.abs();
+    let sinc = |x: f64| if x == 0.0 { 1.0 } else { (x * PI).sin() / (x * PI) };
+    match filter {
+        Interpolation::Bilinear if x < 1.0 => 1.0 - x,
+        // Keys's cubic with a = -0.5.
+        Interpolation::Bicubic if x < 1.0 => (1.5 * x - 2.5) * x * x + 1.0,
+        Interpolation::Bicubic if x < 2.0 => (((x - 5.0) * x + 8.0) * x - 4.0) * -0.5,
+        Interpolation::Lanczos if x < 3.0 => sinc(x) * sinc(x / 3.0),
+        _ => 0.0,
+    }
+}
+
+/// Two neighbouring weights, each split as `high * 256 + low` to fit 16-bit multipliers.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+pub(crate) struct Pair {
+    pub high: [i16; 2],
+    pub low: [i16; 2],
+}
+
+impl Pair {
+    pub fn weights(&self) -> [i32; 2] {
+        [0, 1].map(|at| i32::from(self.high[at]) << 8 | i32::from(self.low[at]))
+    }
+}
+
+/// Kernels of one length, padded with zero weights, and with zero kernels to a multiple of four.
+/// A kernel ends at most one position past `source_len`.
+pub(crate) struct Taps {
+    starts: Vec<usize>,
+    pairs: Vec<Pair>,
+    pairs_each: usize,
+    source_len: usize,
+}
+
+impl Taps {
+    pub fn kernels(&self) -> impl Iterator<Item = (usize, &[Pair])> {
+        self.starts.iter().copied().zip(self.pairs.chunks_exact(self.pairs_each))
+    }
+
+    /// The starts, the pairs of all kernels, and how many each has, checked against an input of `len`.
+    #[cfg(target_arch = "x86_64")]
+    pub fn tables_for(&self, len: usize) -> (&[usize], &[Pair], usize) {
+        assert_eq!(len, self.source_len);
+        (&self.starts, &self.pairs, self.pairs_each)
+    }
+}

@@ -1,0 +1,128 @@
+//! The last pass: flip, convert, normalise and lay out, straight into the batch.
+//!
+//! A channel has 256 values, so a table of them serves every chain of tones and every type, and
+//! gives exactly what computing each element would.
+
+use bytemuck::{Pod, cast_slice_mut};
+use forkless_core::DType;
+use half::{bf16, f16};
+
+use super::rows::Rows;
+use crate::{Layout, Plan, Size};
+
+type Tables<T> = [[T; 256]; 3];
+
+enum Elements<'a> {
+    Bytes(&'a mut [u8]),
+    Halves(&'a mut [u16], Box<Tables<u16>>),
+    Floats(&'a mut [f32], Box<Tables<f32>>),
+}
+
+pub(crate) struct Store<'a> {
+    elements: Elements<'a>,
+    arrangement: Arrangement,
+}
+
+struct Arrangement {
+    size: Size,
+    layout: Layout,
+    flip_horizontal: bool,
+    flip_vertical: bool,
+}
+
+impl<'a> Store<'a> {
+    pub fn new(
+        plan: &Plan,
+        flip_horizontal: bool,
+        flip_vertical: bool,
+        output: &'a mut [u8],
+    ) -> Self {
+        assert_eq!(output.len(), plan.output_bytes());
+        let elements = match plan.output.dtype {
+            DType::F32 => Elements::Floats(cast_slice_mut(output), tables(plan, |value| value)),
+            DType::F16 => Elements::Halves(
+                cast_slice_mut(output),
+                tables(plan, |v| f16::from_f32(v).to_bits()),
+            ),
+            DType::BF16 => Elements::Halves(
+                cast_slice_mut(output),
+                tables(plan, |v| bf16::from_f32(v).to_bits()),
+            ),
+            _ => Elements::Bytes(output),
+        };
+        let (size, layout) = (plan.size(), plan.output.layout);
+        Self { elements, arrangement: Arrangement { size, layout, flip_horizontal, flip_vertical } }
+    }
+
+    /// Writes `rows`, of which the first is row `top` of the image before it is flipped.
+    pub fn write(&mut self, rows: Rows<'_>, top: usize) {
+        let place = &self.arrangement;
+        match &mut self.elements {
+            Elements::Bytes(output) => place.write(rows, top, output, |_, value| value),
+            Elements::Halves(output, tables) => place.write(rows, top, output, look_up(tables)),
+            Elements::Floats(output, tables) => place.write(rows, top, output, look_up(tables)),
+        }
+    }
+}
+
+fn tables<T>(plan: &Plan, convert: impl Fn(f32) -> T) -> Box<Tables<T>> {
+    Box::new(std::array::from_fn(|channel| {
+        let mut values: [f32; 256] = std::array::from_fn(|value| value as f32);
+        for tone in &plan.output.tones {
+            values.iter_mut().for_each(|value| *value = tone.apply(*value, channel));
+        }
+        values.map(&convert)
+    }))
+}
+
+fn look_up<T: Copy>(tables: &Tables<T>) -> impl Fn(usize, u8) -> T + Copy {
+    move |channel, value| tables[channel][usize::from(value)]
+}
+
+impl Arrangement {
+    fn write<T: Pod>(
+        &self,
+        rows: Rows<'_>,
+        top: usize,
+        output: &mut [T],
+        convert: impl Fn(usize, u8) -> T + Copy,
+    ) {
+        for y in 0..rows.size.height {
+            let target =
+                if self.flip_vertical { self.size.height - 1 - (top + y) } else { top + y };
+            let (gray, colour) =
+                (rows.row(y).as_chunks::<1>().0.iter(), rows.row(y).as_chunks::<3>().0.iter());
+            match (rows.channels, self.flip_horizontal) {
+                (3, false) => self.write_row(colour, target, output, convert),
+                (3, true) => self.write_row(colour.rev(), target, output, convert),
+                (_, false) => self.write_row(gray, target, output, convert),
+                (_, true) => self.write_row(gray.rev(), target, output, convert),
+            }
+        }
+    }
+
+    fn write_row<'p, T: Pod, const N: usize>(
+        &self,
+        pixels: impl Iterator<Item = &'p [u8; N]>,
+        y: usize,
+        output: &mut [T],
+        convert: impl Fn(usize, u8) -> T,
+    ) {
+        let (width, area) = (self.size.width, self.size.area());
+        if N == 1 || self.layout == Layout::Hwc {
+            let row = output[y * width * N..][..width * N].as_chunks_mut::<N>().0;
+            for (element, pixel) in row.iter_mut().zip(pixels) {
+                *element = std::array::from_fn(|channel| convert(channel, pixel[channel]));
+            }
+        } else {
+            let (red, rest) = output[y * width..].split_at_mut(area);
+            let (green, blue) = rest.split_at_mut(area);
+            for (((red, green), blue), pixel) in
+                red[..width].iter_mut().zip(green).zip(blue).zip(pixels)
+            {
+                (*red, *green, *blue) =
+                    (convert(0, pixel[0]), convert(1, pixel[1]), convert(2, pixel[2]));
+            }
+        }
+    }
+}

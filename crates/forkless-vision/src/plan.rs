@@ -1,0 +1,191 @@
+//! What is to be done to one image, with every random choice already made.
+
+use forkless_core::DType;
+use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
+
+use crate::{Rect, Size};
+
+/// The channels that images are converted to, as by Pillow's `convert`. Alpha is dropped.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Channels {
+    /// Red, green and blue.
+    #[default]
+    #[serde(alias = "RGB")]
+    Rgb,
+    /// One channel of ITU-R 601 luma.
+    #[serde(alias = "grey", alias = "L")]
+    Gray,
+}
+
+impl Channels {
+    /// How many there are.
+    pub fn count(self) -> usize {
+        if self == Self::Rgb { 3 } else { 1 }
+    }
+}
+
+/// The order of an image's axes in memory.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Layout {
+    /// Channels first: a batch is `[B, C, H, W]`.
+    #[default]
+    #[serde(rename = "CHW", alias = "chw")]
+    Chw,
+    /// Channels last: a batch is `[B, H, W, C]`.
+    #[serde(rename = "HWC", alias = "hwc")]
+    Hwc,
+}
+
+/// One of Pillow's resampling filters. All but `Nearest` antialias when they shrink.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+#[allow(missing_docs)]
+pub enum Interpolation {
+    Nearest,
+    #[default]
+    Bilinear,
+    Bicubic,
+    Lanczos,
+}
+
+/// What padding is filled with.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum PaddingMode {
+    /// One colour.
+    #[default]
+    Constant,
+    /// The pixel at the edge.
+    Edge,
+    /// The image mirrored, without repeating the edge.
+    Reflect,
+    /// The image mirrored, repeating the edge.
+    Symmetric,
+}
+
+/// Pixels to add on each side.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[allow(missing_docs)]
+pub struct Padding {
+    pub left: usize,
+    pub top: usize,
+    pub right: usize,
+    pub bottom: usize,
+    pub mode: PaddingMode,
+    pub fill: [u8; 3],
+}
+
+/// A change of geometry. Each one sees only what the one before has left.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[allow(missing_docs)]
+pub enum Op {
+    Crop(Rect),
+    Resize(Size, Interpolation),
+    FlipHorizontal,
+    FlipVertical,
+    Transpose,
+    Pad(Padding),
+}
+
+impl Op {
+    /// The size that it makes of an image of `size`.
+    pub fn output_size(&self, size: Size) -> Size {
+        match self {
+            Self::Crop(rect) => rect.size(),
+            Self::Resize(size, _) => *size,
+            Self::FlipHorizontal | Self::FlipVertical => size,
+            Self::Transpose => size.transposed(),
+            Self::Pad(p) => {
+                Size::new(p.top + size.height + p.bottom, p.left + size.width + p.right)
+            }
+        }
+    }
+}
+
+/// A change of every value, in single precision and rounded as torchvision rounds it.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Tone {
+    /// `x / 255`, as `ToTensor`.
+    DivideBy255,
+    /// `(x - mean) / std`, for each channel.
+    #[allow(missing_docs)]
+    Normalize { mean: [f32; 3], std: [f32; 3] },
+}
+
+impl Tone {
+    pub(crate) fn apply(&self, value: f32, channel: usize) -> f32 {
+        match self {
+            Self::DivideBy255 => value / 255.0,
+            Self::Normalize { mean, std } => (value - mean[channel]) / std[channel],
+        }
+    }
+}
+
+/// How finished pixels are written.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[allow(missing_docs)]
+pub struct Output {
+    pub tones: SmallVec<[Tone; 2]>,
+    pub dtype: DType,
+    pub layout: Layout,
+}
+
+impl Output {
+    /// Bytes, channels last.
+    pub fn pixels() -> Self {
+        Self { tones: SmallVec::new(), dtype: DType::U8, layout: Layout::Hwc }
+    }
+}
+
+/// Everything that happens to one image.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[allow(missing_docs)]
+pub struct Plan {
+    /// The size of the image as it is stored.
+    pub source: Size,
+    pub channels: Channels,
+    pub ops: Vec<Op>,
+    pub output: Output,
+}
+
+impl Plan {
+    /// The plan that leaves an image as it is.
+    pub fn new(source: Size, channels: Channels) -> Self {
+        Self { source, channels, ops: Vec::new(), output: Output::pixels() }
+    }
+
+    /// The size after the ops so far.
+    pub fn size(&self) -> Size {
+        self.ops.iter().fold(self.source, |size, op| op.output_size(size))
+    }
+
+    /// The shape of the result.
+    pub fn shape(&self) -> [usize; 3] {
+        let (Size { height, width }, channels) = (self.size(), self.channels.count());
+        match self.output.layout {
+            Layout::Chw => [channels, height, width],
+            Layout::Hwc => [height, width, channels],
+        }
+    }
+
+    /// The bytes of the result.
+    pub fn output_bytes(&self) -> usize {
+        self.size().area().saturating_mul(self.channels.count() * self.output.dtype.size())
+    }
+
+    /// Turns upright an image whose EXIF orientation, from 1 to 8, is given.
+    pub fn orient(&mut self, orientation: u8) {
+        let steps = [
+            (matches!(orientation, 5..=8), Op::Transpose),
+            (matches!(orientation, 2 | 3 | 6 | 7), Op::FlipHorizontal),
+            (matches!(orientation, 3 | 4 | 7 | 8), Op::FlipVertical),
+        ];
+        self.ops.extend(steps.into_iter().filter_map(|(wanted, op)| wanted.then_some(op)));
+    }
+}

@@ -1,0 +1,112 @@
+//! A plan worked backwards from its result, so that each step computes only what the next reads.
+
+use crate::{
+    Op, Padding, Plan, Rect, Size,
+    kernels::{
+        remap::AxisMap,
+        resize::{Resampling, vertical_first},
+    },
+};
+
+pub(crate) enum Kernel {
+    ResizeRows(Resampling),
+    ResizeColumns(Resampling),
+    Remap { rows: AxisMap, columns: AxisMap, fill: [u8; 3] },
+    Transpose,
+}
+
+pub(crate) struct Step {
+    pub kernel: Kernel,
+    pub output: Size,
+}
+
+/// Crops have no step: they only narrow the window. Final flips are done while storing.
+pub(crate) struct Program {
+    /// The part of the source that is needed.
+    pub window: Rect,
+    pub steps: Vec<Step>,
+    pub flip_horizontal: bool,
+    pub flip_vertical: bool,
+}
+
+impl Program {
+    pub fn compile(plan: &Plan) -> Self {
+        let mut size = plan.source;
+        let mut with_input = |op: &Op| {
+            let output = op.output_size(size);
+            std::mem::replace(&mut size, output)
+        };
+        let inputs: Vec<Size> = plan.ops.iter().map(&mut with_input).collect();
+        let window = Rect::new(0, 0, size);
+        let mut program =
+            Self { window, steps: Vec::new(), flip_horizontal: false, flip_vertical: false };
+        for (op, input) in plan.ops.iter().zip(inputs).rev() {
+            program.prepend(op, input);
+        }
+        program.steps.reverse();
+        program
+    }
+
+    /// Moves `window` from the op's output to its input.
+    fn prepend(&mut self, op: &Op, input: Size) {
+        let Rect { rows, columns } = self.window.clone();
+        match op {
+            Op::Crop(rect) => {
+                let (top, left) =
+                    (rect.rows.start + rows.start, rect.columns.start + columns.start);
+                self.window = Rect::new(top, left, self.window.size());
+            }
+            &Op::Resize(output, filter) => {
+                let along_rows = (input.width != output.width).then(|| {
+                    Kernel::ResizeRows(Resampling::new(input.width, output.width, filter, columns))
+                });
+                let along_columns = (input.height != output.height).then(|| {
+                    Kernel::ResizeColumns(Resampling::new(
+                        input.height,
+                        output.height,
+                        filter,
+                        rows,
+                    ))
+                });
+                let last_first = if vertical_first(input, output) {
+                    [along_rows, along_columns]
+                } else {
+                    [along_columns, along_rows]
+                };
+                last_first.into_iter().flatten().for_each(|kernel| self.push(kernel));
+            }
+            Op::FlipHorizontal | Op::FlipVertical => {
+                let horizontal = *op == Op::FlipHorizontal;
+                let rows = AxisMap::flip(input.height, !horizontal, rows);
+                let columns = AxisMap::flip(input.width, horizontal, columns);
+                if self.steps.is_empty() {
+                    self.flip_horizontal ^= horizontal;
+                    self.flip_vertical ^= !horizontal;
+                    self.window = Rect { rows: rows.source(), columns: columns.source() };
+                } else {
+                    self.push(Kernel::Remap { rows, columns, fill: [0; 3] });
+                }
+            }
+            Op::Transpose => self.push(Kernel::Transpose),
+            &Op::Pad(Padding { left, top, mode, fill, .. }) => {
+                let rows = AxisMap::pad(input.height, top, mode, rows);
+                let columns = AxisMap::pad(input.width, left, mode, columns);
+                self.push(Kernel::Remap { rows, columns, fill });
+            }
+        }
+    }
+
+    fn push(&mut self, kernel: Kernel) {
+        let output = self.window.size();
+        let window = &mut self.window;
+        match &kernel {
+            Kernel::ResizeRows(resampling) => window.columns = resampling.source(),
+            Kernel::ResizeColumns(resampling) => window.rows = resampling.source(),
+            Kernel::Remap { rows, columns, .. } => {
+                *window = Rect { rows: rows.source(), columns: columns.source() }
+            }
+            Kernel::Transpose => std::mem::swap(&mut window.rows, &mut window.columns),
+        }
+        self.steps.push(Step { kernel, output });
+    }
+}

@@ -1,0 +1,132 @@
+//! The plain way to run a plan: decode everything, then one whole op at a time, a pixel at a time.
+//! Every fast path is tested against it.
+
+use forkless_core::DType;
+use half::{bf16, f16};
+
+use crate::{
+    ImageError, Interpolation, Layout, Op, PaddingMode, Plan, Size, Source,
+    kernels::resize::{PRECISION_BITS, Resampling, vertical_first},
+};
+
+struct Picture {
+    size: Size,
+    channels: usize,
+    values: Vec<u8>,
+}
+
+impl Picture {
+    fn at(&self, y: usize, x: usize, channel: usize) -> u8 {
+        assert!(y < self.size.height && x < self.size.width);
+        self.values[(y * self.size.width + x) * self.channels + channel]
+    }
+
+    fn draw(&self, size: Size, value: impl Fn(usize, usize, usize) -> u8) -> Self {
+        let (channels, width) = (self.channels, size.width);
+        let value = |i: usize| value(i / channels / width, i / channels % width, i % channels);
+        Self { size, channels, values: (0..size.area() * channels).map(value).collect() }
+    }
+
+    fn transposed(&self) -> Self {
+        self.draw(self.size.transposed(), |y, x, c| self.at(x, y, c))
+    }
+
+    fn with_width(&self, width: usize, filter: Interpolation) -> Self {
+        if width == self.size.width {
+            return self.draw(self.size, |y, x, c| self.at(y, x, c));
+        }
+        let mut kernels = Vec::new();
+        Resampling::new(self.size.width, width, filter, 0..width)
+            .for_each_kernel(|start, weights| kernels.push((start, weights.to_vec())));
+        self.draw(Size::new(self.size.height, width), |y, x, c| {
+            let (start, weights) = &kernels[x];
+            let terms =
+                weights.iter().enumerate().map(|(i, w)| w * i32::from(self.at(y, start + i, c)));
+            ((terms.sum::<i32>() + (1 << (PRECISION_BITS - 1))) >> PRECISION_BITS).clamp(0, 255)
+                as u8
+        })
+    }
+
+    fn with_height(&self, height: usize, filter: Interpolation) -> Self {
+        self.transposed().with_width(height, filter).transposed()
+    }
+
+    fn apply(&self, op: &Op) -> Self {
+        let (Size { height, width }, size) = (self.size, op.output_size(self.size));
+        match op {
+            Op::Crop(rect) => {
+                self.draw(size, |y, x, c| self.at(rect.rows.start + y, rect.columns.start + x, c))
+            }
+            &Op::Resize(_, filter) if vertical_first(self.size, size) => {
+                self.with_height(size.height, filter).with_width(size.width, filter)
+            }
+            &Op::Resize(_, filter) => {
+                self.with_width(size.width, filter).with_height(size.height, filter)
+            }
+            Op::FlipHorizontal => self.draw(size, |y, x, c| self.at(y, width - 1 - x, c)),
+            Op::FlipVertical => self.draw(size, |y, x, c| self.at(height - 1 - y, x, c)),
+            Op::Transpose => self.transposed(),
+            Op::Pad(pad) => self.draw(size, |y, x, c| {
+                let y = fold_inside(y as isize - pad.top as isize, height as isize, pad.mode);
+                let x = fold_inside(x as isize - pad.left as isize, width as isize, pad.mode);
+                y.zip(x).map_or(pad.fill[c], |(y, x)| self.at(y, x, c))
+            }),
+        }
+    }
+}
+
+fn fold_inside(mut at: isize, len: isize, mode: PaddingMode) -> Option<usize> {
+    while !(0..len).contains(&at) {
+        at = match mode {
+            PaddingMode::Constant => return None,
+            PaddingMode::Reflect if len > 1 => {
+                if at < 0 {
+                    -at
+                } else {
+                    2 * (len - 1) - at
+                }
+            }
+            PaddingMode::Symmetric => {
+                if at < 0 {
+                    -at - 1
+                } else {
+                    2 * len - 1 - at
+                }
+            }
+            _ => at.clamp(0, len - 1),
+        };
+    }
+    Some(at as usize)
+}
+
+/// The bytes that [`execute`](crate::execute) must write for `plan`.
+pub fn execute(source: Source<'_>, plan: &Plan) -> Result<Vec<u8>, ImageError> {
+    let whole = Plan::new(plan.source, plan.channels);
+    let mut values = vec![0; whole.output_bytes()];
+    crate::execute(
+        source,
+        &whole,
+        &mut vec![0; crate::memory(source, &whole).scratch],
+        &mut values,
+    )?;
+    let decoded = Picture { size: plan.source, channels: plan.channels.count(), values };
+    let picture = plan.ops.iter().fold(decoded, |picture, op| picture.apply(op));
+
+    let (mut bytes, [first, second, third]) = (Vec::new(), plan.shape());
+    for i in 0..first * second * third {
+        let (y, x, channel) = match plan.output.layout {
+            Layout::Chw => (i / third % second, i % third, i / third / second),
+            Layout::Hwc => (i / third / second, i / third % second, i % third),
+        };
+        let byte = picture.at(y, x, channel);
+        let value =
+            plan.output.tones.iter().fold(f32::from(byte), |v, tone| tone.apply(v, channel));
+        match plan.output.dtype {
+            DType::F32 => bytes.extend(value.to_ne_bytes()),
+            DType::F16 => bytes.extend(f16::from_f32(value).to_ne_bytes()),
+            DType::BF16 => bytes.extend(bf16::from_f32(value).to_ne_bytes()),
+            _ => bytes.push(byte),
+        }
+    }
+    Ok(bytes)
+}

@@ -1,0 +1,81 @@
+//! Arguments that torchvision takes as one number or as several.
+
+use serde::{Deserialize, Serialize};
+
+use crate::Size;
+
+/// No side that a transform is asked for may be longer.
+pub(super) const MAX_SIDE: usize = 1 << 20;
+
+/// One number, or a list of them.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(untagged, expecting = "expected a number in range, or a list of them")]
+pub enum Numbers<T> {
+    One(T),
+    Many(Vec<T>),
+}
+
+impl<T: Default> Default for Numbers<T> {
+    fn default() -> Self {
+        Self::One(T::default())
+    }
+}
+
+impl<T> From<T> for Numbers<T> {
+    fn from(number: T) -> Self {
+        Self::One(number)
+    }
+}
+
+impl<T, const N: usize> From<[T; N]> for Numbers<T> {
+    fn from(numbers: [T; N]) -> Self {
+        Self::Many(numbers.into())
+    }
+}
+
+impl<T: Copy + std::fmt::Debug> Numbers<T> {
+    pub(super) fn as_slice(&self) -> &[T] {
+        match self {
+            Self::One(number) => std::slice::from_ref(number),
+            Self::Many(numbers) => numbers,
+        }
+    }
+
+    /// The numbers repeated to fill `N` places.
+    pub(super) fn cycled<const N: usize>(&self) -> [T; N] {
+        std::array::from_fn(|at| self.as_slice()[at % self.as_slice().len()])
+    }
+
+    pub(super) fn check_per_channel(&self, name: &str, channels: usize) -> Result<(), String> {
+        let numbers = self.as_slice();
+        require([1, channels].contains(&numbers.len()), || {
+            format!(
+                "{name} is {numbers:?}, but must be one number, or one for each of {channels} channels"
+            )
+        })
+    }
+}
+
+impl Numbers<usize> {
+    /// A square, or height then width.
+    pub(super) fn size(&self) -> Size {
+        let [height, width] = self.cycled();
+        Size::new(height, width)
+    }
+
+    pub(super) fn check_size(&self) -> Result<(), String> {
+        let sides = self.as_slice();
+        require(
+            matches!(sides.len(), 1 | 2) && sides.iter().all(|side| (1..=MAX_SIDE).contains(side)),
+            || {
+                format!(
+                    "size is {sides:?}, but must be one number or [height, width], each from 1 to {MAX_SIDE}"
+                )
+            },
+        )
+    }
+}
+
+pub(super) fn require(condition: bool, problem: impl FnOnce() -> String) -> Result<(), String> {
+    condition.then_some(()).ok_or_else(problem)
+}

@@ -1,0 +1,53 @@
+//! Random flips.
+
+use forkless_core::Rng;
+use serde::{Deserialize, Serialize};
+
+use super::{Draw, arguments::require};
+use crate::{ImageError, Op, Plan};
+
+macro_rules! flip {
+    ($(#[$doc:meta])* $name:ident, $op:expr) => {
+        $(#[$doc])*
+        #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+        #[serde(default, deny_unknown_fields)]
+        pub struct $name {
+            p: f64,
+        }
+
+        impl $name {
+            /// Flips with probability `p`. The default is 0.5.
+            pub fn new(p: f64) -> Self {
+                Self { p }
+            }
+        }
+
+        impl Default for $name {
+            fn default() -> Self {
+                Self::new(0.5)
+            }
+        }
+
+        impl Draw for $name {
+            fn validate(&self, _: usize) -> Result<(), String> {
+                require((0.0..=1.0).contains(&self.p), || format!("p is {}, but must be from 0 to 1", self.p))
+            }
+
+            fn draw(&self, plan: &mut Plan, rng: &mut Rng) -> Result<(), ImageError> {
+                plan.ops.extend(rng.chance(self.p).then_some($op));
+                Ok(())
+            }
+        }
+    };
+}
+
+flip!(
+    /// Swaps left and right, at random.
+    RandomHorizontalFlip,
+    Op::FlipHorizontal
+);
+flip!(
+    /// Swaps top and bottom, at random.
+    RandomVerticalFlip,
+    Op::FlipVertical
+);

@@ -1,0 +1,61 @@
+//! Resizing to a size or by the shorter side.
+
+use forkless_core::Rng;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Draw,
+    arguments::{Numbers, require},
+};
+use crate::{ImageError, Interpolation, Op, Plan, Size};
+
+/// Resizes, with antialiasing.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Resize {
+    size: Numbers<usize>,
+    #[serde(default)]
+    interpolation: Interpolation,
+    max_size: Option<usize>,
+}
+
+impl Resize {
+    /// `size` is `[height, width]`, or one number for the shorter side, keeping the proportions.
+    pub fn new(size: impl Into<Numbers<usize>>) -> Self {
+        Self { size: size.into(), interpolation: Interpolation::default(), max_size: None }
+    }
+
+    /// The filter. The default is bilinear.
+    pub fn interpolation(self, interpolation: Interpolation) -> Self {
+        Self { interpolation, ..self }
+    }
+
+    /// Shrinks further if the longer side would exceed this. `size` must be one, smaller, number.
+    pub fn max_size(self, max_size: usize) -> Self {
+        Self { max_size: Some(max_size), ..self }
+    }
+
+    fn output_size(&self, input: Size) -> Size {
+        let &[mut short] = self.size.as_slice() else { return self.size.size() };
+        let mut long = short * input.height.max(input.width) / input.height.min(input.width);
+        if let Some(most) = self.max_size.filter(|&most| long > most) {
+            (short, long) = (most * short / long, most);
+        }
+        if input.width <= input.height { Size::new(long, short) } else { Size::new(short, long) }
+    }
+}
+
+impl Draw for Resize {
+    fn validate(&self, _: usize) -> Result<(), String> {
+        self.size.check_size()?;
+        let Some(most) = self.max_size else { return Ok(()) };
+        require(matches!(self.size.as_slice(), &[short] if short < most), || {
+            format!("max_size is {most}, so size must be one number below that")
+        })
+    }
+
+    fn draw(&self, plan: &mut Plan, _: &mut Rng) -> Result<(), ImageError> {
+        plan.ops.push(Op::Resize(self.output_size(plan.size()), self.interpolation));
+        Ok(())
+    }
+}

@@ -1,0 +1,120 @@
+//! A whole pipeline in a TOML file.
+
+mod suggest;
+
+use std::{
+    io::Read,
+    path::{Path, PathBuf},
+};
+
+use forkless_core::{
+    Budget, ByteSize, DataLoader, DataLoaderBuilder, Error, LoaderOptions, SourceError,
+};
+use serde::Deserialize;
+
+use crate::{ImageDataset, ImageDatasetBuilder};
+
+/// The newest version of the file format.
+const VERSION: u32 = 1;
+const MAX_BYTES: u64 = 1 << 20;
+
+/// A dataset, its transforms, a loader's settings and a budget, read from a TOML file.
+///
+/// ```no_run
+/// let config = forkless::Config::from_file("configs/imagenet-val.toml")?.with_data("/data/val");
+/// let loader = config.open(&config.budget())?.threads(8).build()?;
+/// # Ok::<(), forkless::Error>(())
+/// ```
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    version: Version,
+    memory_budget: Option<ByteSize>,
+    dataset: ImageDatasetBuilder,
+    loader: LoaderOptions,
+}
+
+/// A file without one is of version 1.
+#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[serde(try_from = "u32")]
+struct Version;
+
+impl TryFrom<u32> for Version {
+    type Error = String;
+
+    fn try_from(version: u32) -> Result<Self, String> {
+        let problem = || {
+            format!(
+                "the config has version {version}, but this forkless reads version {VERSION}. Upgrade forkless"
+            )
+        };
+        (version == VERSION).then_some(Self).ok_or_else(problem)
+    }
+}
+
+impl Config {
+    /// Reads a config. Relative paths in it start from the file's own folder.
+    pub fn from_file(path: impl AsRef<Path>) -> Result<Self, Error> {
+        let path = path.as_ref();
+        let text = read_text(path).map_err(|problem| SourceError::new(path, None, problem))?;
+        let mut config =
+            Self::parse(&text).map_err(|(line, problem)| SourceError::new(path, line, problem))?;
+        let ImageDatasetBuilder { folder, manifest, root, .. } = &mut config.dataset;
+        for relative in [folder, manifest, root].into_iter().flatten() {
+            *relative = path.parent().unwrap_or(Path::new("")).join(&relative);
+        }
+        Ok(config)
+    }
+
+    /// A config from its text, or the line at fault and the problem.
+    #[doc(hidden)]
+    pub fn parse(text: &str) -> Result<Self, (Option<u64>, String)> {
+        #[derive(Deserialize)]
+        struct Versioned {
+            #[serde(default, rename = "version")]
+            _version: Version,
+        }
+        // The version comes first, since a newer file's keys are bound to be unknown.
+        toml::from_str::<Versioned>(text).and_then(|_| toml::from_str(text)).map_err(|error| {
+            let line = error.span().map(|span| {
+                let at = suggest::locate(error.message(), text, span.start);
+                1 + text.bytes().take(at).filter(|&byte| byte == b'\n').count() as u64
+            });
+            (line, suggest::with_suggestion(error.message()))
+        })
+    }
+
+    /// Reads `data`, a folder or a manifest, in place of what the config names.
+    #[must_use]
+    pub fn with_data(mut self, data: impl Into<PathBuf>) -> Self {
+        let data = data.into();
+        (self.dataset.folder, self.dataset.manifest) =
+            if data.is_dir() { (Some(data), None) } else { (None, Some(data)) };
+        self
+    }
+
+    /// A new budget of the config's `memory_budget`, or else the process's default budget.
+    pub fn budget(&self) -> Budget {
+        self.memory_budget.map_or_else(Budget::default, |size| Budget::new(size.0))
+    }
+
+    /// Opens the dataset, and gives a builder that has the config's settings.
+    pub fn open(&self, budget: &Budget) -> Result<DataLoaderBuilder, Error> {
+        let dataset: ImageDataset = self.dataset.clone().open(budget)?;
+        Ok(DataLoader::builder(dataset, budget).options(self.loader.clone()))
+    }
+}
+
+fn read_text(path: &Path) -> Result<String, String> {
+    let unreadable =
+        |cause| format!("it cannot be read: {cause}. Check the path and its permissions");
+    let mut text = Vec::new();
+    let file = std::fs::File::open(path).map_err(unreadable)?;
+    forkless_data::as_utf8(file)
+        .and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut text))
+        .map_err(unreadable)?;
+    if text.len() as u64 > MAX_BYTES {
+        return Err("it is over 1 MiB, too large for a config. List samples in a manifest".into());
+    }
+    Ok(forkless_data::text(&text).into_owned())
+}

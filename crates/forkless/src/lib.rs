@@ -1,0 +1,48 @@
+//! A data loader for training vision models: one process, one thread pool, one hard memory budget.
+//!
+//! ```
+//! use forkless::{Budget, DataLoader, ImageDataset, transforms::*};
+//!
+//! # let folder = tempfile::tempdir()?;
+//! # let root = folder.path();
+//! # std::fs::write(root.join("dot.ppm"), b"P6 1 1 255 abc")?;
+//! let budget: Budget = "512MiB".parse()?;
+//! let dataset = ImageDataset::folder(root)
+//!     .transform(RandomResizedCrop::new(224))
+//!     .transform(RandomHorizontalFlip::default())
+//!     .transform(ToTensor::new())
+//!     .transform(Normalize::new([0.485, 0.456, 0.406], [0.229, 0.224, 0.225]))
+//!     .open(&budget)?;
+//! let loader = DataLoader::builder(dataset, &budget).batch_size(64).shuffle(true).build()?;
+//!
+//! for batch in &loader {
+//!     let batch = batch?;
+//!     assert_eq!(batch["image"].shape()[1..], [3, 224, 224]);
+//!     let labels: &[i64] = batch["label"].values();
+//! }
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! `forkless-tch` turns batches into tensors without a copy. Implement [`Dataset`] for data of your
+//! own, or [`transforms::CustomTransform`] for a transform of your own.
+
+mod config;
+mod images;
+
+pub use config::Config;
+pub use forkless_core::{
+    Batch, Batches, BoxError, Budget, BudgetError, ByteSize, DType, DataLoader, DataLoaderBuilder,
+    Dataset, Error, Field, Needs, OnError, Reservation, Rng, Sample, SampleError, Slot,
+    SourceError, Stage, Stats,
+};
+pub use forkless_vision::{Channels, Layout};
+pub use images::{ImageDataset, ImageDatasetBuilder};
+
+/// Image transforms, with torchvision's names, arguments and defaults.
+pub mod transforms {
+    pub use forkless_vision::{
+        CenterCrop, CustomTransform, Image, ImageMut, Interpolation, Normalize, Pad, PaddingMode,
+        RandomCrop, RandomHorizontalFlip, RandomResizedCrop, RandomVerticalFlip, Resize, Size,
+        ToTensor, Transform,
+    };
+}

@@ -1,0 +1,65 @@
+//! Runs a config in a process of its own, for the tests that compare with Python's libraries and
+//! with the kernel's memory figures. It prints one JSON object.
+
+use std::{fs, io::Write, path::PathBuf, thread, time::Duration};
+
+use anyhow::Result;
+use clap::Parser;
+use forkless::{Config, Error};
+use serde_json::{Value, json};
+
+#[derive(Parser)]
+struct Arguments {
+    config: PathBuf,
+    #[arg(long, default_value_t = 1)]
+    epochs: u32,
+    /// Append every batch's images to this file.
+    #[arg(long)]
+    dump: Option<PathBuf>,
+    /// Hold each of the first two batches for this many milliseconds.
+    #[arg(long, default_value_t = 0)]
+    stall: u64,
+}
+
+fn main() -> Result<()> {
+    let arguments = Arguments::parse();
+    let status_before = fs::read_to_string("/proc/self/status")?;
+    let config = Config::from_file(&arguments.config)?;
+    let budget = config.budget();
+    let loader = config.open(&budget)?.build()?;
+    let mut dump = arguments.dump.map(fs::File::create).transpose()?;
+
+    let mut batches = Vec::new();
+    for result in (0..arguments.epochs).flat_map(|_| loader.iter()) {
+        batches.push(match result {
+            Ok(batch) => {
+                let image = &batch["image"];
+                dump.as_mut().map(|file| file.write_all(image.bytes())).transpose()?;
+                if batches.len() < 2 {
+                    thread::sleep(Duration::from_millis(arguments.stall));
+                }
+                json!({
+                    "indices": batch.indices(),
+                    "labels": batch["label"].values::<i64>(),
+                    "shape": image.shape(),
+                    "dtype": image.dtype(),
+                })
+            }
+            Err(error) => describe(&error),
+        });
+    }
+    let report = json!({
+        "batches": batches,
+        "peak_bytes": budget.peak_bytes(),
+        "status_before": status_before,
+        "status_after": fs::read_to_string("/proc/self/status")?,
+    });
+    println!("{report}");
+    Ok(())
+}
+
+fn describe(error: &Error) -> Value {
+    let required =
+        if let Error::Budget(error) = error { Some(error.required_bytes()) } else { None };
+    json!({ "error": error.to_string(), "required_bytes": required })
+}
