@@ -45,18 +45,24 @@ class Contest:
             return self.run_forkless()
         if name == CEILING:
             transforms = json.dumps(tomllib.loads(self.config.read_text())["dataset"]["transforms"])
-            return float(output("bare-loop", transforms, self.list, self.job.cores, self.job.epochs)), None
+            return float(
+                output("bare-loop", transforms, self.list, self.job.cores, self.job.epochs)
+            ), None
         return self.run_peer(name, measure_memory)
 
     def run_forkless(self) -> tuple[float, int]:
         options = ["--data", self.list, "--threads", self.job.cores, "--epochs", self.job.epochs]
         report = json.loads(output("forkless", "bench", self.config, "--json", *options))
-        samples, seconds = (sum(e[key] for e in report["epochs"][1:]) for key in ("samples", "seconds"))
+        samples, seconds = (
+            sum(e[key] for e in report["epochs"][1:]) for key in ("samples", "seconds")
+        )
         return samples / seconds, report["resident_growth_bytes"]
 
     def run_peer(self, name: str, measure_memory: bool) -> tuple[float, int]:
         command = [sys.executable, str(ROOT / "benches" / "peers.py"), name, str(self.job_file)]
-        with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as child:
+        with subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+        ) as child:
             assert child.stdin and child.stdout
             child.stdout.readline()
             before = peak = tree_memory(child.pid)
@@ -90,7 +96,9 @@ def print_table(contest: Contest, names: list[str], rounds: int) -> None:
         for name in names:
             rates[name].append(contest.run(name)[0])
     job = contest.job
-    print(f"\n{contest.config.stem}: {len(job.paths)} files an epoch, {job.cores} cores, {rounds} rounds\n")
+    print(
+        f"\n{contest.config.stem}: {len(job.paths)} files an epoch, {job.cores} cores, {rounds} rounds\n"
+    )
     print("| loader | samples/s | forkless is | range | memory added |\n|---|--:|--:|--:|--:|")
     for name in names:
         # Watching memory takes time from the loader, so it has a run of its own.
@@ -110,16 +118,22 @@ def main() -> None:
     everyone = [OURS, CEILING, *LOADERS]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--samples", type=int, default=2048, help="an epoch's length; files are repeated")
+    parser.add_argument(
+        "--samples", type=int, default=2048, help="an epoch's length; files are repeated"
+    )
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--cores", type=int, help="default: all")
     parser.add_argument("--pipeline", choices=["train", "val"], help="default: both")
-    parser.add_argument("--skip", action="append", default=[], choices=everyone[1:], metavar="LOADER")
+    parser.add_argument(
+        "--skip", action="append", default=[], choices=everyone[1:], metavar="LOADER"
+    )
     arguments = parser.parse_args()
 
     cores = sorted(os.sched_getaffinity(0))[: arguments.cores]
     os.sched_setaffinity(0, cores)
-    jpegs = (p for p in arguments.folder.resolve().rglob("*") if p.suffix.lower() in (".jpg", ".jpeg"))
+    jpegs = (
+        p for p in arguments.folder.resolve().rglob("*") if p.suffix.lower() in (".jpg", ".jpeg")
+    )
     samples = max(arguments.samples // BATCH_SIZE, 1) * BATCH_SIZE
     found = sorted(str(path) for path in itertools.islice(jpegs, samples))
     if not found:

@@ -69,7 +69,12 @@ def torch_pillow(job: Job) -> Epoch:
 
     ready()
     chain = transforms.Compose(
-        [pil_loader, *geometry(job, transforms), transforms.ToTensor(), transforms.Normalize(MEAN, STD)]
+        [
+            pil_loader,
+            *geometry(job, transforms),
+            transforms.ToTensor(),
+            transforms.Normalize(MEAN, STD),
+        ]
     )
     return torch_loader(job, Files(job.paths, chain))
 
@@ -80,7 +85,9 @@ def torch_v2(job: Job) -> Epoch:
     from torchvision.transforms import v2
 
     ready()
-    chain = v2.Compose([*geometry(job, v2), v2.ToDtype(torch.float32, scale=True), v2.Normalize(MEAN, STD)])
+    chain = v2.Compose(
+        [*geometry(job, v2), v2.ToDtype(torch.float32, scale=True), v2.Normalize(MEAN, STD)]
+    )
     return torch_loader(job, Files(job.paths, lambda path: chain(decode_image(path))))
 
 
@@ -159,7 +166,9 @@ def spdl(job: Job) -> Epoch:
     def epoch() -> Iterator[tuple[int, ...]]:
         paths = random.sample(job.paths, len(job.paths)) if job.train else job.paths
         builder = PipelineBuilder().add_source(paths).pipe(decode, concurrency=job.cores)
-        pipeline = builder.aggregate(BATCH_SIZE).pipe(collate).add_sink(2).build(num_threads=job.cores)
+        pipeline = (
+            builder.aggregate(BATCH_SIZE).pipe(collate).add_sink(2).build(num_threads=job.cores)
+        )
         with pipeline.auto_stop():
             yield from (tuple(images.shape) for images in pipeline)
 

@@ -53,14 +53,19 @@ class Run:
         return figure("status_after", "VmHWM:") - figure("status_before", "VmRSS:")
 
 
-def run(files, transforms=(), *, budget=None, loader=None, epochs=1, stall=0, pixels=True, **dataset):
+def run(
+    files, transforms=(), *, budget=None, loader=None, epochs=1, stall=0, pixels=True, **dataset
+):
     """`files` is a list of paths, a folder or a manifest."""
     with tempfile.TemporaryDirectory() as scratch:
         config, dump, manifest = (Path(scratch, name) for name in ("job.toml", "dump", "list.txt"))
         if isinstance(files, list):
             manifest.write_text("".join(f"{path}\t{at}\n" for at, path in enumerate(files)))
             files = manifest
-        dataset |= {"folder" if files.is_dir() else "manifest": files, "transforms": list(transforms)}
+        dataset |= {
+            "folder" if files.is_dir() else "manifest": files,
+            "transforms": list(transforms),
+        }
         settings = {"dataset": dataset, "loader": loader or {}, "memory_budget": budget or "4GiB"}
         config.write_text("".join(f"{key} = {toml(value)}\n" for key, value in settings.items()))
         command = [PROGRAMS / "forkless-harness", config, f"--epochs={epochs}", f"--stall={stall}"]

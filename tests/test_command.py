@@ -20,12 +20,16 @@ def folder(tmp_path):
 def bench(*arguments, **options):
     command = [PROGRAMS / "forkless", "bench", *arguments]
     options = {"stderr": subprocess.PIPE, **options}
-    return subprocess.run(command, stdout=subprocess.PIPE, text=True, timeout=60, check=False, **options)
+    return subprocess.run(
+        command, stdout=subprocess.PIPE, text=True, timeout=60, check=False, **options
+    )
 
 
 def test_a_config_with_other_data_and_options(folder):
     config = ROOT / "configs" / "imagenet-val.toml"
-    result = bench(config, "--data", folder, "--epochs=2", "--threads=3", "--memory-budget=50MB", "--json")
+    result = bench(
+        config, "--data", folder, "--epochs=2", "--threads=3", "--memory-budget=50MB", "--json"
+    )
     report = json.loads(result.stdout)
     assert (report["samples"], report["threads"], report["budget_bytes"]) == (12, 3, 50_000_000)
     assert 6 * 3 * 224 * 224 * 4 < report["peak_bytes"] <= 50_000_000

@@ -21,7 +21,11 @@ def as_pillow_gives_it(path, mode="RGB", exif=False):
 
 KINDS = [
     *[("JPEG", mode, {}) for mode in ("RGB", "L", "CMYK")],
-    *[("JPEG", "RGB", {"subsampling": s, "progressive": p}) for s in (0, 1, 2) for p in (False, True)],
+    *[
+        ("JPEG", "RGB", {"subsampling": s, "progressive": p})
+        for s in (0, 1, 2)
+        for p in (False, True)
+    ],
     ("JPEG", "RGB", {"keep_rgb": True}),
     ("JPEG", "CMYK", {"progressive": True}),
     ("MPO", "RGB", {"save_all": True, "append_images": [picture(9, 9)]}),
@@ -94,7 +98,9 @@ def test_all_eight_orientations_and_crops_in_the_upright_frame(tmp_path, format)
         exif[0x0112] = orientation
         picture(50, 71).save(path, format, exif=exif)
     cropped = run(paths, [step("CenterCrop", size=[21, 30])], exif=True).images
-    for path, ignored, upright, crop in zip(paths, run(paths).images, run(paths, exif=True).images, cropped, strict=True):
+    for path, ignored, upright, crop in zip(
+        paths, run(paths).images, run(paths, exif=True).images, cropped, strict=True
+    ):
         assert np.array_equal(ignored, as_pillow_gives_it(path))
         assert np.array_equal(upright, as_pillow_gives_it(path, exif=True))
         top, left = round((upright.shape[1] - 21) / 2), round((upright.shape[2] - 30) / 2)
@@ -105,7 +111,12 @@ def test_what_is_not_a_picture_is_named_with_its_cause(tmp_path):
     os.mkfifo(tmp_path / "pipe.jpg")
     (tmp_path / "folder.jpg").mkdir()
     (tmp_path / "empty.jpg").touch()
-    causes = {"pipe": "not a regular file", "folder": "is a folder", "empty": "is empty", "gone": "No such"}
+    causes = {
+        "pipe": "not a regular file",
+        "folder": "is a folder",
+        "empty": "is empty",
+        "gone": "No such",
+    }
     errors = run([tmp_path / f"{name}.jpg" for name in causes]).errors
     for (name, cause), error in zip(causes.items(), errors, strict=True):
         assert f"{name}.jpg" in error["error"]
@@ -116,7 +127,10 @@ def test_unequal_sizes_name_both_files(tmp_path):
     picture(20, 30).save(tmp_path / "a.png")
     picture(40, 30).save(tmp_path / "b.png")
     [error] = run(tmp_path, loader={"batch_size": 2}).errors
-    assert all(part in error["error"] for part in ["a.png", "[3, 20, 30]", "b.png", "[3, 40, 30]", "resize"])
+    assert all(
+        part in error["error"]
+        for part in ["a.png", "[3, 20, 30]", "b.png", "[3, 40, 30]", "resize"]
+    )
 
 
 # Pillow refuses these too.

@@ -4,7 +4,11 @@ import pytest
 from PIL import Image
 from support import MEAN, MIB, STD, picture, run, step
 
-TRAIN = [step("RandomResizedCrop", size=224), step("ToTensor"), step("Normalize", mean=MEAN, std=STD)]
+TRAIN = [
+    step("RandomResizedCrop", size=224),
+    step("ToTensor"),
+    step("Normalize", mean=MEAN, std=STD),
+]
 
 
 def allowance(threads):
@@ -22,7 +26,9 @@ def files(tmp_path_factory):
     huge.save(folder / "huge.jpg", progressive=True, subsampling=0)
     huge.save(folder / "huge.png", compress_level=1)
     for seed in range(20):
-        picture(200 + 37 * seed, 900 - 31 * seed, seed).save(folder / f"{seed}.jpg", progressive=seed % 2)
+        picture(200 + 37 * seed, 900 - 31 * seed, seed).save(
+            folder / f"{seed}.jpg", progressive=seed % 2
+        )
     return folder
 
 
@@ -39,7 +45,9 @@ def test_50_megapixel_files_among_small_ones(files, threads, stall):
 @pytest.mark.parametrize("threads", [1, 32])
 def test_a_stalled_consumer_fills_the_budget_and_no_more(files, threads):
     loader = {"threads": threads, "batch_size": 8, "prefetch_batches": 1000}
-    result = run([files / "0.jpg"] * 800, TRAIN, budget=48 * MIB, loader=loader, stall=1500, pixels=False)
+    result = run(
+        [files / "0.jpg"] * 800, TRAIN, budget=48 * MIB, loader=loader, stall=1500, pixels=False
+    )
     assert len(result.column("indices")) == 800
     assert result.resident_growth <= 48 * MIB + allowance(threads)
 
@@ -66,7 +74,11 @@ def test_the_stated_budget_loads_the_sample_and_one_byte_less_is_refused(files, 
     [
         ("a.webp", "RGB", {"method": 0}),
         ("a.webp", "RGB", {"lossless": True, "method": 0, "quality": 0}),
-        ("a.webp", "RGBA", {"method": 0, "save_all": True, "append_images": [enlarged(2000, 2600)]}),
+        (
+            "a.webp",
+            "RGBA",
+            {"method": 0, "save_all": True, "append_images": [enlarged(2000, 2600)]},
+        ),
         ("a.gif", "L", {}),
         ("a.tif", "RGB", {"compression": "tiff_lzw", "strip_size": 1 << 30}),
         ("a.tif", "RGB", {"compression": "jpeg", "strip_size": 1 << 30}),
@@ -74,7 +86,9 @@ def test_the_stated_budget_loads_the_sample_and_one_byte_less_is_refused(files, 
         ("a.ppm", "RGB", {}),
     ],
 )
-def test_what_decoders_allocate_is_counted_and_not_kept_by_each_thread(tmp_path, name, mode, options):
+def test_what_decoders_allocate_is_counted_and_not_kept_by_each_thread(
+    tmp_path, name, mode, options
+):
     """These sizes are below glibc's mmap threshold, so freed blocks would stay in the arenas."""
     path, image = tmp_path / name, enlarged(2000, 2600).convert(mode)
     if mode == "RGBA":

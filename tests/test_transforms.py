@@ -24,7 +24,9 @@ def torchvisions(steps):
 def assert_equal_to_torchvision(paths, steps):
     for path, ours in zip(paths, run(paths, steps).images, strict=True):
         theirs = torchvisions(steps)(Image.open(path).convert("RGB"))
-        assert np.array_equal(ours, theirs.numpy() if torch.is_tensor(theirs) else chw(theirs)), path
+        assert np.array_equal(ours, theirs.numpy() if torch.is_tensor(theirs) else chw(theirs)), (
+            path
+        )
 
 
 @pytest.fixture(scope="module")
@@ -37,14 +39,25 @@ def pictures(tmp_path_factory):
 
 
 CHAINS = [
-    *[[step("Resize", size=size, interpolation=name)] for name in FILTERS for size in (100, [224, 150])],
+    *[
+        [step("Resize", size=size, interpolation=name)]
+        for name in FILTERS
+        for size in (100, [224, 150])
+    ],
     [step("Resize", size=50, max_size=700)],
     [step("Resize", size=256), step("CenterCrop", size=224), *NORMALISED],
     [step("CenterCrop", size=[101, 64])],
     # The filter must not see what the crop removed.
     [step("CenterCrop", size=37), step("Resize", size=90, interpolation="bicubic")],
-    [step("RandomHorizontalFlip", p=1), step("Resize", size=[33, 77]), step("RandomVerticalFlip", p=1)],
-    *[[step("Pad", padding=[3, 1, 5, 4], padding_mode=mode)] for mode in ("edge", "reflect", "symmetric")],
+    [
+        step("RandomHorizontalFlip", p=1),
+        step("Resize", size=[33, 77]),
+        step("RandomVerticalFlip", p=1),
+    ],
+    *[
+        [step("Pad", padding=[3, 1, 5, 4], padding_mode=mode)]
+        for mode in ("edge", "reflect", "symmetric")
+    ],
     [step("Pad", padding=[7, 2], fill=[9, 99, 199]), step("Resize", size=40), step("ToTensor")],
     [step("Resize", size=[30, 40]), step("RandomCrop", size=[34, 44], padding=2, fill=7)],
     # No draw can succeed, which leaves the fallback.
@@ -61,7 +74,10 @@ def test_generated_pictures(pictures, steps):
 @pytest.mark.parametrize("interpolation", ["bilinear", "bicubic"])
 @pytest.mark.parametrize("crop_first", [False, True])
 def test_real_photos(real_data, interpolation, crop_first):
-    crop, resize = step("CenterCrop", size=[171, 203]), step("Resize", size=256, interpolation=interpolation)
+    crop, resize = (
+        step("CenterCrop", size=[171, 203]),
+        step("Resize", size=256, interpolation=interpolation),
+    )
     steps = [crop, resize] if crop_first else [resize, step("CenterCrop", size=224)]
     assert_equal_to_torchvision(sorted((real_data / "photos").iterdir()), steps + NORMALISED)
 
@@ -76,8 +92,14 @@ def test_half_precision_and_channels_last(pictures):
     ("size", "steps"),
     [
         ((190, 250), [step("RandomResizedCrop", size=32, interpolation="nearest")]),
-        ((40, 250), [step("RandomResizedCrop", size=32, interpolation="nearest", scale=[0.1, 0.5])]),
-        ((50, 60), [step("RandomCrop", size=[40, 55], padding=3), step("RandomHorizontalFlip", p=0.3)]),
+        (
+            (40, 250),
+            [step("RandomResizedCrop", size=32, interpolation="nearest", scale=[0.1, 0.5])],
+        ),
+        (
+            (50, 60),
+            [step("RandomCrop", size=[40, 55], padding=3), step("RandomHorizontalFlip", p=0.3)],
+        ),
         ((20, 60), [step("RandomCrop", size=30, pad_if_needed=True), step("RandomVerticalFlip")]),
     ],
 )
@@ -97,12 +119,31 @@ def test_random_choices_follow_torchvisions_distribution(tmp_path, size, steps):
 
     ours = features(run([tmp_path / "grid.png"] * count, steps, loader={"batch_size": 500}).images)
     theirs = features([chw(chain(image)) for _ in range(count)])
-    assert min(stats.ks_2samp(a, b, method="asymp").pvalue for a, b in zip(ours, theirs, strict=True)) > 0.001
+    assert (
+        min(stats.ks_2samp(a, b, method="asymp").pvalue for a, b in zip(ours, theirs, strict=True))
+        > 0.001
+    )
 
 
 def test_a_folder_has_torchvisions_order_and_labels(tmp_path):
-    names = ["b/10.png", "b/9.PNG", "b/Z.bmp", "b/sub/1.png", "b/sub dir/1.png", "b/sub/deep/0.png", "b/sub-x/1.png"]
-    names += ["B/x.webp", "é/x.tif", "a b/x.ppm", "10/x.jpeg", "9/x.jpg", "9/skipped.gif", "9/.hidden.png"]
+    names = [
+        "b/10.png",
+        "b/9.PNG",
+        "b/Z.bmp",
+        "b/sub/1.png",
+        "b/sub dir/1.png",
+        "b/sub/deep/0.png",
+        "b/sub-x/1.png",
+    ]
+    names += [
+        "B/x.webp",
+        "é/x.tif",
+        "a b/x.ppm",
+        "10/x.jpeg",
+        "9/x.jpg",
+        "9/skipped.gif",
+        "9/.hidden.png",
+    ]
     for seed, name in enumerate(names):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         picture(8, 8, seed).save(tmp_path / name)
@@ -115,7 +156,13 @@ def test_a_folder_has_torchvisions_order_and_labels(tmp_path):
 def test_output_is_bit_identical_for_any_threads_and_budget(pictures):
     steps = [step("RandomResizedCrop", size=64), step("RandomHorizontalFlip"), *NORMALISED]
     runs = [
-        run(pictures * 9, steps, budget=budget, epochs=2, loader={"batch_size": 5, "shuffle": True, "threads": threads})
+        run(
+            pictures * 9,
+            steps,
+            budget=budget,
+            epochs=2,
+            loader={"batch_size": 5, "shuffle": True, "threads": threads},
+        )
         for threads, budget in [(1, "1GiB"), (32, "1GiB"), (3, "2MiB"), (32, "1200KiB")]
     ]
     assert sorted(runs[0].column("indices")) == sorted(2 * list(range(72)))

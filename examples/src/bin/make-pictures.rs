@@ -8,8 +8,11 @@ use anyhow::{Context, Result};
 use forkless::Rng;
 use jpeg_encoder::{ColorType, Encoder};
 
+/// The brightness at a point, from -1 to 1.
+type Pattern = fn(f64, f64) -> f64;
+
 /// Each class stays itself when it is cropped or flipped.
-const CLASSES: [(&str, fn(f64, f64) -> f64); 4] = [
+const CLASSES: [(&str, Pattern); 4] = [
     ("columns", |x, _| x.sin()),
     ("rows", |_, y| y.sin()),
     ("checks", |x, y| (x.sin() * y.sin()).signum()),
@@ -34,7 +37,7 @@ fn main() -> Result<()> {
     Ok(())
 }
 
-fn draw(width: u16, height: u16, pattern: fn(f64, f64) -> f64, rng: &mut Rng) -> Vec<u8> {
+fn draw(width: u16, height: u16, pattern: Pattern, rng: &mut Rng) -> Vec<u8> {
     let colour = [(); 3].map(|()| rng.uniform(70.0, 185.0));
     let frequency = rng.uniform(0.08, 0.16);
     let points = (0..height).flat_map(|y| (0..width).map(move |x| (f64::from(x), f64::from(y))));

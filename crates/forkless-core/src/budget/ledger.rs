@@ -70,6 +70,10 @@ impl Want {
         Self { account, bytes, backing: Backing::AtLeast }
     }
 
+    fn is_unmet_by(&self, pages: &Pages) -> bool {
+        self.backing != Backing::None && pages.len() < self.bytes
+    }
+
     pub fn cost(&self) -> u64 {
         (if self.backing == Backing::None { self.bytes } else { whole_pages(self.bytes) }) as u64
     }
@@ -178,8 +182,11 @@ impl Ledger {
             let reused = take_idle(&mut books.pool, wants, spare);
             let charge = |want: &Want, pages: &Pages| want.cost().max(pages.len() as u64);
             let total: u64 = wants.iter().zip(&reused).map(|(w, pages)| charge(w, pages)).sum();
-            // The budget is a ceiling: the pool also stays within what has been in use at once.
-            let room = self.limit.saturating_sub(books.live + total).min(books.peak_live);
+            let mut room = self.limit.saturating_sub(books.live + total);
+            // The budget is a ceiling: the pool grows only as far as what has been in use at once.
+            if wants.iter().zip(&reused).any(|(want, pages)| want.is_unmet_by(pages)) {
+                room = room.min(books.peak_live);
+            }
             if books.pool.bytes() > room || books.pool.has_stale() {
                 let victim = books.pool.take_oldest();
                 reused.into_iter().filter(|p| p.len() > 0).for_each(|pages| books.pool.put(pages));

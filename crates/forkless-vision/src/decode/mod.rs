@@ -3,6 +3,7 @@
 mod exif;
 mod jpeg;
 mod other;
+mod patched;
 mod png;
 mod samples;
 mod tiff;

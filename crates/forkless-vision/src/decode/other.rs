@@ -1,12 +1,13 @@
 //! WebP, BMP, GIF and PNM through the `image` crate: the first frame, whole.
 
-use std::io::{BufRead, Cursor, Seek};
+use std::io::{BufRead, BufReader, Cursor, Seek};
 
 use image::{ImageDecoder, ImageFormat, ImageReader, Limits};
 use serde::{Deserialize, Serialize};
 
 use super::{
     Codec, Format, Header, exif,
+    patched::Patched,
     samples::{Depth, Emitter, Samples},
 };
 use crate::{ImageError, Size};
@@ -98,7 +99,9 @@ pub(super) fn decode(
     scratch: &mut [u8],
     emitter: &mut Emitter<'_>,
 ) -> Result<(), ImageError> {
-    let (mut decoder, found) = kind.open(Cursor::new(bytes))?;
+    let patch = if kind == Kind::WebP { unblended_first_frame(bytes) } else { None };
+    let (mut decoder, found) =
+        kind.open(BufReader::new(Patched { reader: Cursor::new(bytes), patch }))?;
     if (found, decoder.total_bytes()) != (size, scratch.len() as u64) {
         return Err(ImageError::Changed);
     }
@@ -122,4 +125,18 @@ pub(super) fn decode(
         &Samples::interleaved(colour.channel_count().into(), depth),
     );
     Ok(())
+}
+
+/// libwebp copies an animation's first frame where `image` blends it, which would lose the colour
+/// under transparent pixels.
+fn unblended_first_frame(webp: &[u8]) -> Option<(u64, u8)> {
+    const DO_NOT_BLEND: u8 = 2;
+    let mut at = 12;
+    loop {
+        let (name, len) = webp.get(at..at + 8)?.split_at(4);
+        if name == b"ANMF" {
+            return Some((at as u64 + 23, webp.get(at + 23)? | DO_NOT_BLEND));
+        }
+        at += 8 + (u32::from_le_bytes(len.try_into().ok()?) as usize).next_multiple_of(2);
+    }
 }

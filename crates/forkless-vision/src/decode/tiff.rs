@@ -1,6 +1,6 @@
 //! TIFF: the first page, whole.
 
-use std::io::{self, Cursor, Read, Seek, SeekFrom};
+use std::io::{self, Cursor, Read, Seek};
 
 use tiff::{
     ColorType, TiffError,
@@ -10,6 +10,7 @@ use tiff::{
 
 use super::{
     Codec, Format, Header, exif,
+    patched::Patched,
     samples::{Colour, Depth, Emitter, Samples},
 };
 use crate::{ImageError, Size};
@@ -18,7 +19,7 @@ const PALETTE: u64 = 3;
 const BLACK_IS_ZERO: u8 = 1;
 
 struct Page<R: Read + Seek> {
-    decoder: Decoder<PaletteAsGray<R>>,
+    decoder: Decoder<Patched<R>>,
     size: Size,
     samples: Samples,
     row_len: usize,
@@ -27,19 +28,19 @@ struct Page<R: Read + Seek> {
 
 fn open<R: Read + Seek>(mut reader: R) -> Result<Page<R>, ImageError> {
     let photometric = exif::find(&mut reader, Tag::PhotometricInterpretation.to_u16())?;
-    let palette_tag_at = photometric.filter(|tag| tag.value == PALETTE).map(|tag| tag.low_byte_at);
+    // The `tiff` crate refuses palette images, but reads their indices if it takes them for grey.
+    let patch =
+        photometric.filter(|tag| tag.value == PALETTE).map(|tag| (tag.low_byte_at, BLACK_IS_ZERO));
     reader.rewind()?;
     let mut limits = Limits::default();
     (limits.decoding_buffer_size, limits.intermediate_buffer_size) = (1 << 40, 1 << 40);
-    let mut decoder = Decoder::new(PaletteAsGray { reader, palette_tag_at }).map_err(error)?;
+    let mut decoder = Decoder::new(Patched { reader, patch }).map_err(error)?;
 
     let (width, height) = decoder.dimensions().map_err(error)?;
     let kind = decoder.colortype().map_err(error)?;
     let unsupported = || ImageError::unsupported("TIFF", format!("its samples are {kind:?}"));
     let (colour, per_pixel, bits) = match kind {
-        ColorType::Gray(bits @ ..=8) if palette_tag_at.is_some() => {
-            (palette(&mut decoder, bits)?, 1, bits)
-        }
+        ColorType::Gray(bits @ ..=8) if patch.is_some() => (palette(&mut decoder, bits)?, 1, bits),
         ColorType::Gray(bits) => (Colour::Gray, 1, bits),
         ColorType::GrayA(bits) | ColorType::Multiband { bit_depth: bits, num_samples: 2 } => {
             (Colour::Gray, 2, bits)
@@ -119,30 +120,6 @@ pub(super) fn decode(
     page.decoder.read_image_bytes(scratch).map_err(error)?;
     emitter.image(scratch, page.row_len, &page.samples);
     Ok(())
-}
-
-/// The `tiff` crate refuses palette images, but reads their indices if it takes them for grey.
-struct PaletteAsGray<R> {
-    reader: R,
-    palette_tag_at: Option<u64>,
-}
-
-impl<R: Read + Seek> Read for PaletteAsGray<R> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let Some(tag_at) = self.palette_tag_at else { return self.reader.read(buffer) };
-        let ahead = tag_at.checked_sub(self.reader.stream_position()?);
-        let len = self.reader.read(buffer)?;
-        if let Some(byte) = ahead.and_then(|ahead| buffer[..len].get_mut(ahead as usize)) {
-            *byte = BLACK_IS_ZERO;
-        }
-        Ok(len)
-    }
-}
-
-impl<R: Seek> Seek for PaletteAsGray<R> {
-    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
-        self.reader.seek(to)
-    }
 }
 
 fn error(error: TiffError) -> ImageError {

@@ -1,0 +1,77 @@
+#!/usr/bin/env bash
+# Installs whatever is missing of what the build needs, and says so first.
+#   setup.sh          the compilers, Rust, and .venv with libtorch and the test tools
+#   setup.sh peers    those, and the loaders that the benchmark compares with
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+have() { command -v "$1" >/dev/null; }
+
+install_packages() {
+    if ! have apt-get; then
+        echo "Install these, or what your system calls them, and run this again: $*" >&2
+        exit 1
+    fi
+    local as_root=()
+    [ "$(id -u)" = 0 ] || as_root=(sudo)
+    echo "==> Installing system packages with apt-get: $*"
+    "${as_root[@]}" apt-get update -qq
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$@"
+}
+
+find_python() {
+    for name in python3 python3.13 python3.12 python3.11; do
+        if "$name" -c 'import ensurepip, sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null; then
+            echo "$name"
+            return
+        fi
+    done
+    return 1
+}
+
+rust_is_recent() {
+    local needed found
+    needed=$(sed -n 's/^rust-version = "\(.*\)"/\1/p' Cargo.toml)
+    found=$(rustc --version 2>/dev/null | cut -d' ' -f2)
+    [ -n "$found" ] && printf '%s\n' "$needed" "$found" | sort --version-sort --check=quiet
+}
+
+# Quick when the file has not changed since it was last installed.
+install_requirements() {
+    local stamp=".venv/installed-${1//\//-}"
+    cmp -s "$1" "$stamp" && return
+    echo "==> Installing $1 into .venv ($2)"
+    .venv/bin/python -m pip install --quiet --no-compile --requirement "$1"
+    cp "$1" "$stamp"
+}
+
+missing=()
+have g++ || missing+=(build-essential)
+have cmake || missing+=(cmake)
+have nasm || missing+=(nasm)
+rust_is_recent || have rustup || have curl || missing+=(curl ca-certificates)
+find_python >/dev/null || missing+=(python3 python3-venv)
+if [ "${1:-}" = peers ]; then have ffmpeg || missing+=(ffmpeg); fi
+[ ${#missing[@]} = 0 ] || install_packages "${missing[@]}"
+# Ubuntu 22.04's own Python is too old for torch.
+find_python >/dev/null || install_packages python3.11 python3.11-venv
+
+if ! rust_is_recent; then
+    echo "==> Installing the stable Rust toolchain with rustup"
+    if have rustup; then
+        rustup toolchain install stable --profile minimal --component clippy,rustfmt
+        rustup override set stable
+    else
+        curl --proto '=https' -sSf https://sh.rustup.rs |
+            sh -s -- -y --no-modify-path --profile minimal --component clippy,rustfmt
+    fi
+fi
+if ! { cargo clippy --version && cargo fmt --version; } >/dev/null 2>&1; then
+    echo "==> Adding clippy and rustfmt with rustup"
+    rustup component add clippy rustfmt
+fi
+
+[ -x .venv/bin/python ] || "$(find_python)" -m venv .venv
+ln -sfn "$(.venv/bin/python -c 'import site; print(site.getsitepackages()[0])')/torch" .venv/libtorch
+install_requirements requirements-test.txt "torch and its CUDA libraries take about 6 GB"
+if [ "${1:-}" = peers ]; then install_requirements benches/requirements.txt "about 1 GB"; fi
