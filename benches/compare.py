@@ -63,7 +63,8 @@ class Contest:
         with subprocess.Popen(
             command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
         ) as child:
-            assert child.stdin and child.stdout
+            assert child.stdin
+            assert child.stdout
             child.stdout.readline()
             before = peak = tree_memory(child.pid)
             child.stdin.close()
@@ -95,10 +96,8 @@ def print_table(contest: Contest, names: list[str], rounds: int) -> None:
     for _ in range(rounds):
         for name in names:
             rates[name].append(contest.run(name)[0])
-    job = contest.job
-    print(
-        f"\n{contest.config.stem}: {len(job.paths)} files an epoch, {job.cores} cores, {rounds} rounds\n"
-    )
+    files, cores = len(contest.job.paths), contest.job.cores
+    print(f"\n{contest.config.stem}: {files} files an epoch, {cores} cores, {rounds} rounds\n")
     print("| loader | samples/s | forkless is | range | memory added |\n|---|--:|--:|--:|--:|")
     for name in names:
         # Watching memory takes time from the loader, so it has a run of its own.

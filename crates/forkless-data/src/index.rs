@@ -133,8 +133,8 @@ impl IndexBuilder {
 
     /// Adds a class and returns its label.
     pub(crate) fn push_class(&mut self, name: &str) -> i64 {
-        // The list's entry, and a table's while a manifest is read.
-        self.class_bytes += 2 * (name.len() as u64 + 64);
+        // The list's entry, and the tables' while a manifest is read.
+        self.class_bytes += 4 * (name.len() as u64 + 64);
         let memory = &mut self.index.class_memory;
         while self.refused.is_none() && (memory.len() as u64) * Self::CLASS_CHUNK < self.class_bytes
         {

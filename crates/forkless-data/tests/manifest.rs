@@ -5,11 +5,13 @@ use std::fs;
 use forkless_core::{Budget, Error, Rng};
 use forkless_data::*;
 
+type Samples = Vec<(String, i64)>;
+
 fn read_with(
     bytes: &[u8],
     files: &[&str],
     options: &ManifestOptions,
-) -> Result<(Vec<(String, i64)>, Vec<String>), Error> {
+) -> Result<(Samples, Vec<String>), Error> {
     let folder = tempfile::tempdir().unwrap();
     let manifest = folder.path().join("list.csv");
     fs::write(&manifest, bytes).unwrap();
@@ -50,6 +52,7 @@ fn every_spelling_gives_the_same_samples() {
         "sep=;\nfile;class;;\na\\café 1.jpg;3,0;;\n;;;\nb\\x, y.PNG;0,0;;\nc.jpg;+12;;\n",
         ",path,label,note\n0,a/café 1.jpg,3,\"two\nlines\"\n1,\"b/x, y.PNG\",0,\n2,c.jpg,12,\"a \"\"b\"\"\"\n",
         "# made by hand\n  a/café 1.jpg   3  \n\n\nb/x, y.PNG \t 0\u{a0}\nc.jpg 012\n",
+        "```\npath,label\n-,(#)\na/café 1.jpg,3\n\"b/x, y.PNG\",0\nc.jpg,12\n```",
         "3 a/café 1.jpg\n0 b/x, y.PNG\n12 c.jpg\n",
         "path|label\na/café 1.jpg|3\npath|label\nb/x, y.PNG|0\nc.jpg|12\n",
     ] {
@@ -101,6 +104,10 @@ fn the_disk_settles_what_the_text_cannot() {
         with("name,label\nab12,4\ncd34,5", &["ab12", "cd34"]),
         rows(&[("ab12", 4), ("cd34", 5)])
     );
+    assert_eq!(
+        with("e\u{301}.jpg é\nb.jpg e\u{301}", &["é.jpg"]),
+        rows(&[("é.jpg", 0), ("b.jpg", 0)])
+    );
     assert_eq!(with("a\\b.jpg 1", &["a\\b.jpg"]), rows(&[("a\\b.jpg", 1)]));
 }
 
@@ -112,6 +119,8 @@ fn what_is_ambiguous_names_the_line_and_the_option() {
         ("a.jpg 3 4\nb.jpg 5 6", 1, "label_column"),
         ("a.jpg,3\n\nb.jpg,n/a", 3, "class_names"),
         ("a.jpg,cat\r\nb.jpg,3", 2, "class_names"),
+        ("a.jpg,cat\nb.jpg,Cat.", 2, "spelled another way"),
+        ("path,label\na.jpg,", 2, "label_column"),
         ("a.jpg,0.5", 1, "whole number"),
         ("a.jpg;1\nb.jpg;1,000", 2, "whole number"),
         ("a.jpg,1\nb.jpg,\nc.jpg,2", 2, "no label"),

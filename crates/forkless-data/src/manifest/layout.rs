@@ -29,8 +29,7 @@ const LABEL_HEADINGS: &[&str] = &[
 ];
 
 /// Headings of a column that numbers the rows.
-const ROW_NUMBER_HEADINGS: &[&str] =
-    &["", "id", "index", "idx", "no", "row", "unnamed0", "imageid"];
+const ROW_NUMBER_HEADINGS: &[&str] = &["id", "index", "idx", "no", "row", "unnamed0", "imageid"];
 
 pub(super) struct Layout {
     pub split: Split,
@@ -58,12 +57,19 @@ pub(super) fn detect(
     let first = &lines[preamble];
     let rows: Vec<Cells<'_>> =
         lines[preamble..].iter().map(|line| split.cells(&line.text)).collect();
-    // A title has fewer cells than the rows have, and a header sits directly above them.
-    let header_line =
-        lines[..preamble].last().filter(|line| split.cells(&line.text).len() >= rows[0].len());
-    let header: Vec<String> = header_line
-        .map(|line| split.cells(&line.text).iter().map(|cell| normalise(&text(cell))).collect())
-        .unwrap_or_default();
+    // A title has fewer cells than the rows have. Units may stand between the header and the rows.
+    let headings = |line: &Line| -> Vec<String> {
+        split.cells(&line.text).iter().map(|cell| normalise(&text(cell))).collect()
+    };
+    let candidates = lines[..preamble].iter().filter(|line| headings(line).len() >= rows[0].len());
+    let header_line = candidates.max_by_key(|line| {
+        let headings = headings(line);
+        (
+            headings.iter().any(|heading| LABEL_HEADINGS.contains(&&**heading)),
+            headings.iter().filter(|heading| !heading.is_empty()).count(),
+        )
+    });
+    let header = header_line.map(headings).unwrap_or_default();
     let width = header.len().max(rows[0].len());
 
     let column = |option: &str, choice: &str| {
@@ -81,12 +87,15 @@ pub(super) fn detect(
         options.path_column.as_ref().map_or(Ok(guessed_path), |c| column("path_column", c))?;
     let is_used =
         |at: &usize| rows.iter().any(|row| row.get(*at).is_some_and(|cell| !cell.is_empty()));
-    let is_row_number =
-        |at: usize| header.get(at).is_some_and(|h| ROW_NUMBER_HEADINGS.contains(&&**h));
+    let is_row_number = |at: usize| {
+        header.get(at).is_some_and(|heading| {
+            ROW_NUMBER_HEADINGS.contains(&&**heading) || (at == 0 && heading.is_empty())
+        })
+    };
     let others: Vec<usize> =
         (0..width).filter(|&at| at != path && !is_row_number(at)).filter(is_used).collect();
     let headed = LABEL_HEADINGS.iter().find_map(|name| {
-        others.iter().copied().find(|&at| header.get(at).is_some_and(|heading| heading == name))
+        (0..width).find(|&at| at != path && header.get(at).is_some_and(|heading| heading == name))
     });
     let label = match (&options.label_column, &others[..]) {
         (Some(choice), _) if choice.is_empty() => None,
@@ -136,7 +145,7 @@ fn find_files(lines: &[Line], paths: &Paths<'_>) -> Option<(Split, usize, usize)
                 cells().take(LINES_LOOKED_UP).filter(|cell| named == 0 || is_named_like_one(cell));
             let numbered = rows
                 .iter()
-                .filter(|row| row.iter().any(|cell| super::number(&text(cell)).is_some()));
+                .filter(|row| row.iter().any(|cell| super::labels::number(&text(cell)).is_some()));
             let score = (asked.filter(|cell| paths.exists(cell)).count(), named, numbered.count());
             if score > best.0 && score.0 + named > 0 {
                 let first = cells().position(|cell| is_named_like_one(cell) || paths.exists(cell));

@@ -54,6 +54,7 @@ impl<'a> Lines<'a> {
             }
             if !line.text.iter().all(|byte| b" \t,;|\"\x1a".contains(byte))
                 && !line.text.starts_with(b"# ")
+                && !line.text.starts_with(b"```")
             {
                 return Ok(true);
             }

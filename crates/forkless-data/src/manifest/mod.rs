@@ -1,21 +1,22 @@
 //! A text file that lists samples, one a line.
 
 mod cells;
+mod labels;
 mod layout;
 mod lines;
 mod paths;
 
-use std::{collections::HashMap, path::Path};
+use std::path::Path;
 
 use forkless_core::{Budget, Error, SourceError};
 
-use crate::{Index, IndexBuilder, NO_LABEL, index::LABEL_BOUND, text};
+use crate::{Index, IndexBuilder, NO_LABEL, text};
+use labels::Labels;
 use layout::Layout;
 use lines::{Line, Lines};
 use paths::Paths;
 
 const LINES_EXAMINED: usize = 64;
-const MAX_CLASSES: usize = 1 << 20;
 
 /// Settles what a manifest leaves ambiguous.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -52,12 +53,7 @@ pub fn read_manifest(
     let mut rows = Rows {
         layout,
         paths,
-        labels: if options.class_names {
-            Labels::Names { forced: true }
-        } else {
-            Labels::Undecided
-        },
-        classes: HashMap::new(),
+        labels: Labels::new(options.class_names),
         index: IndexBuilder::new(root, budget),
     };
     for line in samples {
@@ -66,24 +62,16 @@ pub fn read_manifest(
     while lines.read(&mut line)? {
         rows.add(&line.text).map_err(|problem| error((line.number, problem)))?;
     }
-    if !rows.classes.is_empty() {
+    if rows.labels.has_classes() {
         rows.index.sort_classes();
     }
     rows.index.finish()
-}
-
-#[derive(Clone, Copy)]
-enum Labels {
-    Undecided,
-    Numbers,
-    Names { forced: bool },
 }
 
 struct Rows<'a> {
     layout: Layout,
     paths: Paths<'a>,
     labels: Labels,
-    classes: HashMap<String, i64>,
     index: IndexBuilder,
 }
 
@@ -104,63 +92,18 @@ impl Rows<'_> {
         }
         let cell = |at: usize, what: &str| {
             let cell = cells.get(at).filter(|cell| !cell.is_empty());
-            cell.ok_or_else(|| format!("the row has no {what}. Give it one, or remove the row"))
+            cell.ok_or_else(|| {
+                format!(
+                    "the row has no {what}. Give it one, remove the row, or check {what}_column"
+                )
+            })
         };
         let path = self.paths.local(cell(self.layout.path, "path")?);
         let label = match self.layout.label {
-            Some(at) => self.label(&text(cell(at, "label")?))?,
+            Some(at) => self.labels.read(&text(cell(at, "label")?), &mut self.index)?,
             None => NO_LABEL,
         };
         self.index.push(&path, label);
         Ok(())
     }
-
-    fn label(&mut self, label: &str) -> Result<i64, String> {
-        let number = number(label);
-        if let Labels::Undecided = self.labels {
-            self.labels =
-                if number.is_some() { Labels::Numbers } else { Labels::Names { forced: false } };
-        }
-        let problem = match (self.labels, number) {
-            (Labels::Numbers, Some(Some(whole))) => return Ok(whole),
-            (Labels::Names { forced: true }, _) | (Labels::Names { .. }, None) => {
-                return self.class(label);
-            }
-            (Labels::Numbers, Some(None)) => "is not a whole number below 2^55",
-            (Labels::Numbers, None) => "is a name, but those above are numbers",
-            _ => "is a number, but those above are names",
-        };
-        Err(format!(
-            "the label {label:?} {problem}. Correct it, or set class_names to take every label as a name"
-        ))
-    }
-
-    fn class(&mut self, name: &str) -> Result<i64, String> {
-        if let Some(&label) = self.classes.get(name) {
-            return Ok(label);
-        }
-        if self.classes.len() == MAX_CLASSES {
-            return Err(format!(
-                "there are over {MAX_CLASSES} class names. Number the labels, or check label_column"
-            ));
-        }
-        let label = self.index.push_class(name);
-        self.classes.insert(name.to_owned(), label);
-        Ok(label)
-    }
-}
-
-/// `None` for a name, and `Some(None)` for a number that cannot be a label.
-fn number(label: &str) -> Option<Option<i64>> {
-    if let Ok(whole) = label.parse::<i64>() {
-        return Some((whole.unsigned_abs() < LABEL_BOUND as u64).then_some(whole));
-    }
-    if !label.bytes().all(|byte| byte.is_ascii_digit() || b"+-.,eE".contains(&byte)) {
-        return None;
-    }
-    let value: f64 = label.replace(',', ".").parse().ok()?;
-    // `1,000` and `1.000` are one or a thousand, depending on who wrote them.
-    let may_be_grouped = label.rsplit_once([',', '.']).is_some_and(|(_, digits)| digits.len() == 3);
-    let is_exact = value.fract() == 0.0 && value.abs() < (1u64 << 53) as f64;
-    Some((is_exact && (value == 0.0 || !may_be_grouped)).then_some(value as i64))
 }

@@ -2,42 +2,67 @@
 
 use std::{borrow::Cow, ffi::OsStr, os::unix::ffi::OsStrExt, path::Path};
 
+use unicode_normalization::UnicodeNormalization;
+
 use crate::text;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Spelling {
+    Literal,
+    /// UTF-8, with slashes for backslashes.
+    Portable,
+    /// As `Portable`, with accents joined to their letters, as most systems store them.
+    Composed,
+    /// As `Portable`, with accents apart, as macOS stores them.
+    Decomposed,
+}
+
+impl Spelling {
+    const ALL: [Self; 4] = [Self::Portable, Self::Literal, Self::Composed, Self::Decomposed];
+
+    fn of(self, cell: &[u8]) -> Vec<u8> {
+        let portable = text(cell).replace('\\', "/");
+        match self {
+            Self::Literal => cell.to_vec(),
+            Self::Portable => portable.into(),
+            Self::Composed => portable.nfc().collect::<String>().into(),
+            Self::Decomposed => portable.nfd().collect::<String>().into(),
+        }
+    }
+}
 
 pub(super) struct Paths<'a> {
     root: &'a Path,
-    /// Whether unusual bytes and backslashes are really in the names on disk. The first such name
-    /// that exists in either spelling decides, so that start-up does not touch every file.
-    literal: Option<bool>,
+    /// How the disk spells names with accents, and names with only backslashes. The first such
+    /// name that is found decides, so that start-up does not touch every file.
+    spellings: [Option<Spelling>; 2],
+    lookups_left: u32,
 }
 
 impl<'a> Paths<'a> {
     pub fn new(root: &'a Path) -> Self {
-        Self { root, literal: None }
+        Self { root, spellings: [None; 2], lookups_left: 100 }
     }
 
     pub fn local<'c>(&mut self, cell: &'c [u8]) -> Cow<'c, [u8]> {
-        if self.literal == Some(true) || (!cell.contains(&b'\\') && str::from_utf8(cell).is_ok()) {
+        let kind = usize::from(cell.is_ascii());
+        if cell.is_ascii() && !cell.contains(&b'\\') {
             return cell.into();
         }
-        let converted = from_windows(cell);
-        if self.literal.is_none() {
-            self.literal = [(cell, true), (&converted, false)]
-                .into_iter()
-                .find_map(|(spelling, literal)| self.is_file(spelling).then_some(literal));
+        if self.spellings[kind].is_none() && self.lookups_left > 0 {
+            self.lookups_left -= 1;
+            self.spellings[kind] = self.find(cell);
         }
-        if self.literal == Some(true) { cell.into() } else { converted.into() }
+        self.spellings[kind].unwrap_or(Spelling::Portable).of(cell).into()
     }
 
     pub fn exists(&self, cell: &[u8]) -> bool {
-        self.is_file(cell) || self.is_file(&from_windows(cell))
+        self.find(cell).is_some()
     }
 
-    fn is_file(&self, path: &[u8]) -> bool {
-        self.root.join(OsStr::from_bytes(path)).is_file()
+    fn find(&self, cell: &[u8]) -> Option<Spelling> {
+        let is_plain = cell.is_ascii() && !cell.contains(&b'\\');
+        let mut candidates = Spelling::ALL.into_iter().take(if is_plain { 1 } else { usize::MAX });
+        candidates.find(|spelling| self.root.join(OsStr::from_bytes(&spelling.of(cell))).is_file())
     }
-}
-
-fn from_windows(cell: &[u8]) -> Vec<u8> {
-    text(cell).replace('\\', "/").into_bytes()
 }

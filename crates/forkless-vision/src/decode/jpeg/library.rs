@@ -102,8 +102,8 @@ impl<'a> Decoder<'a> {
     }
 
     fn check(&self, status: c_int) -> Result<(), ImageError> {
-        // SAFETY: the message is a terminated string inside the decoder, copied before it is freed.
         let message = || {
+            // SAFETY: it is a terminated string inside the decoder, copied before that is freed.
             unsafe { CStr::from_ptr(forkless_jpeg_message(self.raw.as_ptr())) }.to_string_lossy()
         };
         match status {
