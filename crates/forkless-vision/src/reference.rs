@@ -101,6 +101,14 @@ fn fold_inside(mut at: isize, len: isize, mode: PaddingMode) -> Option<usize> {
 
 /// The bytes that [`execute`](crate::execute) must write for `plan`.
 pub fn execute(source: Source<'_>, plan: &Plan) -> Result<Vec<u8>, ImageError> {
+    let plain_header;
+    let source = match source {
+        Source::File(header, bytes) => {
+            plain_header = header.for_reference();
+            Source::File(&plain_header, bytes)
+        }
+        pixels => pixels,
+    };
     let whole = Plan::new(plan.source, plan.channels);
     let mut values = vec![0; whole.output_bytes()];
     crate::execute(

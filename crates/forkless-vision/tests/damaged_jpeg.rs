@@ -92,7 +92,7 @@ fn a_file_replaced_after_its_header_was_read_is_an_error() {
 }
 
 #[test]
-fn flipped_bytes_give_the_same_pixels_every_time_or_an_error() {
+fn flipped_bytes_give_what_libjpeg_alone_gives() {
     let mut rng = Rng::new(1);
     for coding in [
         Coding::Baseline,
@@ -102,7 +102,7 @@ fn flipped_bytes_give_the_same_pixels_every_time_or_an_error() {
         Coding::Lossless,
     ] {
         let clean = jpeg(coding);
-        for _ in 0..400 {
+        for _ in 0..1000 {
             let mut file = clean.clone();
             for reach in [400, file.len() as u64] {
                 file[rng.below(reach) as usize] = rng.next_u64() as u8;

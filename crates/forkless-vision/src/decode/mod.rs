@@ -31,6 +31,17 @@ pub struct Header {
     format: Format,
 }
 
+impl Header {
+    /// The same file, to be decoded without any shortcut of ours.
+    pub(crate) fn for_reference(&self) -> Self {
+        let mut header = self.clone();
+        if let Format::Jpeg(frame) = &mut header.format {
+            frame.libjpeg_only = true;
+        }
+        header
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 enum Format {
     Jpeg(jpeg::Frame),

@@ -99,6 +99,7 @@ fn parse_frame(marker: u8, payload: &[u8]) -> Result<(Size, Frame), ImageError> 
             has_many_scans: marker & 3 == 2,
             lossless: marker & 3 == 3,
             first_scan_at: 0,
+            libjpeg_only: false,
         },
     ))
 }

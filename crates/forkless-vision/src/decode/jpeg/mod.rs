@@ -1,6 +1,8 @@
 //! JPEG through libjpeg-turbo. Rows below the window are not decoded at all, and blocks above and
 //! beside it only as far as the entropy code requires.
 
+mod bits;
+mod huffman;
 mod library;
 mod markers;
 
@@ -25,6 +27,8 @@ pub(super) struct Frame {
     has_many_scans: bool,
     lossless: bool,
     first_scan_at: usize,
+    /// Leave everything to libjpeg, as the reference executor does.
+    pub libjpeg_only: bool,
 }
 
 impl Frame {
@@ -36,7 +40,7 @@ impl Frame {
             if self.lossless && self.has_many_scans { 2 * size.area() * components } else { 0 };
         Memory {
             scratch: self.strip_len(size, window) + self.coefficient_len(size),
-            heap: ((64 << 10) + rows + samples) as u64,
+            heap: ((128 << 10) + rows + samples) as u64,
         }
     }
 
@@ -44,12 +48,16 @@ impl Frame {
         self.sampling.iter().map(|factors| factors[axis].into()).max().unwrap_or(1)
     }
 
+    fn mcu_width(&self) -> usize {
+        8 * if self.sampling.len() == 1 { 1 } else { self.most(0) }
+    }
+
     /// The columns to decode so that those of the window are the same as in a full decode.
     fn columns(&self, width: usize, window: &Rect) -> Range<usize> {
         if self.lossless {
             return 0..width;
         }
-        let block = 8 * if self.sampling.len() == 1 { 1 } else { self.most(0) };
+        let block = self.mcu_width();
         // Upsampling reads one chroma sample further, and takes another method for a very narrow
         // row. Smoothing of an unfinished progression reads two blocks further.
         let margin =
@@ -97,21 +105,35 @@ pub(super) fn decode(
     let (window, components) = (emitter.window.clone(), frame.sampling.len());
     let (strip, coefficients) = scratch.split_at_mut(frame.strip_len(size, &window));
     let columns = frame.columns(size.width, &window);
-    let mut decoder = Decoder::start(bytes, size, components, coefficients, columns.clone())?;
-
     let mut samples = Samples::bytes(components);
     if components == 4 {
         samples.colour = Colour::InvertedCmyk;
     }
-    let mut y = if frame.lossless { 0 } else { decoder.skip(window.rows.start)? };
-    while y < window.rows.end {
-        let until = if y < window.rows.start { window.rows.start } else { window.rows.end };
-        let rows = Size::new(STRIP_ROWS.min(until - y), columns.len());
-        decoder.read(strip, stride(rows.width, components), rows.height)?;
-        if y >= window.rows.start {
-            emitter.strip(y, columns.start, Rows::new(strip, rows, components), &samples);
+
+    let mut next_row = window.rows.start;
+    let mut read_on = |decoder: &mut Decoder<'_>| {
+        let mut y = if frame.lossless { 0 } else { decoder.skip(next_row)? };
+        while y < window.rows.end {
+            let until = if y < next_row { next_row } else { window.rows.end };
+            let rows = Size::new(STRIP_ROWS.min(until - y), columns.len());
+            decoder.read(strip, stride(rows.width, components), rows.height)?;
+            if y == next_row {
+                emitter.strip(y, columns.start, Rows::new(strip, rows, components), &samples);
+                next_row += rows.height;
+            }
+            y += rows.height;
         }
-        y += rows.height;
+        if y == size.height { decoder.finish() } else { Ok(()) }
+    };
+    if !(frame.libjpeg_only || frame.has_many_scans || frame.lossless) {
+        let mut decoder = Decoder::start(bytes, size, components, coefficients, columns.clone())?;
+        decoder.use_own_entropy_decoder(
+            columns.start / frame.mcu_width()..columns.end.div_ceil(frame.mcu_width()),
+        );
+        let result = read_on(&mut decoder);
+        if !decoder.has_given_up() {
+            return result;
+        }
     }
-    if y == size.height { decoder.finish() } else { Ok(()) }
+    read_on(&mut Decoder::start(bytes, size, components, coefficients, columns.clone())?)
 }

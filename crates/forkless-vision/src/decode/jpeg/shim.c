@@ -12,7 +12,7 @@
 
 #include <jerror.h>
 
-enum status { OK, TRUNCATED, UNEXPECTED, DAMAGED };
+enum status { OK, TRUNCATED, UNEXPECTED, DAMAGED, IRREGULAR };
 
 /* Real files have about ten. Thousands make a small file take minutes. */
 #define MAX_SCANS 500
@@ -26,6 +26,25 @@ struct request {
   unsigned width, height, components, left, columns;
 };
 
+/* What another entropy decoder needs to know about the image's one scan. */
+struct scan {
+  size_t start; /* in the file */
+  unsigned blocks, restart_interval, mcus_across;
+  struct {
+    unsigned component;
+    const UINT8 *dc_counts, *dc_symbols, *ac_counts, *ac_symbols;
+  } block[D_MAX_BLOCKS_IN_MCU];
+};
+
+/* Decodes an MCU into `count` blocks. False if libjpeg must take over. */
+typedef _Bool (*next_mcu)(void *state, JBLOCKROW blocks, size_t count);
+
+/* The start of a structure in jpegint.h, which is not installed. It is as old as libjpeg 6. */
+struct jpeg_entropy_decoder {
+  void (*start_pass)(j_decompress_ptr jpeg);
+  boolean (*decode_mcu)(j_decompress_ptr jpeg, JBLOCKROW *blocks);
+};
+
 struct decoder {
   struct jpeg_decompress_struct jpeg; /* first, so that callbacks can cast back */
   struct jpeg_error_mgr errors;
@@ -35,6 +54,8 @@ struct decoder {
   char message[JMSG_LENGTH_MAX];
   unsigned char *arena;
   size_t arena_len;
+  next_mcu next_mcu;
+  void *entropy;
 };
 
 #define GUARD(decoder) \
@@ -129,6 +150,43 @@ int forkless_jpeg_start(struct decoder *decoder, const struct request *request) 
   return OK;
 }
 
+/* False unless the image is one scan of Huffman-coded blocks. libjpeg has checked the tables. */
+_Bool forkless_jpeg_scan(struct decoder *decoder, const unsigned char *data, struct scan *scan) {
+  j_decompress_ptr jpeg = &decoder->jpeg;
+  if (jpeg->progressive_mode || jpeg->arith_code || jpeg->comps_in_scan != jpeg->num_components ||
+      jpeg->input_scan_number != 1 || jpeg->input_iMCU_row != 0 || jpeg->Ss != 0)
+    return 0;
+  scan->start = jpeg->src->next_input_byte - data;
+  scan->blocks = jpeg->blocks_in_MCU;
+  scan->restart_interval = jpeg->restart_interval;
+  scan->mcus_across = jpeg->MCUs_per_row;
+  for (int at = 0; at < jpeg->blocks_in_MCU; at++) {
+    const jpeg_component_info *component = jpeg->cur_comp_info[jpeg->MCU_membership[at]];
+    const JHUFF_TBL *dc = jpeg->dc_huff_tbl_ptrs[component->dc_tbl_no];
+    const JHUFF_TBL *ac = jpeg->ac_huff_tbl_ptrs[component->ac_tbl_no];
+    scan->block[at].component = jpeg->MCU_membership[at];
+    scan->block[at].dc_counts = dc->bits + 1;
+    scan->block[at].dc_symbols = dc->huffval;
+    scan->block[at].ac_counts = ac->bits + 1;
+    scan->block[at].ac_symbols = ac->huffval;
+  }
+  return 1;
+}
+
+/* In a single scan, libjpeg keeps an MCU's blocks next to each other. */
+static boolean decode_mcu(j_decompress_ptr jpeg, JBLOCKROW *blocks) {
+  struct decoder *decoder = (struct decoder *)jpeg;
+  if (!decoder->next_mcu(decoder->entropy, blocks ? blocks[0] : NULL, jpeg->blocks_in_MCU))
+    fail((j_common_ptr)jpeg, IRREGULAR);
+  return TRUE;
+}
+
+void forkless_jpeg_use(struct decoder *decoder, next_mcu next, void *entropy) {
+  decoder->next_mcu = next;
+  decoder->entropy = entropy;
+  decoder->jpeg.entropy->decode_mcu = decode_mcu;
+}
+
 int forkless_jpeg_skip(struct decoder *decoder, unsigned rows) {
   GUARD(decoder);
   if (jpeg_skip_scanlines(&decoder->jpeg, rows) != rows) decoder->status = UNEXPECTED;
@@ -155,7 +213,13 @@ int forkless_jpeg_read(struct decoder *decoder, unsigned char *output, size_t st
   return decoder->status = read_rows(&decoder->jpeg, output, stride, rows);
 }
 
-int forkless_jpeg_finish(struct decoder *decoder) {
+/* `unread` is how much of the file another entropy decoder has left, or SIZE_MAX. */
+int forkless_jpeg_finish(struct decoder *decoder, size_t unread) {
+  struct jpeg_source_mgr *source = decoder->jpeg.src;
+  if (unread < source->bytes_in_buffer) {
+    source->next_input_byte += source->bytes_in_buffer - unread;
+    source->bytes_in_buffer = unread;
+  }
   GUARD(decoder);
   jpeg_finish_decompress(&decoder->jpeg);
   return OK;
