@@ -16,11 +16,11 @@ import subprocess
 import sys
 import tempfile
 import time
-import tomllib
 from dataclasses import asdict
 from pathlib import Path
 
 import psutil
+import tomllib
 from peers import BATCH_SIZE, LOADERS, Job
 
 ROOT = Path(__file__).resolve().parent.parent

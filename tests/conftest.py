@@ -2,6 +2,10 @@ import os
 from pathlib import Path
 
 import pytest
+from support import picture
+
+# It would otherwise ask PyPI for a newer version when it is imported.
+os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"
 
 
 @pytest.fixture(scope="session")
@@ -10,3 +14,15 @@ def real_data():
     if not folder or not Path(folder).is_dir():
         pytest.skip("FORKLESS_TEST_DATA names no folder of real files")
     return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def photos(tmp_path_factory):
+    """24 small JPEGs of several sizes, in three classes."""
+    root = tmp_path_factory.mktemp("photos")
+    for seed in range(24):
+        (root / f"class{seed % 3}").mkdir(exist_ok=True)
+        picture(60 + 3 * seed, 130 - 2 * seed, seed).save(
+            root / f"class{seed % 3}" / f"{seed:02}.jpg"
+        )
+    return root

@@ -3,7 +3,10 @@
 import json
 import os
 import subprocess
+import sys
 import tempfile
+import textwrap
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -96,3 +99,35 @@ def chw(image):
 def difference(ours, theirs):
     assert ours.shape == theirs.shape
     return np.abs(ours.astype(np.float64) - theirs)
+
+
+def assert_same(ours, theirs):
+    """The same structure, types and values."""
+    assert type(ours) is type(theirs)
+    if isinstance(ours, dict):
+        assert_same(list(ours.items()), list(theirs.items()))
+    elif isinstance(ours, list | tuple):
+        for mine, other in zip(ours, theirs, strict=True):
+            assert_same(mine, other)
+    elif hasattr(ours, "dtype") or isinstance(ours, Image.Image):
+        assert getattr(ours, "dtype", None) == getattr(theirs, "dtype", None)
+        assert np.array_equal(np.asarray(ours), np.asarray(theirs))
+    else:
+        assert ours == theirs
+
+
+def python(script, *arguments, **options):
+    """Runs a script in a new interpreter and returns what it printed."""
+    command = [sys.executable, "-c", textwrap.dedent(script), *map(str, arguments)]
+    result = subprocess.run(
+        command, capture_output=True, text=True, timeout=300, check=False, **options
+    )
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result
+
+
+def eventually(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)

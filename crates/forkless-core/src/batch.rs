@@ -16,12 +16,13 @@ pub struct Batch {
 }
 
 impl Batch {
-    /// `buffers` hold the rows of `indices` at their start, in order.
+    /// `buffers` hold the rows of `indices` at their start, in order. They count as held in
+    /// `held_in`, or else as work that is about to end.
     pub(crate) fn new(
         indices: Vec<u64>,
         specs: &[FieldSpec],
         buffers: impl IntoIterator<Item = Buffer>,
-        budget: &Budget,
+        held_in: Option<&Budget>,
     ) -> Self {
         let mut held = None;
         let fields = specs.iter().zip(buffers).map(|(spec, mut buffer)| {
@@ -31,8 +32,10 @@ impl Batch {
                 bytemuck::cast_slice_mut(&mut words)[..len].copy_from_slice(&buffer[..len]);
                 Memory::Own(words)
             } else {
-                let held = held.get_or_insert_with(|| Arc::new(budget.count_held_batch()));
-                buffer.move_to(Account::HELD);
+                if let Some(budget) = held_in {
+                    held.get_or_insert_with(|| Arc::new(budget.count_held_batch()));
+                    buffer.move_to(Account::HELD);
+                }
                 Memory::Charged { buffer, _counted: held.clone() }
             };
             let shape = [indices.len()].into_iter().chain(spec.shape.iter().copied()).collect();
@@ -79,7 +82,7 @@ pub struct Field {
 }
 
 enum Memory {
-    Charged { buffer: Buffer, _counted: Arc<HeldBatch> },
+    Charged { buffer: Buffer, _counted: Option<Arc<HeldBatch>> },
     Own(Vec<u64>),
 }
 
@@ -112,6 +115,15 @@ impl Field {
         match &mut self.memory {
             Memory::Charged { buffer, .. } => &mut buffer[..self.len],
             Memory::Own(words) => &mut bytemuck::cast_slice_mut(words)[..self.len],
+        }
+    }
+
+    /// The pooled buffer behind it, unless it owns ordinary memory.
+    #[doc(hidden)]
+    pub fn buffer_mut(&mut self) -> Option<&mut Buffer> {
+        match &mut self.memory {
+            Memory::Charged { buffer, .. } => Some(buffer),
+            Memory::Own(_) => None,
         }
     }
 

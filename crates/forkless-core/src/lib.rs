@@ -3,6 +3,8 @@
 //! Programs should depend on the `forkless` crate, which re-exports the supported part of this one.
 
 mod batch;
+#[doc(hidden)]
+pub mod bridge;
 mod budget;
 mod dataset;
 mod engine;

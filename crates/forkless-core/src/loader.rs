@@ -1,41 +1,59 @@
 //! The loader: a dataset, a budget and a thread pool, from which passes are started.
 
-use std::{fmt, sync::Arc};
+use std::{
+    fmt,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+};
 
 use crate::{
     Batch, Batches, Budget, Dataset, Error, LoaderOptions, OnError, SampleError, Stats,
-    engine::Engine, order,
+    engine::{Engine, Loadable},
+    order,
 };
 
 /// Turns a [`Dataset`] into batches, on its own threads and within a [`Budget`].
 ///
 /// The batches depend on the data, the seed and the epoch, and never on threads or budget.
-pub struct DataLoader {
-    engine: Arc<Engine>,
+pub struct DataLoader(Arc<Shared>);
+
+pub(crate) struct Shared {
+    pub engine: Arc<Engine>,
+    pub dataset: Arc<dyn Loadable>,
+    pub options: LoaderOptions,
+    next_epoch: AtomicU64,
+}
+
+impl Shared {
+    pub fn take_epoch(&self) -> u64 {
+        self.next_epoch.fetch_add(1, Relaxed)
+    }
 }
 
 impl DataLoader {
     /// Starts describing a loader. Pass `&Budget::default()` to have the limit chosen for you.
     pub fn builder(dataset: impl Dataset, budget: &Budget) -> DataLoaderBuilder {
-        let (dataset, budget) = (Box::new(dataset), budget.clone());
+        let (dataset, budget) = (Arc::new(dataset), budget.clone());
         DataLoaderBuilder { dataset, budget, options: LoaderOptions::default() }
     }
 
     /// One pass over the dataset. Its first `next` starts the work and uses up one epoch number,
     /// whether or not the pass is finished. Dropping it cancels the work.
     pub fn iter(&self) -> Batches {
-        Batches::new(self.engine.clone())
+        Batches::new(self.0.clone())
     }
 
     /// Sets the epoch of the next pass. Epochs otherwise count up from 0.
     pub fn set_epoch(&self, epoch: u64) {
-        self.engine.set_epoch(epoch);
+        self.0.next_epoch.store(epoch, Relaxed);
     }
 
     /// The number of batches in a pass.
     pub fn len(&self) -> u64 {
-        let LoaderOptions { batch_size, drop_last, .. } = self.engine.options;
-        order::batch_count(self.engine.dataset.len(), batch_size, drop_last)
+        let LoaderOptions { batch_size, drop_last, .. } = self.0.options;
+        order::batch_count(self.0.dataset.len(), batch_size, drop_last)
     }
 
     /// Whether a pass has no batches.
@@ -45,12 +63,12 @@ impl DataLoader {
 
     /// Where time and memory have gone.
     pub fn stats(&self) -> Stats {
-        self.engine.stats()
+        self.0.engine.stats()
     }
 
     /// The samples that were skipped or replaced: each once, by index, and at most 1,000.
     pub fn errors(&self) -> Vec<SampleError> {
-        self.engine.errors()
+        self.0.engine.errors()
     }
 }
 
@@ -65,14 +83,14 @@ impl IntoIterator for &DataLoader {
 
 impl fmt::Debug for DataLoader {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("DataLoader").field(&self.engine.options).field(&self.engine.budget).finish()
+        f.debug_tuple("DataLoader").field(&self.0.options).finish()
     }
 }
 
 /// The settings of a [`DataLoader`] that is yet to be built.
 #[must_use]
 pub struct DataLoaderBuilder {
-    dataset: Box<dyn crate::engine::Loadable>,
+    dataset: Arc<dyn Loadable>,
     budget: Budget,
     options: LoaderOptions,
 }
@@ -144,6 +162,8 @@ impl DataLoaderBuilder {
     /// Checks the settings and starts the threads.
     pub fn build(self) -> Result<DataLoader, Error> {
         self.options.validate()?;
-        Ok(DataLoader { engine: Arc::new(Engine::new(self.dataset, self.budget, self.options)?) })
+        let Self { dataset, budget, options } = self;
+        let engine = Engine::new(budget, options.threads)?;
+        Ok(DataLoader(Arc::new(Shared { engine, dataset, options, next_epoch: AtomicU64::new(0) })))
     }
 }

@@ -26,7 +26,7 @@ pub fn cores() -> usize {
 }
 
 /// A quarter of the memory still available, divided among local ranks.
-pub(crate) fn default_budget() -> u64 {
+pub fn default_budget() -> u64 {
     const UNKNOWN_MACHINE: u64 = 4 << 30;
     available_memory(Path::new("/")).unwrap_or(UNKNOWN_MACHINE) / 4 / local_ranks()
 }

@@ -58,7 +58,8 @@ impl Default for LoaderOptions {
 }
 
 impl LoaderOptions {
-    pub(crate) fn validate(&self) -> Result<(), Error> {
+    /// Says which setting is out of range.
+    pub fn validate(&self) -> Result<(), Error> {
         let check = |name: &str, value: usize, least: usize, most: usize| {
             let problem = || format!("{name} is {value}, but must be from {least} to {most}");
             (least..=most).contains(&value).then_some(()).ok_or_else(problem)

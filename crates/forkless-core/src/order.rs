@@ -5,14 +5,21 @@ use crate::rng::{Rng, key, mix};
 const SHUFFLE: u64 = 1;
 const SAMPLE: u64 = 2;
 const REPLACEMENT: u64 = 3;
+const RANK: u64 = 4;
 
 /// The source of every random choice in one epoch.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct EpochKey(u64);
+pub struct EpochKey(u64);
 
+#[allow(missing_docs)]
 impl EpochKey {
     pub fn new(seed: u64, epoch: u64) -> Self {
         Self(key(&[seed, epoch]))
+    }
+
+    /// Other streams for each rank, since a user's sampler may give several the same sample.
+    pub fn for_rank(self, rank: u64) -> Self {
+        if rank == 0 { self } else { Self(key(&[self.0, RANK, rank])) }
     }
 
     pub fn shuffle(self, len: u64) -> Permutation {
@@ -30,7 +37,7 @@ impl EpochKey {
 
 /// A shuffle of `0..len` with no table: a Feistel cipher, applied until it lands below `len`.
 #[derive(Clone, Debug)]
-pub(crate) struct Permutation {
+pub struct Permutation {
     len: u64,
     low_bits: u32,
     high_bits: u32,
@@ -48,6 +55,7 @@ impl Permutation {
         Self { len, low_bits: bits / 2, high_bits: bits - bits / 2, round_keys }
     }
 
+    /// The index at a position below the length.
     pub fn index_at(&self, position: u64) -> u64 {
         debug_assert!(position < self.len);
         let mut value = self.encrypt(position);
@@ -69,7 +77,8 @@ impl Permutation {
 
 /// The samples of one batch.
 #[derive(Clone, Debug)]
-pub(crate) struct BatchOrder {
+#[allow(missing_docs)]
+pub struct BatchOrder {
     pub first_position: u64,
     pub indices: Vec<u64>,
     /// Rows to allocate. A short last batch takes a full buffer, which the pool already has.

@@ -18,7 +18,7 @@ pub const NO_LABEL: i64 = -1;
 type Entry = [u8; 12];
 
 /// Labels have 56 bits, so they lie strictly within plus and minus this.
-pub(crate) const LABEL_BOUND: i64 = 1 << 55;
+pub const LABEL_BOUND: i64 = 1 << 55;
 
 fn pack(offset: usize, label: i64) -> Entry {
     let mut entry = [0; 12];

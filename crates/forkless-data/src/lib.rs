@@ -11,5 +11,5 @@ mod manifest;
 pub use encoding::{as_utf8, text};
 pub use file::open_regular;
 pub use folder::{IMAGE_EXTENSIONS, scan_folder};
-pub use index::{Index, IndexBuilder, NO_LABEL};
+pub use index::{Index, IndexBuilder, LABEL_BOUND, NO_LABEL};
 pub use manifest::{ManifestOptions, read_manifest};

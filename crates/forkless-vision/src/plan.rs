@@ -113,6 +113,8 @@ impl Op {
 pub enum Tone {
     /// `x / 255`, as `ToTensor`.
     DivideBy255,
+    /// `x * (1 / 255)`, as `v2.ToDtype`.
+    MultiplyByInverse255,
     /// `(x - mean) / std`, for each channel.
     #[allow(missing_docs)]
     Normalize { mean: [f32; 3], std: [f32; 3] },
@@ -122,6 +124,7 @@ impl Tone {
     pub(crate) fn apply(&self, value: f32, channel: usize) -> f32 {
         match self {
             Self::DivideBy255 => value / 255.0,
+            Self::MultiplyByInverse255 => value * (1.0 / 255.0),
             Self::Normalize { mean, std } => (value - mean[channel]) / std[channel],
         }
     }

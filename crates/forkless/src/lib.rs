@@ -26,6 +26,8 @@
 //! `forkless-tch` turns batches into tensors without a copy. Implement [`Dataset`] for data of your
 //! own, or [`transforms::CustomTransform`] for a transform of your own.
 
+#[doc(hidden)]
+pub mod bridge;
 mod config;
 mod images;
 

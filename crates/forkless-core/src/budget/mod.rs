@@ -108,11 +108,43 @@ impl Budget {
     /// Loaders' read-ahead gives way to it, so it may wait for samples in flight. Inside a dataset
     /// use [`Sample::reserve`](crate::Sample::reserve): this call cannot wait there, and fails.
     pub fn reserve(&self, name: &'static str, bytes: u64) -> Result<Reservation, Error> {
+        Ok(self.wait_for(name, &[Want::count(fixed(name), bytes)])?.remove(0).into_reservation())
+    }
+
+    /// As `reserve`, but only if that leaves `keep_free` bytes without anyone giving way.
+    #[doc(hidden)]
+    pub fn try_reserve(
+        &self,
+        name: &'static str,
+        bytes: u64,
+        keep_free: u64,
+    ) -> Option<Reservation> {
+        let access = Access { keep_free, ..Access::default() };
+        let granted = self.0.ledger.acquire(&[Want::count(fixed(name), bytes)], access);
+        Some(granted.ok()?.remove(0).into_reservation())
+    }
+
+    /// Runs one sample's `work` outside any loader's pool, with its [`Needs`](crate::Needs)' memory.
+    #[doc(hidden)]
+    pub fn with_scratch<T>(
+        &self,
+        scratch: usize,
+        heap: u64,
+        work: impl FnOnce(&mut [u8]) -> T,
+    ) -> Result<T, Error> {
+        let wants = [Want::scratch(Account::SAMPLES, scratch), Want::count(Account::SAMPLES, heap)];
+        let mut granted = self.wait_for("loading this sample", &wants)?;
+        let result = work(&mut granted[0]);
+        release_freed_heap(heap);
+        Ok(result)
+    }
+
+    fn wait_for(&self, name: &str, wants: &[Want]) -> Result<Buffers, Error> {
         if ON_POOL_THREAD.get() {
             let remedy = "Budget::reserve may wait, so a sample must use Sample::reserve instead";
             return Err(Error::InvalidArgument(remedy.into()));
         }
-        let want = Want::count(fixed(name), bytes);
+        let cost = wants.iter().map(Want::cost).sum();
         let signal = Arc::new(Signal::default());
         let waiter = Arc::downgrade(&signal) as Weak<dyn Waiter>;
         let mut turn: Option<Turn> = None;
@@ -120,11 +152,13 @@ impl Budget {
         loop {
             let number = turn.as_ref().map(|turn| turn.number);
             let access = Access { turn: number, keep_free: 0, overdraft, waiter: Some(&waiter) };
-            if let Ok(mut granted) = self.0.ledger.acquire(&[want], access) {
-                return Ok(granted.remove(0).into_reservation());
+            match self.0.ledger.acquire(wants, access) {
+                Ok(granted) => return Ok(granted),
+                Err(Refusal::Kernel(cause)) => return Err(kernel_refusal(&cause)),
+                Err(Refusal::NoRoom) => {}
             }
-            if !overdraft && !self.could_fit(want.cost()) {
-                self.overdraw_or(self.refusal(name, want.cost()))?;
+            if !overdraft && !self.could_fit(cost) {
+                self.overdraw_or(self.refusal(name, cost))?;
                 overdraft = true;
                 continue;
             }
@@ -188,7 +222,9 @@ impl Budget {
         Ok(())
     }
 
-    pub(crate) fn is_soft(&self) -> bool {
+    /// Whether this is a default budget.
+    #[doc(hidden)]
+    pub fn is_soft(&self) -> bool {
         self.0.soft
     }
 

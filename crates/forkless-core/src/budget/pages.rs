@@ -15,10 +15,11 @@ pub(crate) fn whole_pages(bytes: usize) -> usize {
 }
 
 /// A private anonymous mapping.
-#[derive(Debug)]
 pub(crate) struct Pages {
     start: NonNull<u8>,
     len: usize,
+    /// A driver's hold on the pages, which is dropped before they are unmapped.
+    pub lock: Option<Box<dyn Send + Sync>>,
 }
 
 // SAFETY: the mapping is owned like a `Box<[u8]>`.
@@ -28,7 +29,7 @@ unsafe impl Sync for Pages {}
 
 impl Default for Pages {
     fn default() -> Self {
-        Self { start: NonNull::<u128>::dangling().cast(), len: 0 }
+        Self { start: NonNull::<u128>::dangling().cast(), len: 0, lock: None }
     }
 }
 
@@ -36,6 +37,7 @@ impl Pages {
     /// Changes the length to whole pages, keeping the contents. New bytes are zero.
     pub fn resize(&mut self, bytes: usize) -> io::Result<()> {
         let len = whole_pages(bytes);
+        self.lock = None;
         if len == 0 {
             *self = Self::default();
             return Ok(());
@@ -89,6 +91,7 @@ impl Pages {
 
 impl Drop for Pages {
     fn drop(&mut self) {
+        self.lock = None;
         if self.len > 0 {
             // SAFETY: the mapping is ours and no slice of it outlives `self`.
             unsafe { libc::munmap(self.as_ptr().cast(), self.len) };

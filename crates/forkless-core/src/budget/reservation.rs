@@ -56,7 +56,6 @@ impl fmt::Debug for Reservation {
 }
 
 /// Page-aligned bytes that are charged to a [`Budget`] for as long as they exist.
-#[derive(Debug)]
 pub struct Buffer {
     pages: Pages,
     len: usize,
@@ -104,6 +103,19 @@ impl Buffer {
         Ok(())
     }
 
+    /// Page-locks the memory with `lock`, which gets its address and length, unless that was done
+    /// on an earlier trip through the pool. What `lock` returns is dropped before it is unmapped.
+    pub fn lock_pages_once<E>(
+        &mut self,
+        lock: impl FnOnce(usize, usize) -> Result<Box<dyn Send + Sync>, E>,
+    ) -> Result<(), E> {
+        if self.pages.lock.is_none() && self.pages.len() > 0 {
+            self.pages.lock =
+                Some(lock(self.pages.as_ptr().expose_provenance(), self.pages.len())?);
+        }
+        Ok(())
+    }
+
     pub(crate) fn charged_bytes(&self) -> u64 {
         self.reservation.bytes
     }
@@ -122,6 +134,12 @@ impl Buffer {
         debug_assert_eq!(self.pages.len(), 0);
         let Reservation { ledger, account, bytes } = &mut self.reservation;
         Reservation::new(ledger.clone(), *account, mem::take(bytes))
+    }
+}
+
+impl fmt::Debug for Buffer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Buffer").field(&self.reservation).finish()
     }
 }
 

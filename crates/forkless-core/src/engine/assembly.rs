@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use super::{Engine, demand::Demand, rows::Rows};
+use super::{demand::Demand, pass::Pass, rows::Rows};
 use crate::{
     Batch, Error, OnError, SampleError,
     field::{FieldSpecs, describe},
@@ -11,7 +11,7 @@ use crate::{
 };
 
 /// With half of a dataset unreadable, this many draws all fail once in 10^19 samples.
-const MAX_REPLACEMENTS: u32 = 64;
+pub const MAX_REPLACEMENTS: u32 = 64;
 
 /// One attempt at filling one row.
 #[derive(Clone, Debug)]
@@ -169,12 +169,17 @@ impl Assembly {
     }
 
     /// The batch or its error, and the failures that the policy has covered up, in order.
-    pub fn finish(mut self, engine: &Engine) -> (Result<Batch, Error>, Vec<SampleError>) {
-        let result = self.check(engine).map(|kept| {
+    pub fn finish(mut self, pass: &Pass) -> (Result<Batch, Error>, Vec<SampleError>) {
+        let result = self.check(pass).map(|kept| {
             let rows = self.rows.take().and_then(Arc::into_inner);
             let (specs, buffers) = rows.expect("a loaded row's writer is gone").into_packed(&kept);
             let indices = kept.iter().map(|&row| self.index_at(row)).collect();
-            Batch::new(indices, &specs, buffers, &engine.budget)
+            Batch::new(
+                indices,
+                &specs,
+                buffers,
+                (!pass.settings.short_lived).then_some(&pass.engine.budget),
+            )
         });
         (result, self.tolerated.into_values().collect())
     }
@@ -184,15 +189,12 @@ impl Assembly {
     }
 
     /// The rows to deliver.
-    fn check(&mut self, engine: &Engine) -> Result<Vec<usize>, Error> {
+    fn check(&mut self, pass: &Pass) -> Result<Vec<usize>, Error> {
         let capacity = self.order.capacity;
         let too_large = self.exceptions.iter().filter_map(|(&row, outcome)| match outcome {
-            Outcome::TooLarge(demand) => Some(demand.error(
-                engine,
-                self.index_at(row),
-                capacity,
-                demand.batch_bytes(capacity),
-            )),
+            Outcome::TooLarge(demand) => {
+                Some(demand.error(pass, self.index_at(row), capacity, demand.batch_bytes(capacity)))
+            }
             _ => None,
         });
         if let Some(error) = too_large.rev().max_by_key(|error| error.required_bytes()) {
@@ -226,7 +228,7 @@ impl Assembly {
         let is_misfit = |outcome: &Outcome| matches!(outcome, Outcome::Misfit(_));
         if self.exceptions.values().any(is_misfit) {
             let named = |(row, specs): (usize, &FieldSpecs)| {
-                format!("{} has {}", engine.name(self.index_at(row)), describe(specs))
+                format!("{} has {}", pass.name(self.index_at(row)), describe(specs))
             };
             let first = loaded().next().expect("a misfit has loaded");
             let second = loaded()

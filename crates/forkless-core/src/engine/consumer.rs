@@ -1,143 +1,125 @@
 //! The consumer's side of a pass: feed the window, wait for the first batch, make room for it.
 
-use std::{fmt, iter::FusedIterator, sync::Arc, time::Instant};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use crossbeam_channel::Receiver;
 
-use super::{Engine, assembly::Assembly, lock, pass::Pass};
-use crate::{
-    Batch, BudgetError, Error,
-    budget::Turn,
-    order::{self, BatchOrder},
-};
+use super::{Engine, PassSettings, assembly::Assembly, lock, pass::Pass};
+use crate::{Batch, BudgetError, Error, budget::Turn, order::BatchOrder};
 
-/// One pass over a dataset, from [`DataLoader::iter`](crate::DataLoader::iter).
-///
-/// After a sample's error it goes on with the next batch. After too many errors, or a sample too
-/// large for the budget, it ends. If held batches leave no room, drop some and ask again: the batch
-/// is not lost. Asking again with still no room ends the pass.
-pub struct Batches {
-    engine: Arc<Engine>,
-    progress: Progress,
+/// What a wait for the next batch ends in.
+#[derive(Debug)]
+pub enum Waited {
+    /// The batch, or its error.
+    Batch(Result<Batch, Error>),
+    /// What will not give way leaves no room. The batch is still next.
+    NoRoom(BudgetError),
+    /// The time ran out. Wait again, or call `stop_waiting`.
+    NotYet,
+    /// Every batch that was ordered has been delivered.
+    Empty,
 }
 
-enum Progress {
-    NotStarted,
-    Running(Consumer),
-    Ended,
-}
-
-impl Batches {
-    pub(crate) fn new(engine: Arc<Engine>) -> Self {
-        Self { engine, progress: Progress::NotStarted }
-    }
-}
-
-impl Iterator for Batches {
-    type Item = Result<Batch, Error>;
-
-    fn next(&mut self) -> Option<Self::Item> {
-        if let Progress::NotStarted = self.progress {
-            self.progress = Progress::Running(Consumer::start(self.engine.clone()));
-        }
-        let Progress::Running(consumer) = &mut self.progress else { return None };
-        let item = consumer.next();
-        if item.is_none() || consumer.cannot_go_on {
-            self.progress = Progress::Ended;
-        }
-        item
-    }
-}
-
-impl FusedIterator for Batches {}
-
-impl fmt::Debug for Batches {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Batches").finish_non_exhaustive()
-    }
-}
-
-struct Consumer {
+/// Orders batches and takes them, in the same order. Dropping it cancels the work.
+pub struct Consumer {
     pass: Arc<Pass>,
     doorbell: Receiver<()>,
-    orders: Box<dyn Iterator<Item = BatchOrder> + Send>,
+    turn: Option<Turn>,
     tolerated_errors: u64,
+    waiting_since: Option<Instant>,
     previous_request: Instant,
-    was_refused: bool,
     cannot_go_on: bool,
 }
 
 impl Consumer {
-    fn start(engine: Arc<Engine>) -> Self {
-        let (len, options) = (engine.dataset.len(), engine.options.clone());
-        let (pass, doorbell) = Pass::start(engine);
-        let shuffle = options.shuffle.then(|| pass.key.shuffle(len));
+    /// A pass with nothing ordered yet.
+    pub fn start(engine: Arc<Engine>, settings: PassSettings) -> Self {
+        let (pass, doorbell) = Pass::start(engine, settings);
+        let (turn, tolerated_errors, waiting_since, cannot_go_on) = Default::default();
         Self {
-            orders: Box::new(order::batches(len, options.batch_size, options.drop_last, shuffle)),
             pass,
             doorbell,
-            tolerated_errors: 0,
+            turn,
+            tolerated_errors,
+            waiting_since,
             previous_request: Instant::now(),
-            was_refused: false,
-            cannot_go_on: false,
+            cannot_go_on,
         }
     }
 
-    fn next(&mut self) -> Option<Result<Batch, Error>> {
-        let asked = Instant::now();
-        {
+    /// Whether the last batch's error ends the pass.
+    pub fn cannot_go_on(&self) -> bool {
+        self.cannot_go_on
+    }
+
+    /// Whether the window lacks a few batches, or enough samples to occupy every thread.
+    pub fn wants_more(&self) -> bool {
+        let (window, threads) = (&self.pass.state().window, self.pass.engine.threads());
+        let behind_first =
+            window.iter().skip(1).take(threads).map(|batch| batch.order.indices.len());
+        window.len() < self.pass.settings.prefetch_batches || behind_first.sum::<usize>() < threads
+    }
+
+    /// Starts loading one more batch. It has at least one index, and all are within the dataset.
+    pub fn order(&self, order: BatchOrder) {
+        assert!((1..=order.capacity).contains(&order.indices.len()));
+        let mut state = self.pass.state();
+        state.push(order, self.pass.settings.on_error);
+        self.pass.staff(&mut state);
+    }
+
+    pub(super) fn fill(&self, orders: &mut dyn Iterator<Item = BatchOrder>) {
+        std::iter::from_fn(|| self.wants_more().then(|| orders.next())?)
+            .for_each(|order| self.order(order));
+    }
+
+    /// Whether `wait` would give a batch at once.
+    pub fn is_ready(&self) -> bool {
+        self.pass.state().window.front().is_some_and(Assembly::is_complete)
+    }
+
+    /// Waits for the next batch, for at most `patience`.
+    pub fn wait(&mut self, patience: Option<Duration>) -> Waited {
+        let now = Instant::now();
+        if self.waiting_since.is_none() {
+            self.waiting_since = Some(now);
             let mut state = self.pass.state();
             (state.idle_since, state.resting) = (None, false);
         }
-        self.fill_window();
-        let mut turn = None;
-        let waited = self.wait_for_first(&mut turn);
+        let waited =
+            self.wait_until(patience.map(|patience| now + patience)).unwrap_or_else(Waited::NoRoom);
+        if !matches!(waited, Waited::NotYet) {
+            self.stop_waiting();
+        }
+        waited
+    }
+
+    /// Lets others use the budget again, if this pass was making them give way.
+    pub fn stop_waiting(&mut self) {
+        let Some(asked) = self.waiting_since.take() else { return };
         self.pass.state().turn = None;
-        let item = match waited {
-            Ok(assembly) => {
-                self.was_refused = false;
-                assembly.map(|assembly| self.deliver(assembly))
-            }
-            Err(_) if self.was_refused => None,
-            Err(error) => {
-                self.was_refused = true;
-                Some(Err(error.into()))
-            }
-        };
-        drop(turn);
-        self.pass.state().idle_since = Some(Instant::now());
-        self.fill_window();
+        self.turn = None;
+        let mut state = self.pass.state();
+        state.idle_since = Some(Instant::now());
+        self.pass.staff(&mut state);
+        drop(state);
         self.previous_request = asked;
         lock(&self.pass.engine.totals).waited += asked.elapsed();
-        item
     }
 
-    /// Tops the window up to a few batches, and to enough samples to occupy every thread.
-    fn fill_window(&mut self) {
-        let engine = &self.pass.engine;
-        loop {
-            let mut state = self.pass.state();
-            let behind_first: usize =
-                state.window.iter().skip(1).map(|a| a.order.indices.len()).sum();
-            if state.window.len() >= engine.options.prefetch_batches
-                && behind_first >= engine.threads()
-            {
-                return self.pass.staff(&mut state);
-            }
-            drop(state);
-            match self.orders.next() {
-                Some(order) => self.pass.state().push(order, engine),
-                None => return self.pass.staff(&mut self.pass.state()),
-            }
-        }
-    }
-
-    fn wait_for_first(&self, turn: &mut Option<Turn>) -> Result<Option<Assembly>, BudgetError> {
+    fn wait_until(&mut self, deadline: Option<Instant>) -> Result<Waited, BudgetError> {
         loop {
             let mut state = self.pass.state();
             if state.window.front().is_none_or(Assembly::is_complete) {
                 state.turn = None;
-                return Ok(state.window.pop_front());
+                let first = state.window.pop_front();
+                drop(state);
+                return Ok(
+                    first.map_or(Waited::Empty, |assembly| Waited::Batch(self.deliver(assembly)))
+                );
             }
             self.pass.staff(&mut state);
             let stalled = state.next_in_line().filter(|&at| !self.pass.may_start(&mut state, at));
@@ -146,8 +128,15 @@ impl Consumer {
             if stalled.is_some() {
                 self.rest_idle_loaders();
             }
-            if !(starving && self.make_room(turn)?) {
-                self.doorbell.recv().expect("the pass holds the sender");
+            if starving && self.make_room()? {
+                continue;
+            }
+            match deadline {
+                Some(deadline) if self.doorbell.recv_deadline(deadline).is_err() => {
+                    return Ok(Waited::NotYet);
+                }
+                Some(_) => {}
+                None => self.doorbell.recv().expect("the pass holds the sender"),
             }
         }
     }
@@ -163,10 +152,10 @@ impl Consumer {
 
     /// Takes one step towards room for the wanted batch's next sample. False if there is nothing to
     /// do but wait.
-    fn make_room(&self, turn: &mut Option<Turn>) -> Result<bool, BudgetError> {
-        let (engine, budget) = (&*self.pass.engine, &self.pass.engine.budget);
-        let Some(taken) = turn else {
-            let taken = turn.insert(budget.ledger().take_turn());
+    fn make_room(&mut self) -> Result<bool, BudgetError> {
+        let budget = &self.pass.engine.budget;
+        let Some(taken) = &self.turn else {
+            let taken = self.turn.insert(budget.ledger().take_turn());
             self.pass.state().turn = Some(taken.number);
             return Ok(true);
         };
@@ -185,7 +174,8 @@ impl Consumer {
 
         let possible = budget.could_fit(bytes);
         if !possible {
-            let error = demand.error(engine, job.index, capacity, bytes - demand.working_bytes());
+            let error =
+                demand.error(&self.pass, job.index, capacity, bytes - demand.working_bytes());
             budget.overdraw_or(error)?;
         }
         if budget.reclaim_from_others(Some(&*self.pass)) {
@@ -204,11 +194,11 @@ impl Consumer {
     fn deliver(&mut self, assembly: Assembly) -> Result<Batch, Error> {
         let engine = &self.pass.engine;
         let (times, requeues) = (assembly.times, assembly.requeues);
-        let (mut result, tolerated) = assembly.finish(engine);
+        let (mut result, tolerated) = assembly.finish(&self.pass);
         for error in &tolerated {
             self.tolerated_errors += 1;
             if result.is_ok()
-                && engine.options.max_errors.is_some_and(|n| self.tolerated_errors > n)
+                && self.pass.settings.max_errors.is_some_and(|n| self.tolerated_errors > n)
             {
                 let (count, remedy) =
                     (self.tolerated_errors, "Repair the files, or raise max_errors");
@@ -216,9 +206,6 @@ impl Consumer {
             }
         }
         self.cannot_go_on = matches!(result, Err(Error::TooManyErrors { .. } | Error::Budget(_)));
-        if self.cannot_go_on {
-            self.orders = Box::new(std::iter::empty());
-        }
 
         let mut totals = lock(&engine.totals);
         totals.times.add_all(&times);

@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use super::Engine;
+use super::pass::Pass;
 use crate::{
     BudgetError, Needs,
     budget::{Account, Class, Want},
@@ -38,18 +38,18 @@ impl Demand {
 
     /// Whether the sample could load with the budget to itself, beside the batches that the
     /// program is expected to hold. It does not depend on what happens to be in flight.
-    pub fn is_possible(&self, engine: &Engine, rows: usize) -> bool {
-        let held = engine.options.held_batches * self.held_bytes(rows);
-        let ledger = engine.budget.ledger();
+    pub fn is_possible(&self, pass: &Pass, rows: usize) -> bool {
+        let held = pass.settings.held_batches * self.held_bytes(rows);
+        let ledger = pass.engine.budget.ledger();
         let own = held + self.batch_bytes(rows) + self.working_bytes();
-        engine.budget.is_soft() || ledger.total(Class::Fixed) + own <= ledger.limit
+        pass.engine.budget.is_soft() || ledger.total(Class::Fixed) + own <= ledger.limit
     }
 
     /// `buffers` is the memory for the batch, which can exceed `batch_bytes` if shapes differ.
-    pub fn error(&self, engine: &Engine, index: u64, rows: usize, buffers: u64) -> BudgetError {
+    pub fn error(&self, pass: &Pass, index: u64, rows: usize, buffers: u64) -> BudgetError {
         let mut shortfall =
-            engine.budget.shortfall(engine.options.held_batches, self.held_bytes(rows));
-        shortfall.sample = Some(engine.name(index));
+            pass.engine.budget.shortfall(pass.settings.held_batches, self.held_bytes(rows));
+        shortfall.sample = Some(pass.name(index));
         let batch = format!("a batch of {rows} ({})", describe(&self.needs.fields));
         shortfall.parts.push((batch, buffers));
         shortfall.parts.push(("loading this sample".into(), self.working_bytes()));

@@ -6,6 +6,7 @@
 //! and makes read-ahead give way until the sample fits or is proved too large.
 
 mod assembly;
+mod batches;
 mod consumer;
 mod demand;
 mod pass;
@@ -14,32 +15,59 @@ mod worker;
 
 use std::{
     collections::BTreeMap,
-    sync::{
-        Mutex, MutexGuard, PoisonError,
-        atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed},
-    },
+    sync::{Arc, Mutex, MutexGuard, PoisonError, atomic::AtomicUsize},
     time::Duration,
 };
 
-pub use consumer::Batches;
-pub(crate) use worker::Loadable;
+pub use assembly::MAX_REPLACEMENTS;
+pub use batches::Batches;
+pub use consumer::{Consumer, Waited};
+pub use worker::Loadable;
 
 use crate::{
-    Budget, Error, LoaderOptions, SampleError, Stats, budget::ON_POOL_THREAD, error::SampleName,
-    machine, stats::StageTimes,
+    Budget, Error, LoaderOptions, OnError, SampleError, Stats, budget::ON_POOL_THREAD, machine,
+    order::EpochKey, stats::StageTimes,
 };
 
-const MAX_LISTED_ERRORS: usize = 1000;
+/// How many skipped or replaced samples a loader remembers.
+pub const MAX_LISTED_ERRORS: usize = 1000;
 
-/// What the passes of one loader share.
-pub(crate) struct Engine {
-    pub dataset: Box<dyn Loadable>,
-    pub budget: Budget,
-    pub options: LoaderOptions,
+/// What is particular to one pass.
+#[allow(missing_docs)]
+pub struct PassSettings {
+    pub dataset: Arc<dyn Loadable>,
+    pub key: EpochKey,
+    pub on_error: OnError,
+    pub max_errors: Option<u64>,
+    pub prefetch_batches: usize,
+    pub held_batches: u64,
+    /// The consumer drops each batch at once, so others may wait for its bytes.
+    pub short_lived: bool,
+}
+
+impl PassSettings {
+    /// The settings that `options` give to an epoch.
+    pub fn new(dataset: Arc<dyn Loadable>, options: &LoaderOptions, epoch: u64) -> Self {
+        let &LoaderOptions { seed, on_error, max_errors, prefetch_batches, held_batches, .. } =
+            options;
+        Self {
+            dataset,
+            key: EpochKey::new(seed, epoch),
+            on_error,
+            max_errors,
+            prefetch_batches,
+            held_batches,
+            short_lived: false,
+        }
+    }
+}
+
+/// What the passes of one loader share: its threads, its budget and its totals.
+pub struct Engine {
+    budget: Budget,
     pool: rayon::ThreadPool,
     /// Workers of any pass that are waiting for a thread.
     queued_workers: AtomicUsize,
-    next_epoch: AtomicU64,
     totals: Mutex<Totals>,
 }
 
@@ -64,12 +92,9 @@ impl Totals {
 }
 
 impl Engine {
-    pub fn new(
-        dataset: Box<dyn Loadable>,
-        budget: Budget,
-        options: LoaderOptions,
-    ) -> Result<Self, Error> {
-        let threads = if options.threads == 0 { machine::cores() } else { options.threads };
+    /// Starts `threads` threads, or if that is 0, one for each core of this rank.
+    pub fn new(budget: Budget, threads: usize) -> Result<Arc<Self>, Error> {
+        let threads = if threads == 0 { machine::cores() } else { threads };
         let pool = rayon::ThreadPoolBuilder::new()
             .num_threads(threads)
             .thread_name(|number| format!("forkless-{number}"))
@@ -79,25 +104,20 @@ impl Engine {
                 Error::System(format!("cannot start {threads} threads ({cause}). Ask for fewer"))
             })?;
         budget.ledger().add_pool_user();
-        Ok(Self {
-            dataset,
+        Ok(Arc::new(Self {
             budget,
-            options,
             pool,
             queued_workers: AtomicUsize::new(0),
-            next_epoch: AtomicU64::new(0),
             totals: Mutex::default(),
-        })
+        }))
     }
 
-    pub fn set_epoch(&self, epoch: u64) {
-        self.next_epoch.store(epoch, Relaxed);
-    }
-
+    /// As [`DataLoader::errors`](crate::DataLoader::errors).
     pub fn errors(&self) -> Vec<SampleError> {
         lock(&self.totals).listed_errors.values().cloned().collect()
     }
 
+    /// As [`DataLoader::stats`](crate::DataLoader::stats).
     pub fn stats(&self) -> Stats {
         let usage = self.budget.ledger().usage();
         let owners = usage.accounts.iter().map(|(account, bytes)| (account.name, *bytes));
@@ -120,10 +140,6 @@ impl Engine {
 
     fn threads(&self) -> usize {
         self.pool.current_num_threads()
-    }
-
-    fn name(&self, index: u64) -> SampleName {
-        SampleName { index, path: self.dataset.path(index) }
     }
 }
 

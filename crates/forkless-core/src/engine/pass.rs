@@ -14,15 +14,17 @@ use std::{
 
 use crossbeam_channel::{Receiver, Sender, bounded};
 
-use super::{Engine, assembly::Assembly, lock, worker};
+use super::{Engine, PassSettings, assembly::Assembly, lock, worker};
 use crate::{
+    OnError,
     budget::{Access, Tenant, Waiter},
-    order::{BatchOrder, EpochKey},
+    error::SampleName,
+    order::BatchOrder,
 };
 
 pub(super) struct Pass {
     pub engine: Arc<Engine>,
-    pub key: EpochKey,
+    pub settings: PassSettings,
     pub cancelled: AtomicBool,
     /// This pass's part of the engine's count.
     pub queued_workers: AtomicUsize,
@@ -51,9 +53,9 @@ pub(super) struct State {
 }
 
 impl State {
-    pub fn push(&mut self, order: BatchOrder, engine: &Engine) {
+    pub fn push(&mut self, order: BatchOrder, on_error: OnError) {
         self.last_id += 1;
-        self.window.push_back(Assembly::new(self.last_id, order, engine.options.on_error));
+        self.window.push_back(Assembly::new(self.last_id, order, on_error));
     }
 
     pub fn restart(&mut self, at: usize) -> Assembly {
@@ -75,12 +77,11 @@ impl State {
 
 impl Pass {
     /// The receiver rings whenever the consumer should look at the state again.
-    pub fn start(engine: Arc<Engine>) -> (Arc<Self>, Receiver<()>) {
+    pub fn start(engine: Arc<Engine>, settings: PassSettings) -> (Arc<Self>, Receiver<()>) {
         let (doorbell, rings) = bounded(1);
-        let key = EpochKey::new(engine.options.seed, engine.next_epoch.fetch_add(1, Relaxed));
         let pass = Arc::new_cyclic(|me: &Weak<Self>| Self {
             engine,
-            key,
+            settings,
             cancelled: AtomicBool::new(false),
             queued_workers: AtomicUsize::new(0),
             floor: AtomicU64::new(0),
@@ -95,6 +96,10 @@ impl Pass {
 
     pub fn state(&self) -> MutexGuard<'_, State> {
         lock(&self.state)
+    }
+
+    pub fn name(&self, index: u64) -> SampleName {
+        SampleName { index, path: self.settings.dataset.path(index) }
     }
 
     pub fn ring(&self) {

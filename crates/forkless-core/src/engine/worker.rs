@@ -25,7 +25,8 @@ type Execute<'a> = &'a mut dyn FnMut(&mut Sample<'_>, Slot<'_>) -> Result<(), Bo
 type WithPlan<'a> = &'a mut dyn FnMut(&mut Sample<'_>, Needs, Execute<'_>) -> Result<(), BoxError>;
 
 /// A [`Dataset`] without its plan's type.
-pub(crate) trait Loadable: Send + Sync {
+#[allow(missing_docs, clippy::len_without_is_empty)]
+pub trait Loadable: Send + Sync {
     fn len(&self) -> u64;
     fn path(&self, index: u64) -> Option<PathBuf>;
     /// Plans the sample, then lets `then` execute the plan once.
@@ -63,7 +64,7 @@ struct Claim {
 
 /// Loads samples until there is none to start.
 pub(super) fn work(pass: &Arc<Pass>) {
-    let dataset_len = pass.engine.dataset.len();
+    let dataset_len = pass.settings.dataset.len();
     let mut state = pass.state();
     while let Some(mut claim) = claim(pass, &mut state) {
         drop(state);
@@ -79,7 +80,7 @@ pub(super) fn work(pass: &Arc<Pass>) {
                 consumer_should_look |= matches!(outcome, Outcome::Refused(_));
                 let assembly = &mut state.window[at];
                 assembly.times.add_all(&times);
-                assembly.record(claim.job, outcome, pass.key, dataset_len);
+                assembly.record(claim.job, outcome, pass.settings.key, dataset_len);
                 if assembly.is_complete() && assembly.needs_another_try() {
                     abandoned = Some(Box::new(state.restart(at)));
                 }
@@ -138,7 +139,7 @@ fn load(pass: &Arc<Pass>, claim: &mut Claim) -> (Outcome, StageTimes) {
     let ledger = engine.budget.ledger();
     let mut sample = Sample {
         index: claim.job.index,
-        rng: pass.key.stream(claim.position, claim.job.attempt),
+        rng: pass.settings.key.stream(claim.position, claim.job.attempt),
         times: StageTimes::default(),
         cancelled: &pass.cancelled,
         growth: Growth { ledger, access, held: None, asked: 0, refused: false },
@@ -169,7 +170,7 @@ fn load(pass: &Arc<Pass>, claim: &mut Claim) -> (Outcome, StageTimes) {
         }
     };
     let result =
-        catch_unwind(AssertUnwindSafe(|| engine.dataset.plan(&mut sample, &mut with_plan)));
+        catch_unwind(AssertUnwindSafe(|| pass.settings.dataset.plan(&mut sample, &mut with_plan)));
     let heap = if admission.is_some() { demand.needs.heap } else { 0 };
     release_freed_heap(
         heap.saturating_add(sample.growth.held.as_ref().map_or(0, |held| held.bytes())),
@@ -181,7 +182,7 @@ fn load(pass: &Arc<Pass>, claim: &mut Claim) -> (Outcome, StageTimes) {
         outcome = refusal(pass, claim, demand);
     } else if let Err(cause) = result.unwrap_or_else(|panic| Err(panic_error(&*panic))) {
         outcome =
-            Outcome::Failed(SampleError { name: engine.name(sample.index), cause: cause.into() });
+            Outcome::Failed(SampleError { name: pass.name(sample.index), cause: cause.into() });
     }
     sample.times.fill_to(Stage::Other, start.elapsed());
     (outcome, sample.times)
@@ -206,7 +207,7 @@ fn admit(pass: &Arc<Pass>, claim: &mut Claim, demand: &Demand) -> Result<Admissi
 
     let mut granted = Buffers::new();
     if needs_work || allocation != Allocation::Nothing {
-        if !demand.is_possible(&pass.engine, claim.capacity) {
+        if !demand.is_possible(pass, claim.capacity) {
             return Err(Box::new(Outcome::TooLarge(demand.clone())));
         }
         let mut wants = match allocation {
@@ -238,7 +239,7 @@ fn admit(pass: &Arc<Pass>, claim: &mut Claim, demand: &Demand) -> Result<Admissi
 }
 
 fn refusal(pass: &Pass, claim: &Claim, demand: Demand) -> Outcome {
-    if demand.is_possible(&pass.engine, claim.capacity) {
+    if demand.is_possible(pass, claim.capacity) {
         Outcome::Refused(demand)
     } else {
         Outcome::TooLarge(demand)

@@ -12,13 +12,16 @@ use crate::{ImageError, Plan, Tone};
 /// Scales values to floats from 0 to 1. A resize that follows is still done on 8-bit pixels.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-#[non_exhaustive]
-pub struct ToTensor {}
+pub struct ToTensor {
+    /// Round as `v2.ToDtype` does, which multiplies where `ToTensor` divides.
+    #[serde(default)]
+    v2: bool,
+}
 
 impl ToTensor {
     /// It has no arguments.
     pub fn new() -> Self {
-        Self {}
+        Self::default()
     }
 }
 
@@ -28,7 +31,11 @@ impl Draw for ToTensor {
     }
 
     fn draw(&self, plan: &mut Plan, _: &mut Rng) -> Result<(), ImageError> {
-        plan.output.tones.push(Tone::DivideBy255);
+        plan.output.tones.push(if self.v2 {
+            Tone::MultiplyByInverse255
+        } else {
+            Tone::DivideBy255
+        });
         Ok(())
     }
 }

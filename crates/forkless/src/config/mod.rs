@@ -88,8 +88,8 @@ impl Config {
     #[must_use]
     pub fn with_data(mut self, data: impl Into<PathBuf>) -> Self {
         let data = data.into();
-        (self.dataset.folder, self.dataset.manifest) =
-            if data.is_dir() { (Some(data), None) } else { (None, Some(data)) };
+        let is_manifest = !data.is_dir();
+        self.dataset = self.dataset.source(data, is_manifest);
         self
     }
 

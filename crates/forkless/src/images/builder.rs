@@ -45,6 +45,13 @@ impl Column {
 }
 
 impl ImageDatasetBuilder {
+    /// Reads a manifest, or else a folder, at `path`, which need not be UTF-8.
+    #[doc(hidden)]
+    pub fn source(self, path: PathBuf, is_manifest: bool) -> Self {
+        let (folder, manifest) = if is_manifest { (None, Some(path)) } else { (Some(path), None) };
+        Self { folder, manifest, ..self }
+    }
+
     /// Adds a transform to the end of the chain.
     pub fn transform(mut self, transform: impl Into<Transform>) -> Self {
         self.transforms.push(transform.into());
@@ -99,16 +106,23 @@ impl ImageDatasetBuilder {
 
     /// Checks the transforms and reads the list of samples, which stays charged to `budget`.
     pub fn open(self, budget: &Budget) -> Result<ImageDataset, Error> {
+        Ok(ImageDataset { loader: self.loader()?, index: self.read_index(budget)?.into() })
+    }
+
+    /// The half of `open` that checks the transforms.
+    #[doc(hidden)]
+    pub fn loader(&self) -> Result<ImageLoader, Error> {
         let chain = Chain::new(self.transforms.clone(), self.channels, self.dtype, self.layout)?;
-        let loader = ImageLoader {
+        Ok(ImageLoader {
             chain,
             exif: self.exif,
             max_pixels: self.max_pixels.unwrap_or(MAX_PIXELS),
-        };
-        Ok(ImageDataset { loader, index: self.read_index(budget)? })
+        })
     }
 
-    fn read_index(self, budget: &Budget) -> Result<Index, Error> {
+    /// The half of `open` that reads the list of samples.
+    #[doc(hidden)]
+    pub fn read_index(self, budget: &Budget) -> Result<Index, Error> {
         let options = ManifestOptions {
             path_column: self.path_column.map(Column::into_text),
             label_column: self.label_column.map(Column::into_text),

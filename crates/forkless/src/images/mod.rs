@@ -1,9 +1,10 @@
 //! A dataset of image files with labels.
 
 mod builder;
-mod load;
+pub(crate) mod load;
+pub(crate) mod mixed;
 
-use std::path::PathBuf;
+use std::{path::PathBuf, sync::Arc};
 
 pub use builder::ImageDatasetBuilder;
 use forkless_core::{BoxError, DType, Dataset, Needs, Sample, Slot};
@@ -13,7 +14,7 @@ use load::{ImageLoader, PlannedImage};
 /// Image files with labels. A batch has the fields `image` and `label` (int64).
 #[derive(Debug)]
 pub struct ImageDataset {
-    index: Index,
+    index: Arc<Index>,
     loader: ImageLoader,
 }
 
@@ -28,9 +29,42 @@ impl ImageDataset {
         ImageDatasetBuilder { manifest: Some(manifest.into()), ..ImageDatasetBuilder::default() }
     }
 
+    /// The samples of `index`, loaded by `loader`.
+    #[doc(hidden)]
+    pub fn from_parts(index: Arc<Index>, loader: ImageLoader) -> Self {
+        Self { index, loader }
+    }
+
     /// The name of each label. Empty for a manifest whose labels are numbers.
     pub fn classes(&self) -> &[String] {
         self.index.classes()
+    }
+
+    fn plan_at(
+        &self,
+        index: u64,
+        sample: &mut Sample<'_>,
+    ) -> Result<(PlannedImage, Needs), BoxError> {
+        let image = self.loader.plan(&self.index.path(index), sample.rng())?;
+        let (result, memory) = (image.result(), image.memory());
+        let needs = Needs::new()
+            .field("image", result.output.dtype, &result.shape())
+            .field("label", DType::I64, &[])
+            .scratch(memory.scratch)
+            .heap(memory.heap);
+        Ok((image, needs))
+    }
+
+    fn execute_at(
+        &self,
+        index: u64,
+        image: &PlannedImage,
+        sample: &mut Sample<'_>,
+        mut slot: Slot<'_>,
+    ) -> Result<(), BoxError> {
+        slot.field(1)[0] = self.index.label(index);
+        let output = slot.field(0);
+        image.execute(slot.scratch, output, &mut |stage, time| sample.add_time(stage, time))
     }
 }
 
@@ -42,25 +76,16 @@ impl Dataset for ImageDataset {
     }
 
     fn plan(&self, sample: &mut Sample<'_>) -> Result<(PlannedImage, Needs), BoxError> {
-        let image = self.loader.plan(&self.index.path(sample.index()), sample.rng())?;
-        let (result, memory) = (image.result(), image.memory());
-        let needs = Needs::new()
-            .field("image", result.output.dtype, &result.shape())
-            .field("label", DType::I64, &[])
-            .scratch(memory.scratch)
-            .heap(memory.heap);
-        Ok((image, needs))
+        self.plan_at(sample.index(), sample)
     }
 
     fn execute(
         &self,
         image: PlannedImage,
         sample: &mut Sample<'_>,
-        mut slot: Slot<'_>,
+        slot: Slot<'_>,
     ) -> Result<(), BoxError> {
-        slot.field(1)[0] = self.index.label(sample.index());
-        let output = slot.field(0);
-        image.execute(slot.scratch, output, &mut |stage, time| sample.add_time(stage, time))
+        self.execute_at(sample.index(), &image, sample, slot)
     }
 
     fn path(&self, index: u64) -> Option<PathBuf> {

@@ -1,0 +1,9 @@
+//! The engine taken apart, for a language binding that chooses each batch's samples itself and must
+//! not block for long. None of this is supported for other programs.
+
+pub use crate::{
+    engine::{
+        Consumer, Engine, Loadable, MAX_LISTED_ERRORS, MAX_REPLACEMENTS, PassSettings, Waited,
+    },
+    order::{BatchOrder, EpochKey, Permutation},
+};

@@ -1,0 +1,75 @@
+//! A loader's pass as an iterator, in the loader's own order.
+
+use std::{fmt, iter::FusedIterator, sync::Arc};
+
+use super::{Consumer, PassSettings, Waited};
+use crate::{
+    Batch, Error,
+    loader::Shared,
+    order::{self, BatchOrder},
+};
+
+/// One pass over a dataset, from [`DataLoader::iter`](crate::DataLoader::iter).
+///
+/// After a sample's error it goes on with the next batch. After too many errors, or a sample too
+/// large for the budget, it ends. If held batches leave no room, drop some and ask again: the batch
+/// is not lost. Asking again with still no room ends the pass.
+pub struct Batches {
+    loader: Arc<Shared>,
+    progress: Progress,
+    was_refused: bool,
+}
+
+enum Progress {
+    NotStarted,
+    Running(Consumer, Box<dyn Iterator<Item = BatchOrder> + Send>),
+    Ended,
+}
+
+impl Batches {
+    pub(crate) fn new(loader: Arc<Shared>) -> Self {
+        Self { loader, progress: Progress::NotStarted, was_refused: false }
+    }
+
+    fn start(&self) -> Progress {
+        let Shared { engine, dataset, options, .. } = &*self.loader;
+        let settings = PassSettings::new(dataset.clone(), options, self.loader.take_epoch());
+        let shuffle = options.shuffle.then(|| settings.key.shuffle(dataset.len()));
+        let orders = order::batches(dataset.len(), options.batch_size, options.drop_last, shuffle);
+        Progress::Running(Consumer::start(engine.clone(), settings), Box::new(orders))
+    }
+}
+
+impl Iterator for Batches {
+    type Item = Result<Batch, Error>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        if let Progress::NotStarted = self.progress {
+            self.progress = self.start();
+        }
+        let Progress::Running(consumer, orders) = &mut self.progress else { return None };
+        consumer.fill(orders);
+        let waited = consumer.wait(None);
+        let was_refused =
+            std::mem::replace(&mut self.was_refused, matches!(waited, Waited::NoRoom(_)));
+        let item = match waited {
+            Waited::Batch(result) => Some(result),
+            Waited::NoRoom(error) if !was_refused => Some(Err(error.into())),
+            _ => None,
+        };
+        if item.is_none() || consumer.cannot_go_on() {
+            self.progress = Progress::Ended;
+        } else {
+            consumer.fill(orders);
+        }
+        item
+    }
+}
+
+impl FusedIterator for Batches {}
+
+impl fmt::Debug for Batches {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Batches").finish_non_exhaustive()
+    }
+}

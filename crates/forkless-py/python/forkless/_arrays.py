@@ -1,0 +1,121 @@
+"""Arrays, tensors and the structures that hold them."""
+
+from __future__ import annotations
+
+import copy
+import functools
+import importlib.util
+import sys
+from collections.abc import Callable, Mapping, MutableMapping
+from typing import Any, Literal
+
+import numpy as np
+
+from forkless import _native
+
+Output = Literal["torch", "numpy"]
+
+
+@functools.cache
+def has_torch() -> bool:
+    return importlib.util.find_spec("torch") is not None
+
+
+def choose_output(output: str | None) -> Output:
+    if output == "numpy" or (output is None and not has_torch()):
+        return "numpy"
+    if output not in (None, "torch"):
+        raise ValueError(f'output is {output!r}, but must be "torch" or "numpy"')
+    if not has_torch():
+        raise ValueError(
+            'output is "torch", but torch is not installed. Install it, or use "numpy"'
+        )
+    return "torch"
+
+
+def is_tensor(value: object) -> bool:
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(value, torch.Tensor)
+
+
+def is_pil_image(value: object) -> bool:
+    pillow = sys.modules.get("PIL.Image")
+    return pillow is not None and isinstance(value, pillow.Image)
+
+
+def from_numpy(array: Any, output: Output) -> Any:
+    if output == "numpy":
+        return array
+    import torch
+
+    return torch.from_numpy(array)
+
+
+def view(array: _native.Array, output: Output, *, first_row: bool = False) -> Any:
+    """The native array's own memory, which lives as long as any view of it."""
+    values = np.asarray(array)
+    result = from_numpy(values[0] if first_row else values, output)
+    if array.dtype != "bfloat16":
+        return result
+    if output == "numpy":
+        raise ValueError('NumPy has no bfloat16. Use float16, or output="torch"')
+    return result.view(sys.modules["torch"].bfloat16)
+
+
+def map_leaves(change: Callable[[Any], Any], value: Any) -> Any:
+    """Rebuilds lists, tuples and mappings around their changed contents."""
+    if isinstance(value, MutableMapping):
+        changed = copy.copy(value)
+        changed.update({key: map_leaves(change, item) for key, item in value.items()})
+        return changed
+    if isinstance(value, tuple) and hasattr(value, "_fields"):
+        return type(value)(*(map_leaves(change, item) for item in value))
+    if type(value) in (list, tuple):
+        return type(value)(map_leaves(change, item) for item in value)
+    return change(value)
+
+
+def size_of(value: Any, depth: int = 8) -> int:
+    """About how many bytes a batch keeps alive."""
+    if is_tensor(value):
+        return int(value.numel() * value.element_size())
+    if isinstance(value, np.ndarray):
+        return value.nbytes
+    if is_pil_image(value):
+        return int(4 * value.width * value.height)
+    if isinstance(value, Mapping):
+        value = list(value.values())
+    elif not isinstance(value, list | tuple):
+        value = list(vars(value).values()) if hasattr(value, "__dict__") else value
+    if not isinstance(value, list | tuple) or not value or depth == 0:
+        return sys.getsizeof(value)
+    looked_at = value[:: len(value) // 256 + 1]
+    return sum(size_of(item, depth - 1) for item in looked_at) * len(value) // len(looked_at)
+
+
+def are_equal(first: Any, second: Any) -> bool:
+    if isinstance(first, Mapping) and isinstance(second, Mapping):
+        return are_equal(list(first.items()), list(second.items()))
+    if isinstance(first, list | tuple) and isinstance(second, list | tuple):
+        return len(first) == len(second) and all(map(are_equal, first, second))
+    try:
+        return bool(first.equal(second) if is_tensor(first) else np.array_equal(first, second))
+    except Exception:
+        return False
+
+
+def numpy_convert(sample: Any) -> Any:
+    return map_leaves(lambda value: value.numpy() if is_tensor(value) else value, sample)
+
+
+def numpy_collate(samples: list[Any]) -> Any:
+    """torch's ``default_collate``, giving arrays."""
+    first = samples[0]
+    if isinstance(first, str | bytes):
+        return samples
+    if isinstance(first, Mapping):
+        return {key: numpy_collate([sample[key] for sample in samples]) for key in first}
+    if isinstance(first, list | tuple):
+        columns = [numpy_collate(list(column)) for column in zip(*samples, strict=True)]
+        return type(first)(*columns) if hasattr(first, "_fields") else columns
+    return np.stack([np.asarray(sample) for sample in samples])

@@ -1,0 +1,92 @@
+"""What a loader says about itself."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from forkless import _native, _start
+from forkless._budget import Budget
+from forkless._chain import name_of
+from forkless._route import Route
+from forkless._run import Runtime
+from forkless._torch_base import default_collate
+
+if TYPE_CHECKING:
+    from forkless._loader import DataLoader
+
+
+def stats(runtime: Runtime, budget: Budget) -> dict[str, Any]:
+    native = runtime.engine.stats() if runtime.engine else {}
+    limit, used, peak = budget._native.usage()
+    return {
+        "samples": runtime.samples,
+        "batches": runtime.batches,
+        "errors": runtime.error_count + native.get("errors", 0),
+        "wait_seconds": runtime.wait_seconds,
+        "stage_seconds": dict(native.get("stage_seconds", ())),
+        "budget_bytes": limit,
+        "used_bytes": used,
+        "peak_bytes": peak,
+        # No loader has a cache to hit or miss.
+        "cache_hits": 0,
+        "cache_misses": 0,
+    }
+
+
+def explain(loader: DataLoader[Any]) -> str:
+    route = _start.route_of(loader)
+    lines = [*dict.fromkeys(_work(loader, route)), *_memory(loader, route)]
+    return "\n".join(lines + [f"Note: {note}." for note in loader._runtime.notes.values()])
+
+
+def _work(loader: DataLoader[Any], route: Route) -> Iterator[str]:
+    workers = loader.num_workers
+    native = f"Native, on {_count(workers or _native.cores(), 'thread')}:"
+    in_parallel = workers and "copying" not in loader._runtime.notes
+    python = f"Python, on {_count(workers, 'thread') if in_parallel else 'the calling thread'}:"
+    is_whole = _start.collates_natively(loader, route)
+    if not route.images:
+        yield f"{python} all of {type(loader.dataset).__name__}, because {route.obstacle}."
+        yield (
+            "  To go faster, load with forkless.decode_image(path, transform) inside it, or use "
+            "forkless.ImageFolder or forkless.ImageList."
+        )
+    for part in route.parts:
+        chain, steps = part.chain, part.chain.tail.steps
+        yield f"{native} {', '.join(['read', 'decode', *chain.native_names] + ['collate'] * is_whole)}."
+        if steps:
+            yield f"{python} {', '.join(map(name_of, steps))}."
+            yield f"  {name_of(steps[0])} is the first, because {chain.obstacle}."
+            yield "  To go faster, remove it, or put it after the steps that can be native."
+        elif not chain.is_native:
+            yield f"{python} making PIL images. End the transform with ToTensor to avoid that."
+        if part.target_transform:
+            yield f"{python} target_transform. Change the dataset's samples instead to avoid that."
+    if not is_whole and loader.batch_sampler is not None:
+        is_default = loader.collate_fn is default_collate
+        yield f"{python} {'collation' if is_default else f'the collate_fn {name_of(loader.collate_fn)}'}."
+
+
+def _memory(loader: DataLoader[Any], route: Route) -> Iterator[str]:
+    budget, runtime = loader._settings.budget, loader._runtime
+    kind = "the default, shared by the process's loaders" if budget._is_default else "a hard limit"
+    yield f"Memory: {_size(budget.limit_bytes)}, {kind}; at most {_size(budget.peak_bytes)} used so far."
+    if route.parts:
+        yield f"  The index takes {_size(sum(part.index.size_bytes() for part in route.parts))}."
+    ahead = loader.prefetch_factor or 2
+    if _start.collates_natively(loader, route):
+        yield f"  It reads {_count(ahead, 'batch')} ahead, or enough for its threads, if there is room."
+        return
+    yield "  What Python code allocates while it runs is not counted."
+    if loader.num_workers:
+        size = "their measured size" if runtime.batch_bytes is None else _size(runtime.batch_bytes)
+        yield f"  Up to {_count(ahead * loader.num_workers, 'batch')} of {size} are made ahead, within half of it."
+
+
+def _count(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 'es' if noun.endswith('ch') else 's'}"
+
+
+def _size(count: int) -> str:
+    return f"{count / 2**20:,.1f} MiB" if count >= 2**20 else f"{count / 2**10:.0f} KiB"

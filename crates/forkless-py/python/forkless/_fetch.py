@@ -1,0 +1,201 @@
+"""Makes one batch by running the user's Python, on whichever thread calls it."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import operator
+import traceback
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from forkless import _chain, _context, _native
+from forkless._errors import BudgetError, SampleError, also_of_type
+from forkless._feed import Feed
+from forkless._inspection import library_class
+from forkless._order import Task
+from forkless._run import Cancelled, Loaded, Run
+
+# The stream of a chain's Python part, apart from its native part's and any replacement's.
+_TAIL_ATTEMPT = 1 << 16
+
+
+@dataclass
+class UsersObjects:
+    """Everything of the user's that loading calls. Each worker has its own copy."""
+
+    dataset: Any
+    collate_fn: Callable[[Any], Any]
+    # For each part of the route: its dataset, its chain's tail and its target transform.
+    parts: list[tuple[Any, _chain.Tail, Callable[[Any], Any] | None]]
+
+
+def single_samples(run: Run, tasks: Iterator[Task], read_ahead: int) -> Feed:
+    """Loads the native part of each sample by itself, since their sizes may still differ."""
+    singles = (
+        Task(task.position + row, [index])
+        for task in tasks
+        for row, index in enumerate(task.indices)
+    )
+    return Feed(run, singles, {"prefetch_batches": min(read_ahead, 4096)}, copied=True)
+
+
+class Fetcher:
+    def __init__(self, run: Run, objects: UsersObjects) -> None:
+        self._run, self._objects = run, objects
+        self._items: Iterator[Any] | None = None
+        self.is_cancelled: Callable[[], bool] = bool
+        self.is_collating = False
+
+    def fetch(self, task: Task, feed: Feed | None = None) -> Loaded | None:
+        """``feed`` has been loading the task's native part, if it has one."""
+        if task.error:
+            raise task.error
+        outer = _context.current.sample
+        try:
+            with contextlib.ExitStack() as cleanup:
+                if feed is None and self._run.route.images:
+                    feed = single_samples(self._run, iter([task]), 2)
+                    cleanup.callback(feed.close)
+                errors: list[SampleError] = []
+                samples = (
+                    self._iterate(task)
+                    if self._run.is_iterable
+                    else self._gather(task, feed, errors)
+                )
+            return None if samples is None else self._collate(task, samples, errors)
+        finally:
+            _context.current.sample = outer
+
+    def _enter(self, position: int, attempt: int = 0) -> None:
+        if self.is_cancelled():
+            raise Cancelled
+        run = self._run
+        _context.current.sample = _context.Sample(
+            run.epoch, position, attempt, run.budget, run.output
+        )
+
+    def _collate(self, task: Task, samples: Any, errors: list[SampleError]) -> Loaded:
+        self._enter(task.position, _TAIL_ATTEMPT + 1)
+        self.is_collating = True
+        try:
+            batch = self._objects.collate_fn(samples if self._run.is_batched else samples[0])
+        finally:
+            self.is_collating = False
+        count = len(samples) if isinstance(samples, list) else len(task.indices)
+        return Loaded(self._run.pin(batch) if self._run.pin else batch, count, errors)
+
+    def _iterate(self, task: Task) -> list[Any] | None:
+        samples, wanted = [], self._run.batch_size or 1
+        for position in range(task.position, task.position + wanted):
+            self._enter(position)
+            if self._items is None:
+                self._items = iter(self._objects.dataset)
+            samples += itertools.islice(self._items, 1)
+            if task.position + len(samples) == position:
+                self._items = iter(())
+                break
+        return samples if samples and (len(samples) == wanted or not self._run.drop_last) else None
+
+    def _gather(self, task: Task, feed: Feed | None, errors: list[SampleError]) -> Any:
+        policy, dataset = self._run.on_error, self._objects.dataset
+        if feed is None and self._run.is_batched and _loads_whole_batches(dataset):
+            self._enter(task.position)
+            # To find the sample at fault, a failed batch is loaded again one sample at a time.
+            with contextlib.suppress(*([] if policy == "raise" else [Exception])):
+                return dataset.__getitems__(task.indices)
+
+        samples = []
+        for position, index in enumerate(task.indices, task.position):
+            try:
+                self._enter(position)
+                samples.append(self._finish(feed, position, index) if feed else self._load(index))
+            except Exception as error:
+                errors.append(self._tolerate(error, index))
+                if policy == "replace":
+                    samples.append(self._replace(position, errors))
+        if errors and not samples:
+            positions = range(task.position, task.position + len(task.indices))
+            return [self._replace(position, errors) for position in positions]
+        return samples
+
+    def _load(self, index: Any) -> Any:
+        dataset = self._objects.dataset
+        return (
+            dataset[index] if hasattr(dataset, "__getitem__") else dataset.__getitems__([index])[0]
+        )
+
+    def _tolerate(self, error: Exception, index: Any) -> SampleError:
+        """Raises the error, unless the policy is to go on."""
+        if self._run.on_error == "raise" or isinstance(error, BudgetError | MemoryError):
+            if not isinstance(error, SampleError | BudgetError) and hasattr(error, "add_note"):
+                error.add_note(f"forkless was loading sample {index!r:.100}")
+            raise error
+        # The list of errors must not keep the frames' pixels alive.
+        traceback.clear_frames(error.__traceback__)
+        message = (
+            str(error)
+            if isinstance(error, SampleError)
+            else f"cannot load sample {index!r:.100}: {error!r}"
+        )
+        listed = SampleError(
+            message, getattr(error, "path", getattr(error, "filename", None)), index
+        )
+        listed.__cause__ = error
+        return listed
+
+    def _replace(self, position: int, errors: list[SampleError]) -> Any:
+        for attempt in range(1, _native.MAX_REPLACEMENTS + 1):
+            index = self._run.epoch.replacement(position, attempt, len(self._objects.dataset))
+            try:
+                self._enter(position, attempt)
+                return self._load(index)
+            except Exception as error:
+                errors.append(self._tolerate(error, index))
+        last = errors[-1]
+        message = f"{_native.MAX_REPLACEMENTS} replacements in a row failed too. The last: {last}"
+        raise SampleError(message, last.path, last.index) from last.__cause__
+
+    def _finish(self, feed: Feed, position: int, index: Any) -> Any:
+        """Takes a sample's native part and runs the rest of its chain."""
+        route = self._run.route
+        assert route.images is not None
+        # What an earlier batch left when it failed.
+        while (task := feed.peek()) and task.position < position:
+            with contextlib.suppress(SampleError, IndexError, TypeError):
+                feed.take()
+        try:
+            pixels, failure = feed.take(is_cancelled=self.is_cancelled)[0], None
+        except SampleError as error:
+            failure = error
+        number, place = route.images.locate(operator.index(index) % len(route.images))
+        part, (dataset, tail, target_transform) = route.parts[number], self._objects.parts[number]
+        if failure:
+            return _through_pillow(dataset, place, failure) if part.from_pillow else _raise(failure)
+        self._enter(position, _TAIL_ATTEMPT)
+        path, label = part.index[place]
+        # A user's own step may look at the metadata, to apply EXIF orientation for example.
+        wants_info = part.from_pillow and not all(map(_chain.is_of_a_library, tail.steps or [None]))
+        image = tail.run(
+            pixels, self._run.output, first_row=True, info_from=path if wants_info else None
+        )
+        return image, label if target_transform is None else target_transform(label)
+
+
+def _raise(error: Exception) -> Any:
+    raise error
+
+
+def _through_pillow(dataset: Any, place: int, failure: SampleError) -> Any:
+    """Pillow reads more formats, and may have been told to accept files that are cut short."""
+    try:
+        return dataset[place]
+    except Exception as error:
+        raise also_of_type(failure, error) from error
+
+
+def _loads_whole_batches(dataset: Any) -> bool:
+    while type(dataset) is library_class("torch.utils.data", "Subset"):
+        dataset = dataset.dataset
+    return bool(getattr(dataset, "__getitems__", None))

@@ -1,0 +1,81 @@
+"""Plain functions, for use inside your own ``__getitem__``."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from forkless import _arrays, _chain, _context, _native, _steps
+
+
+def image_options(
+    *, channels: str, exif: bool, dtype: Any, layout: str, max_pixels: int | None
+) -> dict[str, Any]:
+    """The keys of a config's dataset, without those that have their default."""
+    if dtype is not None and not isinstance(dtype, str):
+        dtype = getattr(dtype, "__name__", str(dtype).removeprefix("torch."))
+    options = {"channels": channels, "exif": bool(exif), "dtype": dtype, "max_pixels": max_pixels}
+    options["layout"] = None if layout == "CHW" else layout
+    return {name: value for name, value in options.items() if value is not None}
+
+
+def decode_image(
+    source: str | os.PathLike[str] | bytes | bytearray | memoryview,
+    transform: Callable[[Any], Any] | None = None,
+    *,
+    channels: str = "rgb",
+    exif: bool = False,
+    dtype: Any = None,
+    layout: str = "CHW",
+    max_pixels: int | None = None,
+    output: str | None = None,
+) -> Any:
+    """Decodes and transforms an image without holding the GIL.
+
+    ``source`` is a path or a file's bytes. Only the part that ``transform`` needs is decoded. The
+    result is uint8 ``[C, H, W]`` until a transform says otherwise: a tensor, or an array with
+    ``output="numpy"``. The other arguments are as for :class:`ImageFolder`.
+
+    >>> decode_image(b"P6 1 1 255 abc", output="numpy").ravel().tolist()
+    [97, 98, 99]
+    """
+    if not _steps.is_encoded(source):
+        raise TypeError(f"decode_image takes a path or a file's bytes, not {type(source).__name__}")
+    options = image_options(
+        channels=channels, exif=exif, dtype=dtype, layout=layout, max_pixels=max_pixels
+    )
+    chain = _chain.split(transform, from_pillow=False, **options)
+    kind = _arrays.choose_output(output) if output else _context.output()
+    return chain.tail.run(_steps.decode(chain.native, source), kind)
+
+
+@dataclass(frozen=True)
+class Header:
+    """What :func:`probe` finds."""
+
+    width: int
+    height: int
+
+
+def probe(path: str | os.PathLike[str]) -> Header:
+    """Reads an image's ``width`` and ``height`` without decoding it."""
+    height, width = _native.probe(path)
+    return Header(width, height)
+
+
+def sample_rng() -> np.random.Generator:
+    """The generator of the sample being loaded.
+
+    It depends on the loader's seed, the epoch and the sample's position, so what you draw from it
+    is reproducible on any number of threads. Outside a loader it follows ``torch.manual_seed``.
+    """
+    sample = _context.current.sample
+    if sample is None:
+        return np.random.default_rng(_context.stream().draw())
+    if sample.rng is None:
+        sample.rng = np.random.default_rng(_context.stream().draw())
+    return sample.rng

@@ -1,0 +1,117 @@
+"""Reads from the user's objects and code what they would do."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import sys
+import sysconfig
+from collections.abc import Iterator
+from types import CodeType, FunctionType
+from typing import Any
+
+_INSTALLED = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
+
+
+def library_class(module: str, name: str) -> Any:
+    """A class of another library, or None. Nothing can be of it until the library is imported."""
+    return getattr(sys.modules.get(module), name, None)
+
+
+def is_unchanged(value: Any) -> bool:
+    """Whether an object of a library's class has no replaced method and no hook."""
+    own = vars(value)
+    modules = sys.modules.get("torch.nn.modules.module")
+    hooks = [own.get("_forward_hooks"), own.get("_forward_pre_hooks")]
+    if modules and isinstance(value, modules.Module):
+        hooks += [modules._global_forward_hooks, modules._global_forward_pre_hooks]
+    kind = type(value)
+    for name in _BEHAVIOUR:
+        method = inspect.unwrap(
+            getattr(kind, name, len), stop=lambda f: isinstance(f, FunctionType)
+        )
+        if isinstance(method, FunctionType) and (name in own or not _is_of(method, kind)):
+            return False
+    return not any(hooks)
+
+
+_BEHAVIOUR = (
+    "__call__",
+    "__getitem__",
+    "__getitems__",
+    "forward",
+    "transform",
+    "get_params",
+    "make_params",
+)
+
+
+def _is_of(function: FunctionType, kind: type) -> bool:
+    packages = {base.__module__.split(".")[0] for base in kind.__mro__}
+    return function.__globals__.get("__name__", "").split(".")[0] in packages
+
+
+def _forwards_call(self: Any, argument: Any) -> Any:
+    return self.inner(argument)
+
+
+def _forwards_item(self: Any, argument: Any) -> Any:
+    return self.inner[argument]
+
+
+def forwarded_to(wrapper: Any, method: str) -> Any:
+    """The attribute that a method does nothing but call or index with its argument, or None."""
+    kind = type(wrapper)
+    function = inspect.getattr_static(wrapper, method, None)
+    if not isinstance(function, FunctionType) or not hasattr(wrapper, "__dict__"):
+        return None
+    code = function.__code__
+    model = (_forwards_item if method == "__getitem__" else _forwards_call).__code__
+    if (code.co_code, code.co_argcount, len(code.co_names)) != (model.co_code, 2, 1):
+        return None
+    name, own = code.co_names[0], vars(wrapper)
+    if method in own or hasattr(kind, name) or inspect.isfunction(kind.__getattribute__):
+        return None
+    return own.get(name, own.get("_modules", {}).get(name))
+
+
+def users_functions(value: Any) -> Iterator[FunctionType]:
+    """The functions outside installed packages that ``value`` runs or names, as far as is plain."""
+    waiting, seen = [value], set()
+    while waiting:
+        value = waiting.pop()
+        if id(value) in seen:
+            continue
+        seen.add(id(value))
+        if isinstance(value, functools.partial):
+            waiting.append(value.func)
+        elif inspect.ismethod(value) or isinstance(value, staticmethod | classmethod):
+            waiting.append(value.__func__)
+        elif isinstance(value, property):
+            waiting.append(value.fget)
+        elif isinstance(value, FunctionType):
+            if not value.__code__.co_filename.startswith((*_INSTALLED, "<frozen")):
+                yield value
+                named = (value.__globals__.get(name) for name in names_in(value))
+                waiting += [item for item in named if isinstance(item, FunctionType)]
+        elif not isinstance(value, type):
+            for kind in type(value).__mro__[:-1]:
+                waiting += [
+                    item
+                    for name, item in vars(kind).items()
+                    if name != "__init__" and isinstance(item, _METHODS)
+                ]
+
+
+_METHODS = (FunctionType, staticmethod, classmethod, property)
+
+
+def code_in(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from code_in(constant)
+
+
+def names_in(function: FunctionType) -> set[str]:
+    return {name for code in code_in(function.__code__) for name in code.co_names}

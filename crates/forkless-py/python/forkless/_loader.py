@@ -1,0 +1,214 @@
+"""The loader."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import weakref
+from collections.abc import Callable, Iterable
+from typing import Any, ClassVar, TypeVar
+
+from forkless import _explain, _order, _start
+from forkless._budget import Budget
+from forkless._errors import SampleError
+from forkless._iterator import Batches
+from forkless._run import Run, Runtime, Source
+from forkless._settings import DEFAULTS, Settings, Timeout
+from forkless._torch_base import BaseLoader
+from forkless._workers import stop_and_join
+
+T_co = TypeVar("T_co", covariant=True)
+
+
+class DataLoader(BaseLoader[T_co]):
+    """torch's ``DataLoader``, on threads and within a memory budget.
+
+    It takes torch's arguments. ``num_workers`` counts threads; at 0 your Python code runs on the
+    calling thread, and native work still gets every core of this rank.
+
+    Args:
+        memory_budget: Bytes, text such as ``"1GiB"``, or a :class:`Budget` shared by loaders. By
+            default the process's loaders share a quarter of the available memory.
+        seed: Fixes the order and the native augmentation. By default it follows
+            ``torch.manual_seed``.
+        on_error: ``"raise"``, ``"skip"`` or ``"replace"`` a sample that cannot be loaded.
+        max_errors: The most samples that one pass may skip or replace.
+        device: Deliver batches on this device, copied ahead of use.
+        output: ``"torch"``, the default where it is installed, or ``"numpy"``.
+        share_dataset: Let all threads use the one dataset object, which must be thread-safe, in
+            place of a copy each.
+
+    >>> [batch.tolist() for batch in DataLoader(range(5), batch_size=2, num_workers=2)]
+    [[0, 1], [2, 3], [4]]
+    """
+
+    __module__ = "forkless"
+    # What `install` has made the defaults.
+    _installed: ClassVar[dict[str, Any]] = {}
+    # A `for` loop holds one batch while it asks for the next.
+    _held_batches = 1
+
+    def __init__(
+        self,
+        dataset: Any,
+        batch_size: int | None = 1,
+        shuffle: bool | None = None,
+        sampler: Iterable[Any] | None = None,
+        batch_sampler: Iterable[list[Any]] | None = None,
+        num_workers: int = 0,
+        collate_fn: Callable[[Any], Any] | None = None,
+        pin_memory: bool = False,
+        drop_last: bool = False,
+        timeout: float = 0,
+        worker_init_fn: Callable[[int], None] | None = None,
+        multiprocessing_context: Any = None,
+        generator: Any = None,
+        *,
+        prefetch_factor: int | None = None,
+        persistent_workers: bool = False,
+        pin_memory_device: str = "",
+        in_order: bool = True,
+        memory_budget: int | float | str | Budget | None = None,
+        seed: int | None = None,
+        on_error: str = "raise",
+        max_errors: int | None = None,
+        device: Any = None,
+        output: str | None = None,
+        share_dataset: bool = False,
+    ) -> None:
+        own = dict(
+            zip(
+                DEFAULTS,
+                (memory_budget, seed, on_error, max_errors, device, output, share_dataset),
+                strict=True,
+            )
+        )
+        inherited = timeout.settings if isinstance(timeout, Timeout) else None
+        given = {name: value for name, value in own.items() if value != DEFAULTS[name]}
+        arguments = DEFAULTS | (inherited.arguments if inherited else self._installed) | given
+        self._settings = (
+            inherited if inherited and inherited.arguments == arguments else Settings(arguments)
+        )
+        # Lightning rebuilds a loader from the attributes that are named as its arguments.
+        vars(self).update(arguments)
+        carrier = Timeout(timeout)
+        carrier.settings = self._settings
+
+        super().__init__(
+            dataset,
+            batch_size,
+            shuffle,
+            sampler,
+            batch_sampler,
+            num_workers,
+            collate_fn,
+            pin_memory,
+            drop_last,
+            carrier,
+            worker_init_fn,
+            multiprocessing_context,
+            generator,
+            prefetch_factor=prefetch_factor,
+            persistent_workers=persistent_workers,
+            pin_memory_device=pin_memory_device,
+            **({} if in_order and _start.TORCH_PREDATES_IN_ORDER else {"in_order": in_order}),
+        )
+        if sampler is None and batch_sampler is None and not self._dataset_kind:
+            self._use_own_sampler(bool(shuffle))
+        self._epochs = _order.Epochs()
+        self._reset()
+
+    def _use_own_sampler(self, shuffle: bool) -> None:
+        sampler = (_order.Shuffled if shuffle else _order.InOrder)(self.dataset)
+        if isinstance(sampler, _order.Shuffled):
+            sampler.seed = self._settings.seed
+            sampler.generator = self.generator if self._settings.arguments["seed"] is None else None
+        vars(self)["sampler"] = sampler
+        if self.batch_sampler is not None:
+            vars(self.batch_sampler)["sampler"] = sampler
+
+    def _reset(self) -> None:
+        vars(self).update(_state=Runtime(), _passes=weakref.WeakSet())
+
+    @property
+    def _runtime(self) -> Runtime:
+        """A forked child starts with no threads and no totals."""
+        if vars(self)["_state"].process != os.getpid():
+            self._reset()
+        runtime: Runtime = vars(self)["_state"]
+        return runtime
+
+    def __iter__(self) -> Batches:  # type: ignore[override]
+        return self._get_iterator()
+
+    def _get_iterator(self) -> Batches:  # type: ignore[override]
+        self._runtime  # noqa: B018
+        batches = Batches(self)
+        vars(self)["_passes"].add(batches)
+        return batches
+
+    def _start_pass(self) -> tuple[Run, Source]:
+        return _start.start(self)
+
+    def _close_passes(self, reason: str, *, only_started: bool = False) -> None:
+        for batches in list(vars(self)["_passes"]):
+            if batches._started or not only_started:
+                batches._close(reason)
+
+    def check_worker_number_rationality(self) -> None:
+        """Threads that outnumber the cores cost nothing, so torch's warning is left out."""
+
+    def set_epoch(self, epoch: int) -> None:
+        """Sets the epoch of the next pass, here and on the sampler. It otherwise counts up."""
+        self._epochs.next = _order.check_epoch(epoch)
+        for sampler in _order.samplers_within(_start.index_sampler(self)):
+            if callable(getattr(sampler, "set_epoch", None)):
+                sampler.set_epoch(epoch)
+
+    @property
+    def errors(self) -> list[SampleError]:
+        """The samples that were skipped or replaced: each once, and at most 1,000."""
+        runtime = self._runtime
+        for error in runtime.engine.errors() if runtime.engine else ():
+            runtime.list_error(error)
+        return list(runtime.errors.values())
+
+    def stats(self) -> dict[str, Any]:
+        """Totals since the loader was made, and the state of its budget, which others may share."""
+        return _explain.stats(self._runtime, self._settings.budget)
+
+    def explain(self) -> str:
+        """Says what runs natively, what runs in Python and why, and how memory is planned."""
+        return _explain.explain(self)
+
+    def close(self) -> None:
+        """Ends every pass, stops the threads and frees the buffers. A new pass starts them again."""
+        runtime = self._runtime
+        self._close_passes("the loader has been closed")
+        stop_and_join([runtime.crew] if runtime.crew else [])
+        if runtime.pinning:
+            runtime.pinning.drain()
+        runtime.errors = {repr(error.index): error for error in self.errors}
+        runtime.error_count = self.stats()["errors"]
+        runtime.engine = runtime.crew = None
+        runtime.charges = []
+
+    def __enter__(self) -> DataLoader[T_co]:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __del__(self) -> None:
+        with contextlib.suppress(KeyError):
+            if crew := vars(self)["_state"].crew:
+                crew.stop()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {
+            name: value for name, value in vars(self).items() if name not in ("_state", "_passes")
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._reset()

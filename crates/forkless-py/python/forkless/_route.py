@@ -1,0 +1,152 @@
+"""Decides which part of a dataset's work runs natively. It is asked afresh for every pass."""
+
+from __future__ import annotations
+
+import sys
+import weakref
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from forkless import _chain, _native
+from forkless._datasets import ImageFolder, ImageList
+from forkless._inspection import (
+    forwarded_to,
+    is_unchanged,
+    library_class,
+    names_in,
+    users_functions,
+)
+from forkless._torchvision import NotLowered
+
+_FOLDER = "torchvision.datasets.folder"
+
+
+@dataclass
+class Part:
+    """One image dataset inside what the loader was given."""
+
+    dataset: Any
+    index: _native.Index
+    chain: _chain.Chain
+    target_transform: Callable[[Any], Any] | None = None
+    # It is torchvision's, so whatever Pillow can read must load.
+    from_pillow: bool = False
+
+
+@dataclass
+class Route:
+    """With no ``images``, all of the dataset runs in Python, because of ``obstacle``."""
+
+    images: _native.Images | None = None
+    parts: list[Part] = field(default_factory=list)
+    obstacle: str = ""
+    selection_bytes: int = 0
+
+    @property
+    def is_native(self) -> bool:
+        """Whether no Python has to touch a sample."""
+        return bool(self.parts) and all(
+            p.chain.is_native and p.target_transform is None for p in self.parts
+        )
+
+    @property
+    def from_pillow(self) -> bool:
+        return any(part.from_pillow for part in self.parts)
+
+
+def find_route(dataset: Any, worker_init_fn: Any) -> Route:
+    parts: list[Part] = []
+    try:
+        selection = _collect(dataset, parts, 0)
+        if any("dataset" in names_in(function) for function in users_functions(worker_init_fn)):
+            raise NotLowered("worker_init_fn may change the dataset")
+    except NotLowered as problem:
+        return Route(obstacle=str(problem))
+    chosen = None if selection is None else selection.astype(np.uint64).tobytes()
+    images = _native.Images([(part.index, part.chain.native) for part in parts], chosen)
+    return Route(images, parts, selection_bytes=len(chosen or b""))
+
+
+def _collect(dataset: Any, parts: list[Part], depth: int) -> Any:
+    """Adds the dataset's parts. Returns its samples' numbers among all parts so far, or None if
+    it is all of the new ones in turn."""
+    kind, start = type(dataset), _count(parts)
+
+    def numbers(inner: Any) -> Any:
+        first = _count(parts)
+        selection = _collect(inner, parts, depth + 1)
+        return np.arange(first, _count(parts)) if selection is None else selection
+
+    if kind in (ImageFolder, ImageList):
+        parts.append(Part(dataset, dataset._index, dataset._split()))
+        return None
+    known = [
+        library_class("torch.utils.data", "Subset"),
+        library_class("torch.utils.data", "ConcatDataset"),
+        library_class(_FOLDER, "ImageFolder"),
+    ]
+    if kind not in known:
+        is_plain = depth < 32 and not hasattr(dataset, "__getitems__")
+        inner = forwarded_to(dataset, "__getitem__") if is_plain else None
+        if inner is None:
+            raise NotLowered(f"{kind.__name__} is not a dataset that forkless can see into")
+        return _collect(inner, parts, depth + 1)
+    if not is_unchanged(dataset):
+        raise NotLowered(f"a method of {kind.__name__} has been replaced")
+    if kind is known[0]:
+        indices = np.asarray(dataset.indices)
+        try:
+            return numbers(dataset.dataset)[
+                indices.astype(np.int64, casting="same_kind") if indices.size else []
+            ]
+        except (IndexError, TypeError):
+            raise NotLowered("the Subset's indices are not all places in its dataset") from None
+    if kind is known[1]:
+        pieces = [numbers(inner) for inner in dataset.datasets]
+        if list(np.cumsum([len(piece) for piece in pieces])) != list(dataset.cumulative_sizes):
+            raise NotLowered("a dataset has changed its length inside the ConcatDataset")
+        joined = np.concatenate(pieces)
+        return None if np.array_equal(joined, np.arange(start, _count(parts))) else joined
+    parts.append(_torchvision_part(dataset))
+    return None
+
+
+def _count(parts: list[Part]) -> int:
+    return sum(len(part.index) for part in parts)
+
+
+def _torchvision_part(dataset: Any) -> Part:
+    folder = sys.modules[_FOLDER]
+    is_default = all(f.__module__ == _FOLDER for f in (folder.default_loader, folder.pil_loader))
+    if not is_default or dataset.loader not in (folder.default_loader, folder.pil_loader):
+        raise NotLowered("the ImageFolder has a loader of its own")
+    if sys.modules["torchvision"].get_image_backend() != "PIL":
+        raise NotLowered("torchvision's image backend is not PIL")
+    chain = _chain.split(dataset.transform, from_pillow=True)
+    return Part(dataset, _index_of(dataset), chain, dataset.target_transform, from_pillow=True)
+
+
+# Each dataset's index, with the list that it was made from, which scripts like to edit.
+_indexes: weakref.WeakKeyDictionary[Any, tuple[list[Any], _native.Index]] = (
+    weakref.WeakKeyDictionary()
+)
+
+
+def _index_of(dataset: Any) -> _native.Index:
+    samples, known = dataset.samples, _indexes.get(dataset)
+    problem = NotLowered("the ImageFolder's samples are not a list of (path, whole number)")
+    try:
+        if type(samples) is list and known and known[0] == samples:
+            return known[1]
+        if type(samples) is not list or any(
+            type(s) is not tuple or type(s[1]) is not int for s in samples
+        ):
+            raise problem
+        index = _native.Index.of_samples(samples)
+    except (TypeError, ValueError, OverflowError, IndexError, RuntimeError):
+        raise problem from None
+    _indexes[dataset] = (samples.copy(), index)
+    return index

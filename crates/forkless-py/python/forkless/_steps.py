@@ -1,0 +1,132 @@
+"""What forkless's own transforms have in common: each is one step of a native chain."""
+
+from __future__ import annotations
+
+import functools
+import json
+import os
+from typing import Any
+
+import numpy as np
+
+from forkless import _arrays, _context, _native
+
+Step = dict[str, Any]
+TO_TENSOR: Step = {"type": "ToTensor"}
+
+_FILTERS_BY_NUMBER = {0: "nearest", 1: "lanczos", 2: "bilinear", 3: "bicubic"}
+
+
+def filter_name(interpolation: Any) -> str:
+    """From a name, torchvision's enumeration or Pillow's."""
+    value = getattr(interpolation, "value", interpolation)
+    name = _FILTERS_BY_NUMBER.get(value, str(value).lower())
+    # On Pillow's images torchvision's two are the same.
+    return "nearest" if name == "nearest-exact" else name
+
+
+def _to_json(value: Any) -> Any:
+    if not hasattr(value, "tolist"):
+        raise ValueError(f"{value!r} is not a number or a list of numbers")
+    return value.tolist()
+
+
+def native_chain(steps: list[Step], **options: Any) -> _native.Chain:
+    """Raises ValueError if the steps cannot work. ``options`` are keys of a config's dataset."""
+    return _parse(json.dumps({"transforms": steps, **options}, default=_to_json))
+
+
+_parse = functools.lru_cache(maxsize=256)(_native.Chain)
+
+
+def is_encoded(image: object) -> bool:
+    """A path, or a file's bytes."""
+    return isinstance(image, str | os.PathLike | bytes | bytearray | memoryview)
+
+
+def decode(chain: _native.Chain, source: Any) -> _native.Array:
+    stream, budget = _context.stream(), _context.budget()._native
+    if isinstance(source, str | os.PathLike):
+        return chain.on_file(source, stream, budget)
+    return chain.on_encoded(bytes(source), stream, budget)
+
+
+def has_channels_first(image: Any) -> bool:
+    return _arrays.is_tensor(image) or (image.ndim == 3 and image.shape[0] in (1, 3))
+
+
+def apply(steps: list[Step], image: Any) -> Any:
+    """Runs steps on 8-bit pixels. The result is of the same kind, unless it is made of floats."""
+    is_pil = _arrays.is_pil_image(image)
+    pixels = np.asarray(image)
+    is_first = not is_pil and has_channels_first(image)
+    interleaved = np.moveaxis(pixels, 0, -1) if is_first and pixels.ndim == 3 else pixels
+    channels = {(): "gray", (1,): "gray", (3,): "rgb"}.get(interleaved.shape[2:])
+    if (
+        channels is None
+        or pixels.ndim < 2
+        or pixels.dtype != np.uint8
+        or (is_pil and image.mode not in ("RGB", "L"))
+    ):
+        kind = f"mode {image.mode}" if is_pil else f"{pixels.dtype} {list(pixels.shape)}"
+        raise TypeError(f"forkless's transforms take one 8-bit RGB or grey image, not {kind}")
+
+    gives_floats = TO_TENSOR in steps
+    layout = "CHW" if is_first or gives_floats else "HWC"
+    chain = native_chain(steps, channels=channels, layout=layout)
+    size = (interleaved.shape[0], interleaved.shape[1])
+    result = np.asarray(
+        chain.on_pixels(interleaved.tobytes(), size, _context.stream(), _context.budget()._native)
+    )
+    if pixels.ndim == 2 and not gives_floats:
+        result = result.squeeze(0 if layout == "CHW" else 2)
+    if _arrays.is_tensor(image):
+        return _arrays.from_numpy(result, "torch")
+    if gives_floats:
+        return _arrays.from_numpy(result, _context.output())
+    return to_pil(result) if is_pil else result
+
+
+def to_pil(pixels: Any) -> Any:
+    from PIL import Image
+
+    return Image.fromarray(pixels[..., 0] if pixels.shape[2:] == (1,) else pixels)
+
+
+def is_float(image: Any) -> bool:
+    return "float" in str(getattr(image, "dtype", ""))
+
+
+class Transform:
+    """Its attributes are the step's arguments, read afresh for every pass."""
+
+    def __init__(self, **arguments: Any) -> None:
+        vars(self).update(arguments)
+        name = type(self).__name__
+        try:
+            native_chain([TO_TENSOR, self._step()] if name == "Normalize" else [self._step()])
+        except ValueError as error:
+            raise ValueError(f"{self!r}: {str(error).split(f'{name}: ')[-1]}") from None
+
+    def _step(self) -> Step:
+        step = {name: value for name, value in vars(self).items() if value is not None}
+        step.pop("inplace", None)
+        if not step.pop("antialias", True):
+            raise ValueError("antialias must be True, since resizing is always as in Pillow")
+        if "interpolation" in step:
+            step["interpolation"] = filter_name(step["interpolation"])
+        own = next(kind for kind in type(self).__mro__ if kind.__module__ == "forkless.transforms")
+        return {"type": own.__name__, **step}
+
+    def __call__(self, image: Any) -> Any:
+        """Takes a path, a file's bytes, a PIL image, a tensor or an array."""
+        if is_encoded(image):
+            return _arrays.view(decode(native_chain([self._step()]), image), _context.output())
+        return self._on_floats(image) if is_float(image) else apply([self._step()], image)
+
+    def _on_floats(self, image: Any) -> Any:
+        raise TypeError(f"{self!r} works on 8-bit pixels, so put it before ToTensor")
+
+    def __repr__(self) -> str:
+        arguments = ", ".join(f"{name}={value!r}" for name, value in vars(self).items())
+        return f"{type(self).__name__}({arguments})"

@@ -1,0 +1,70 @@
+//! Budgets, and reservations for memory that Python allocates.
+
+use forkless::ByteSize;
+use pyo3::prelude::*;
+
+use crate::{errors::convert, process::ProcessLocal, warnings};
+
+const PYTHON_BATCHES: &str = "batches made by Python code";
+
+#[pyclass(frozen, module = "forkless._native")]
+pub struct Budget(pub ProcessLocal<forkless::Budget>);
+
+#[pymethods]
+impl Budget {
+    /// A `limit` of None makes a default budget, and `soft` one that behaves like it.
+    #[new]
+    fn new(limit: Option<u64>, soft: bool) -> Self {
+        warnings::collect();
+        Self(ProcessLocal::new(match limit {
+            Some(bytes) if !soft => forkless::Budget::new(bytes),
+            _ => {
+                forkless::Budget::soft(limit.unwrap_or_else(forkless_core::machine::default_budget))
+            }
+        }))
+    }
+
+    /// The limit, the bytes used and their peak.
+    fn usage(&self) -> PyResult<(u64, u64, u64)> {
+        self.0.get().map(|budget| (budget.limit_bytes(), budget.used_bytes(), budget.peak_bytes()))
+    }
+
+    fn reserve_index(&self, py: Python<'_>, bytes: u64) -> PyResult<Reservation> {
+        self.reserve(py, "the index", bytes)
+    }
+
+    /// For the batch that is wanted next. Native read-ahead gives way to it.
+    fn reserve_batch(&self, py: Python<'_>, bytes: u64) -> PyResult<Reservation> {
+        self.reserve(py, PYTHON_BATCHES, bytes)
+    }
+
+    /// For read-ahead. It cannot be evicted, so it leaves half of the budget to what can.
+    fn try_reserve_batch(&self, bytes: u64) -> PyResult<Option<Reservation>> {
+        let budget = self.0.get()?;
+        let granted = budget.try_reserve(PYTHON_BATCHES, bytes, budget.limit_bytes() / 2);
+        Ok(granted.map(|reservation| Reservation(ProcessLocal::new(reservation))))
+    }
+}
+
+impl Budget {
+    fn reserve(&self, py: Python<'_>, name: &'static str, bytes: u64) -> PyResult<Reservation> {
+        let budget = self.0.get()?;
+        let reservation = py.detach(|| budget.reserve(name, bytes)).map_err(convert)?;
+        Ok(Reservation(ProcessLocal::new(reservation)))
+    }
+}
+
+#[pyclass(weakref, module = "forkless._native")]
+pub struct Reservation(ProcessLocal<forkless::Reservation>);
+
+#[pymethods]
+impl Reservation {
+    fn release(&mut self) {
+        self.0.take();
+    }
+}
+
+#[pyfunction]
+pub fn parse_size(text: &str) -> PyResult<u64> {
+    text.parse::<ByteSize>().map(|size| size.0).map_err(convert)
+}

@@ -1,0 +1,192 @@
+//! A loader's threads, and passes whose samples Python chooses.
+
+use std::{
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
+
+use forkless::{Batch, Dataset};
+use forkless_core::{
+    LoaderOptions,
+    bridge::{self, BatchOrder, Consumer, PassSettings, Waited},
+};
+use pyo3::{
+    exceptions::{PyIndexError, PyValueError},
+    prelude::*,
+    types::PyDict,
+};
+
+use crate::{
+    array::Array,
+    budget::Budget,
+    cuda::{Fences, Pinning},
+    errors::{self, convert},
+    images::Images,
+    order::Epoch,
+    process::ProcessLocal,
+};
+
+#[pyclass(frozen, module = "forkless._native")]
+pub struct Engine(ProcessLocal<Arc<bridge::Engine>>);
+
+#[pymethods]
+impl Engine {
+    #[new]
+    fn new(budget: &Budget, threads: usize) -> PyResult<Self> {
+        Ok(Self(ProcessLocal::new(
+            bridge::Engine::new(budget.0.get()?.clone(), threads).map_err(convert)?,
+        )))
+    }
+
+    /// `options` is the `[loader]` table of a config, as JSON. With `copied`, batches are copied
+    /// into ordinary memory as they are delivered.
+    fn start(
+        &self,
+        images: &Images,
+        epoch: &Epoch,
+        options: &str,
+        copied: bool,
+        pinning: Option<&Pinning>,
+    ) -> PyResult<Pass> {
+        let options: LoaderOptions = serde_json::from_str(options)
+            .map_err(|error| PyValueError::new_err(error.to_string()))?;
+        options.validate().map_err(convert)?;
+        let settings = PassSettings {
+            key: epoch.0,
+            short_lived: copied,
+            ..PassSettings::new(images.0.clone(), &options, 0)
+        };
+        let consumer = Mutex::new(Some(Consumer::start(self.0.get()?.clone(), settings)));
+        let fences = pinning.map(|pinning| pinning.0.clone());
+        Ok(Pass { consumer: ProcessLocal::new(consumer), len: images.0.len(), copied, fences })
+    }
+
+    fn stats<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
+        let (stats, dict) = (self.0.get()?.stats(), PyDict::new(py));
+        let stages =
+            stats.stage_seconds.iter().map(|(stage, seconds)| (stage.to_string(), *seconds));
+        dict.set_item("errors", stats.errors)?;
+        dict.set_item("threads", stats.threads)?;
+        dict.set_item("stage_seconds", stages.collect::<Vec<_>>())?;
+        dict.set_item("bytes_by_owner", stats.bytes_by_owner)?;
+        Ok(dict)
+    }
+
+    fn errors(&self) -> PyResult<Vec<PyErr>> {
+        let errors = self.0.get()?.errors();
+        Ok(errors
+            .iter()
+            .map(|error| errors::sample(error, error.path(), Some(error.index())))
+            .collect())
+    }
+}
+
+#[pyclass(frozen, module = "forkless._native")]
+pub struct Pass {
+    consumer: ProcessLocal<Mutex<Option<Consumer>>>,
+    len: u64,
+    copied: bool,
+    fences: Option<Arc<Fences>>,
+}
+
+#[pymethods]
+impl Pass {
+    fn wants_more(&self, py: Python<'_>) -> PyResult<bool> {
+        Ok(self.lock(py)?.as_ref().is_some_and(Consumer::wants_more))
+    }
+
+    fn is_ready(&self, py: Python<'_>) -> PyResult<bool> {
+        Ok(self.lock(py)?.as_ref().is_some_and(Consumer::is_ready))
+    }
+
+    fn order(
+        &self,
+        py: Python<'_>,
+        first_position: u64,
+        indices: Vec<u64>,
+        capacity: usize,
+    ) -> PyResult<()> {
+        if indices.is_empty() || indices.iter().any(|&index| index >= self.len) {
+            return Err(PyIndexError::new_err("dataset index out of range"));
+        }
+        let order = BatchOrder { first_position, capacity: capacity.max(indices.len()), indices };
+        self.lock(py)?.iter().for_each(|consumer| consumer.order(order.clone()));
+        Ok(())
+    }
+
+    /// The next batch's fields, or None if `seconds` pass first. A `BudgetError` with
+    /// `can_retry` set leaves the batch next; any other error uses it up.
+    fn wait(&self, py: Python<'_>, seconds: f64) -> PyResult<Option<Vec<Array>>> {
+        let mut guard = self.lock(py)?;
+        let consumer =
+            guard.as_mut().ok_or_else(|| errors::general("the loader has been closed"))?;
+        let waited = py.detach(|| self.wait_for(consumer, Duration::from_secs_f64(seconds)));
+        if consumer.cannot_go_on() {
+            *guard = None;
+        }
+        match waited.map_err(errors::general)? {
+            Ok(fields) => Ok(fields),
+            Err(Waited::Batch(Err(error))) => Err(convert(error)),
+            Err(Waited::NoRoom(error)) => {
+                let error = convert(error);
+                error.value(py).setattr("_can_retry", true)?;
+                Err(error)
+            }
+            Err(_) => Err(errors::general("no batch has been ordered")),
+        }
+    }
+
+    /// Whether an error or `close` has ended the pass.
+    fn is_over(&self, py: Python<'_>) -> PyResult<bool> {
+        Ok(self.lock(py)?.is_none())
+    }
+
+    fn stop_waiting(&self, py: Python<'_>) -> PyResult<()> {
+        self.lock(py)?.iter_mut().for_each(Consumer::stop_waiting);
+        Ok(())
+    }
+
+    fn close(&self, py: Python<'_>) {
+        drop(self.lock(py).map(|mut consumer| consumer.take()));
+    }
+}
+
+impl Pass {
+    fn lock(&self, py: Python<'_>) -> PyResult<MutexGuard<'_, Option<Consumer>>> {
+        use pyo3::sync::MutexExt;
+        Ok(self.consumer.get()?.lock_py_attached(py).unwrap_or_else(PoisonError::into_inner))
+    }
+
+    /// The outer error is the GPU driver's.
+    fn wait_for(
+        &self,
+        consumer: &mut Consumer,
+        patience: Duration,
+    ) -> Result<Result<Option<Vec<Array>>, Waited>, String> {
+        let pending = Fences::of_process();
+        pending.iter().try_for_each(|fences| fences.reclaim(false).map(drop))?;
+        loop {
+            match consumer.wait(Some(patience)) {
+                Waited::NotYet => return Ok(Ok(None)),
+                Waited::Batch(Ok(batch)) => {
+                    return self.arrays(batch).map(|arrays| Ok(Some(arrays)));
+                }
+                // Room that only a copy to the GPU still takes is waited for.
+                Waited::NoRoom(_)
+                    if pending.as_ref().map_or(Ok(false), |fences| fences.reclaim(true))? => {}
+                other => return Ok(Err(other)),
+            }
+        }
+    }
+
+    fn arrays(&self, batch: Batch) -> Result<Vec<Array>, String> {
+        let array = |mut field: forkless::Field| match (&self.fences, field.buffer_mut()) {
+            _ if self.copied => Ok(Array::copy_of(&field)),
+            (Some(fences), Some(buffer)) => {
+                fences.pin(buffer).map(|()| Array::of_field(field, Some(fences.clone())))
+            }
+            _ => Ok(Array::of_field(field, None)),
+        };
+        batch.into_fields().into_iter().map(array).collect()
+    }
+}

@@ -1,0 +1,38 @@
+//! Rust's errors as the exceptions of `forkless._errors`.
+
+use std::{fmt::Display, path::Path};
+
+use forkless::Error;
+use pyo3::{PyErr, call::PyCallArgs, exceptions::PyValueError, prelude::*};
+
+fn raise(class: &str, arguments: impl for<'py> PyCallArgs<'py>) -> PyErr {
+    Python::attach(|py| {
+        let exception =
+            py.import("forkless._errors").and_then(|module| module.call_method1(class, arguments));
+        exception.map_or_else(|error| error, PyErr::from_value)
+    })
+}
+
+pub fn general(message: impl Display) -> PyErr {
+    raise("Error", (message.to_string(),))
+}
+
+pub fn sample(message: impl Display, path: Option<&Path>, index: Option<u64>) -> PyErr {
+    raise("SampleError", (message.to_string(), path.map(|path| path.as_os_str().to_owned()), index))
+}
+
+pub fn convert(error: impl Into<Error>) -> PyErr {
+    let error = error.into();
+    match &error {
+        Error::Sample(last) | Error::TooManyErrors { last, .. } => {
+            sample(&error, last.path(), Some(last.index()))
+        }
+        Error::Budget(budget) => raise("BudgetError", (error.to_string(), budget.required_bytes())),
+        Error::Source(source) => raise(
+            "ManifestError",
+            (error.to_string(), source.path.clone().into_os_string(), source.line),
+        ),
+        Error::InvalidArgument(message) => PyValueError::new_err(message.clone()),
+        _ => general(error),
+    }
+}
