@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import argparse
 import contextlib
-import itertools
 import json
 import os
 import statistics
@@ -21,11 +20,11 @@ from pathlib import Path
 
 import psutil
 import tomllib
-from peers import BATCH_SIZE, LOADERS, Job
+from peers import LOADERS, Job, photos
 
 ROOT = Path(__file__).resolve().parent.parent
 PROGRAMS = Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target")) / "release"
-OURS = "forkless"
+OURS = "forkless from Rust"
 CEILING = "bare loop (ceiling)"
 
 
@@ -98,7 +97,7 @@ def print_table(contest: Contest, names: list[str], rounds: int) -> None:
             rates[name].append(contest.run(name)[0])
     files, cores = len(contest.job.paths), contest.job.cores
     print(f"\n{contest.config.stem}: {files} files an epoch, {cores} cores, {rounds} rounds\n")
-    print("| loader | samples/s | forkless is | range | memory added |\n|---|--:|--:|--:|--:|")
+    print("| loader | samples/s | the first is | range | memory added |\n|---|--:|--:|--:|--:|")
     for name in names:
         # Watching memory takes time from the loader, so it has a run of its own.
         added = contest.run(name, measure_memory=True)[1]
@@ -130,14 +129,7 @@ def main() -> None:
 
     cores = sorted(os.sched_getaffinity(0))[: arguments.cores]
     os.sched_setaffinity(0, cores)
-    jpegs = (
-        p for p in arguments.folder.resolve().rglob("*") if p.suffix.lower() in (".jpg", ".jpeg")
-    )
-    samples = max(arguments.samples // BATCH_SIZE, 1) * BATCH_SIZE
-    found = sorted(str(path) for path in itertools.islice(jpegs, samples))
-    if not found:
-        raise SystemExit(f"there is no JPEG under {arguments.folder}")
-    paths = list(itertools.islice(itertools.cycle(found), samples))
+    paths = photos(arguments.folder, arguments.samples)
     names = [name for name in everyone if name not in arguments.skip]
     for pipeline in [arguments.pipeline] if arguments.pipeline else ["train", "val"]:
         with tempfile.TemporaryDirectory() as folder:

@@ -6,10 +6,14 @@ epoch but the first. Each loader is set up as its own documentation advises.
 
 from __future__ import annotations
 
+import functools
+import importlib
+import itertools
 import json
 import math
 import random
 import sys
+import tempfile
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -32,6 +36,16 @@ class Job:
     epochs: int
 
 
+def photos(folder: Path, samples: int) -> list[str]:
+    """The JPEGs under a folder, repeated to fill whole batches."""
+    samples = max(samples // BATCH_SIZE, 1) * BATCH_SIZE
+    jpegs = (p for p in folder.resolve().rglob("*") if p.suffix.lower() in (".jpg", ".jpeg"))
+    found = sorted(str(path) for path in itertools.islice(jpegs, samples))
+    if not found:
+        raise SystemExit(f"there is no JPEG under {folder}")
+    return list(itertools.islice(itertools.cycle(found), samples))
+
+
 def ready() -> None:
     print("ready", flush=True)
     sys.stdin.readline()
@@ -48,12 +62,9 @@ class Files:
         return self.load(self.paths[index]), 0
 
 
-def torch_loader(job: Job, dataset: Any) -> Epoch:
-    from torch.utils.data import DataLoader
-
-    loader = DataLoader(
-        dataset, BATCH_SIZE, shuffle=job.train, num_workers=job.cores, persistent_workers=True
-    )
+def torch_loader(job: Job, dataset: Any, *, forkless: bool = False) -> Epoch:
+    kind = importlib.import_module("forkless" if forkless else "torch.utils.data").DataLoader
+    loader = kind(dataset, BATCH_SIZE, job.train, num_workers=job.cores, persistent_workers=True)
     return lambda: (tuple(images.shape) for images, _ in loader)
 
 
@@ -63,20 +74,22 @@ def geometry(job: Job, transforms: Any) -> list[Any]:
     return [transforms.Resize(256), transforms.CenterCrop(224)]
 
 
-def torch_pillow(job: Job) -> Epoch:
+def pillow_chain(job: Job) -> Any:
     from torchvision import transforms
-    from torchvision.datasets.folder import pil_loader
 
+    steps = [*geometry(job, transforms), transforms.ToTensor(), transforms.Normalize(MEAN, STD)]
+    return transforms.Compose(steps)
+
+
+def image_folder(job: Job, *, forkless: bool) -> Epoch:
+    from torchvision.datasets import ImageFolder
+
+    with tempfile.TemporaryDirectory() as root:
+        Path(root, "class").mkdir()
+        dataset = ImageFolder(root, pillow_chain(job), allow_empty=True)
+    dataset.samples = [(path, 0) for path in job.paths]
     ready()
-    chain = transforms.Compose(
-        [
-            pil_loader,
-            *geometry(job, transforms),
-            transforms.ToTensor(),
-            transforms.Normalize(MEAN, STD),
-        ]
-    )
-    return torch_loader(job, Files(job.paths, chain))
+    return torch_loader(job, dataset, forkless=forkless)
 
 
 def torch_v2(job: Job) -> Epoch:
@@ -176,7 +189,8 @@ def spdl(job: Job) -> Epoch:
 
 
 LOADERS: dict[str, Callable[[Job], Epoch]] = {
-    "torch + Pillow": torch_pillow,
+    "forkless from Python": functools.partial(image_folder, forkless=True),
+    "torch + Pillow": functools.partial(image_folder, forkless=False),
     "torch + v2 + torchcodec": torch_v2,
     "DALI on CPU": dali,
     "SPDL": spdl,

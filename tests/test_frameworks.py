@@ -116,7 +116,9 @@ def test_one_call_covers_libraries_that_were_imported_before_it(photos, tmp_path
             def forward(self, x):
                 return {"loss": super().forward(x).sum()}
 
-        arguments = transformers.TrainingArguments(sys.argv[2], use_cpu=True, dataloader_num_workers=2, report_to=[], save_strategy="no")
+        arguments = transformers.TrainingArguments(
+            sys.argv[2], use_cpu=True, dataloader_num_workers=2, report_to=[], save_strategy="no"
+        )
         trainer = Trainer(Model(2, 1), arguments, train_dataset=[{"x": torch.ones(2)}] * 20)
         trainer.train()
         assert trainer.callback_handler.train_dataloader.stats()["samples"] == 60

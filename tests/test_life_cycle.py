@@ -1,6 +1,7 @@
 """Pausing, dropping, interrupting, exiting and forking."""
 
 import copy
+import gc
 import os
 import pickle
 import threading
@@ -70,7 +71,7 @@ def test_a_paused_consumer_leaves_the_threads_asleep(loader):
 
 
 def test_dropped_iterators_and_close_leave_nothing(loader):
-    __import__("gc").collect()
+    gc.collect()
     threads = len(our_threads())
     for _ in range(100):
         next(iter(loader))
@@ -144,7 +145,8 @@ def test_ctrl_c_in_a_stuck_read_and_exit_while_it_is_stuck(photos, tmp_path):
 def test_exit_with_busy_iterators_is_clean(photos):
     script = """
         busy = Own(lambda _: (torch.ones(300, 300) @ torch.ones(300, 300))[0])
-        live = [iter(DataLoader(d, 4, sampler=[0] * 9999, num_workers=4, prefetch_factor=50)) for d in (native, with_tail, busy)]
+        arguments = dict(sampler=[0] * 9999, num_workers=4, prefetch_factor=50)
+        live = [iter(DataLoader(d, 4, **arguments)) for d in (native, with_tail, busy)]
         kept = [next(batches) for batches in live]
     """
     assert python(PRELUDE + script, photos).stderr == ""

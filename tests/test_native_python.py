@@ -205,14 +205,14 @@ def test_kept_batches_are_intact_charged_and_hold_no_descriptor(photos):
         iter(forkless.DataLoader(dataset, memory_budget=budget)),
         [],
     )
-    with pytest.raises(forkless.BudgetError, match="7 delivered batches"):
+    with pytest.raises(forkless.BudgetError, match="6 delivered batches"):
         views.extend(images[0, 1:].numpy() for images, _ in batches)
     assert all(np.array_equal(view, dataset[at][0][1:]) for at, view in enumerate(views))
     assert len(os.listdir("/proc/self/fd")) <= descriptors
 
     del views
     labels = [labels for _, labels in batches]
-    assert torch.cat(labels).tolist() == list(dataset.targets[7:])
+    assert torch.cat(labels).tolist() == list(dataset.targets[6:])
     del batches
     gc.collect()
     eventually(lambda: budget.used_bytes == 0)

@@ -1,5 +1,6 @@
 """Code that assumes a private copy of everything must never give wrong data on threads."""
 
+import gc
 import io
 import random
 import sqlite3
@@ -11,7 +12,7 @@ import warnings
 import numpy as np
 import pytest
 import torch
-from support import assert_same, picture
+from support import assert_same, picture, python
 from torch import manual_seed
 from torch.utils import data
 from torch.utils.data import get_worker_info
@@ -138,7 +139,7 @@ def test_a_copy_does_not_run_its_originals_finaliser(tmp_path):
     with forkless.DataLoader(dataset, num_workers=2) as loader:
         list(loader)
     del loader
-    __import__("gc").collect()
+    gc.collect()
     assert not (tmp_path / "cleaned").exists()
 
 
@@ -235,6 +236,26 @@ def test_seeding_in_worker_init_fn_leaves_the_trainers_states(monkeypatch):
     assert not cuda_calls
     manual_seed(0)
     assert cuda_calls
+
+
+def test_outside_workers_the_hooked_functions_are_as_before():
+    script = """
+        import inspect, pickle, random, numpy as np, torch, forkless
+
+        def draws():
+            random.seed(a=1), np.random.seed(seed=1), torch.manual_seed(seed=1)
+            torch.set_rng_state(torch.get_rng_state()), random.setstate(random.getstate())
+            own = pickle.loads(pickle.dumps((random.Random(2), np.random.seed, torch.manual_seed)))
+            numbers = random.random(), own[0].random(), np.random.rand(), torch.rand(()).item()
+            info = torch.utils.data.get_worker_info()
+            return numbers, torch.initial_seed(), info, str(inspect.signature(random.seed))
+
+        before = draws()
+        list(forkless.DataLoader(range(4), num_workers=2))
+        assert draws() == before
+        assert torch.compile(lambda x: x + random.random(), backend="eager")(torch.ones(1)) > 1
+    """
+    python(script)
 
 
 def test_the_samples_generator_is_the_same_on_any_threads():

@@ -220,6 +220,21 @@ class Copier:
         return copied
 
 
+def contents(values: list[Any]) -> list[Any]:
+    """The objects within ``values``, nearest first. If one is replaced, copies are out of date."""
+    found, seen = list(values), set()
+    for value in itertools.islice(found, _TOO_MANY_ITEMS):
+        if id(value) in seen or _is_shared(value):
+            continue
+        seen.add(id(value))
+        inside = (
+            getattr(value, "__dict__", {}) if not isinstance(value, list | tuple | dict) else value
+        )
+        if len(inside) <= _FEW_ITEMS:
+            found += inside.values() if isinstance(inside, Mapping) else inside
+    return found
+
+
 def check_globals(value: Any) -> None:
     """Refuses code that keeps state where no copy reaches: in a module, a class or a closure."""
     for function in users_functions(value):
@@ -320,28 +335,27 @@ def _is_mapped(array: Any) -> bool:
     return array is not None and not _arrays.is_tensor(array)
 
 
-@functools.lru_cache(maxsize=1024)
 def _is_written_in_python(kind: type) -> bool:
-    """Whether an object's whole state is in its attributes."""
-    try:
-        blank: object = object.__new__(
-            _without_finaliser(kind) if hasattr(kind, "__del__") else kind
-        )
-    except TypeError:
-        return False
-    return blank is not None and all(base.__flags__ & 1 << 9 for base in kind.__mro__[:-1])
+    """Whether an object's whole state is in its attributes, so that it has no room for more."""
+    pointers = len(list(_slots(kind))) + (kind.__dictoffset__ > 0) + (kind.__weakrefoffset__ > 0)
+    is_plain = kind.__basicsize__ <= object.__basicsize__ + 8 * pointers and not kind.__itemsize__
+    constructors = (vars(base).get("__new__") for base in kind.__mro__[:-1])
+    return is_plain and not any(isinstance(new, types.BuiltinFunctionType) for new in constructors)
 
 
-@functools.lru_cache(maxsize=1024)
+_subclasses: dict[type, type] = {}
+
+
 def _without_finaliser(kind: type) -> type:
-    return type(kind)(kind.__name__, (kind,), {"__del__": lambda self: None, "__slots__": ()})
+    if kind not in _subclasses:
+        members = {"__del__": lambda self: None, "__slots__": ()}
+        _subclasses[kind] = type(kind)(kind.__name__, (kind,), members)
+    return _subclasses[kind]
 
 
 def _slots(kind: type) -> Iterator[Any]:
-    for base in kind.__mro__:
-        yield from (
-            slot for slot in vars(base).values() if isinstance(slot, types.MemberDescriptorType)
-        )
+    for base in (base for base in kind.__mro__ if "__slots__" in vars(base)):
+        yield from (v for v in vars(base).values() if isinstance(v, types.MemberDescriptorType))
 
 
 def _contents(cell: types.CellType) -> Any:

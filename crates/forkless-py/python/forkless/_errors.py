@@ -52,8 +52,9 @@ class ManifestError(Error):
 
 def also_of_type(error: SampleError, other: Exception) -> SampleError:
     """``error``, made so that an ``except`` clause written for ``other`` catches it too."""
+    kind: Any = type(other)
     try:
-        return _joined(type(other))(str(error), error.path, error.index)
+        return _joined(kind)(str(error), error.path, error.index)
     except TypeError:
         return error
 

@@ -46,7 +46,7 @@ def _work(loader: DataLoader[Any], route: Route) -> Iterator[str]:
     in_parallel = workers and "copying" not in loader._runtime.notes
     python = f"Python, on {_count(workers, 'thread') if in_parallel else 'the calling thread'}:"
     is_whole = _start.collates_natively(loader, route)
-    if not route.images:
+    if not route.parts:
         yield f"{python} all of {type(loader.dataset).__name__}, because {route.obstacle}."
         yield (
             "  To go faster, load with forkless.decode_image(path, transform) inside it, or use "

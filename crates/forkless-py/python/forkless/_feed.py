@@ -32,7 +32,8 @@ class Feed:
         """``options`` are keys of a config's loader."""
         images = run.route.images
         assert images is not None
-        self._pass = run.engine().start(images, run.epoch, json.dumps(options), copied, pinning)
+        assert run.engine is not None
+        self._pass = run.engine.start(images, run.epoch, json.dumps(options), copied, pinning)
         self._tasks, self._places = tasks, range(len(images))
         self._capacity = min(capacity, len(images))
         self._ordered: deque[Task] = deque()

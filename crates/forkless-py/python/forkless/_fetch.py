@@ -55,7 +55,7 @@ class Fetcher:
         outer = _context.current.sample
         try:
             with contextlib.ExitStack() as cleanup:
-                if feed is None and self._run.route.images:
+                if feed is None and self._run.route.parts:
                     feed = single_samples(self._run, iter([task]), 2)
                     cleanup.callback(feed.close)
                 errors: list[SampleError] = []
@@ -87,7 +87,8 @@ class Fetcher:
         return Loaded(self._run.pin(batch) if self._run.pin else batch, count, errors)
 
     def _iterate(self, task: Task) -> list[Any] | None:
-        samples, wanted = [], self._run.batch_size or 1
+        samples: list[Any] = []
+        wanted = self._run.batch_size or 1
         for position in range(task.position, task.position + wanted):
             self._enter(position)
             if self._items is None:
@@ -172,19 +173,19 @@ class Fetcher:
         number, place = route.images.locate(operator.index(index) % len(route.images))
         part, (dataset, tail, target_transform) = route.parts[number], self._objects.parts[number]
         if failure:
-            return _through_pillow(dataset, place, failure) if part.from_pillow else _raise(failure)
+            if not part.from_pillow:
+                raise failure
+            return _through_pillow(dataset, place, failure)
         self._enter(position, _TAIL_ATTEMPT)
         path, label = part.index[place]
         # A user's own step may look at the metadata, to apply EXIF orientation for example.
-        wants_info = part.from_pillow and not all(map(_chain.is_of_a_library, tail.steps or [None]))
+        wants_info = part.from_pillow and not (
+            tail.steps and all(map(_chain.is_of_a_library, tail.steps))
+        )
         image = tail.run(
             pixels, self._run.output, first_row=True, info_from=path if wants_info else None
         )
         return image, label if target_transform is None else target_transform(label)
-
-
-def _raise(error: Exception) -> Any:
-    raise error
 
 
 def _through_pillow(dataset: Any, place: int, failure: SampleError) -> Any:

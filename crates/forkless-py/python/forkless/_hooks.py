@@ -28,7 +28,7 @@ def _trampolines() -> list[types.CodeType]:
         return _forkless(*args, **kwargs)
 
     def closed(*args: Any, _forkless: Hook, **kwargs: Any) -> Any:
-        return _forkless(*args, **kwargs) if _forkless else free
+        return (_forkless(*args, **kwargs), free)[0]
 
     return [plain.__code__, closed.__code__]
 

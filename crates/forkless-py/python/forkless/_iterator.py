@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import os
+import sys
 import threading
 import time
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from forkless._errors import Error, SampleError, give_native_warnings
@@ -80,8 +82,9 @@ class Batches:
         if started and started[0].runtime.process == os.getpid():
             started[1].close()
 
-    def __del__(self) -> None:
-        self._close("")
+    def __del__(self, is_exiting: Callable[[], bool] = sys.is_finalizing) -> None:
+        if not is_exiting():
+            self._close("")
 
     def __getstate__(self) -> None:
         raise NotImplementedError("a loader's iterator cannot be pickled")

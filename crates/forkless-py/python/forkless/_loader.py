@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
+import sys
 import weakref
 from collections.abc import Callable, Iterable
 from typing import Any, ClassVar, TypeVar
@@ -119,7 +119,8 @@ class DataLoader(BaseLoader[T_co]):
         self._reset()
 
     def _use_own_sampler(self, shuffle: bool) -> None:
-        sampler = (_order.Shuffled if shuffle else _order.InOrder)(self.dataset)
+        dataset: Any = self.dataset
+        sampler = (_order.Shuffled if shuffle else _order.InOrder)(dataset)
         if isinstance(sampler, _order.Shuffled):
             sampler.seed = self._settings.seed
             sampler.generator = self.generator if self._settings.arguments["seed"] is None else None
@@ -199,10 +200,10 @@ class DataLoader(BaseLoader[T_co]):
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def __del__(self) -> None:
-        with contextlib.suppress(KeyError):
-            if crew := vars(self)["_state"].crew:
-                crew.stop()
+    def __del__(self, is_exiting: Callable[[], bool] = sys.is_finalizing) -> None:
+        runtime = None if is_exiting() else vars(self).get("_state")
+        if runtime and runtime.crew:
+            runtime.crew.stop()
 
     def __getstate__(self) -> dict[str, Any]:
         return {

@@ -66,11 +66,8 @@ class Run:
     held_batches: int
     # Page-locks what Python code has made.
     pin: Callable[[Any], Any] | None
-
-    def engine(self) -> _native.Engine:
-        if self.runtime.engine is None:
-            self.runtime.engine = _native.Engine(self.budget._native, self.workers)
-        return self.runtime.engine
+    # Absent if nothing is native.
+    engine: _native.Engine | None
 
 
 @dataclass

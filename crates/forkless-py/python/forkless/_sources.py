@@ -66,14 +66,14 @@ class CallingThreadSource:
 
     def __init__(self, run: Run, objects: UsersObjects, tasks: Iterator[Task]) -> None:
         self._fetcher, self._tasks, self._feed = Fetcher(run, objects), tasks, None
-        if run.route.images:
+        if run.route.parts:
             self._tasks, ahead = itertools.tee(tasks)
             self._feed = single_samples(run, ahead, min(run.batch_size or 32, 64))
 
     def take(self) -> Loaded | None:
         task = next(self._tasks, None)
         try:
-            return task and self._fetcher.fetch(task, self._feed)
+            return self._fetcher.fetch(task, self._feed) if task else None
         except BudgetError:
             self.close()
             raise

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from forkless import _arrays, _gpu, _hooks, _native, _order
-from forkless._copying import CannotCopy, check_globals
+from forkless._copying import CannotCopy, check_globals, contents
 from forkless._fetch import UsersObjects
 from forkless._route import Route, find_route
 from forkless._run import Run, Source
@@ -50,9 +50,13 @@ def start(loader: DataLoader[Any]) -> tuple[Run, Source]:
     output, sampler = _arrays.choose_output(own["output"]), index_sampler(loader)
     device = None if own["device"] is None else sys.modules["torch"].device(own["device"])
     epoch, worker_seed = _epoch(loader, sampler)
+    runtime, route = loader._runtime, route_of(loader)
+    if route.parts and runtime.engine is None:
+        runtime.engine = _native.Engine(loader._settings.budget._native, loader.num_workers)
     run = Run(
-        runtime=loader._runtime,
-        route=route_of(loader),
+        runtime=runtime,
+        engine=runtime.engine,
+        route=route,
         epoch=epoch,
         budget=loader._settings.budget,
         output=output,
@@ -143,7 +147,8 @@ def _source(
 
 def _crew(loader: DataLoader[Any], run: Run, objects: UsersObjects, worker_seed: int) -> Crew:
     runtime, share = run.runtime, vars(loader)["share_dataset"]
-    origin = [run.workers, loader.collate_fn, loader.worker_init_fn, *_attributes(loader.dataset)]
+    origin = [run.workers, loader.worker_init_fn, *[part.index for part in run.route.parts]]
+    origin += contents([loader.dataset, loader.collate_fn]) if loader.persistent_workers else []
     if loader.persistent_workers and runtime.crew:
         loader._close_passes(
             "with persistent_workers, a new pass ends the one before", only_started=True
@@ -152,7 +157,7 @@ def _crew(loader: DataLoader[Any], run: Run, objects: UsersObjects, worker_seed:
         is_same = len(known) == len(origin) and all(
             a is b for a, b in zip(known, origin, strict=True)
         )
-        if is_same and runtime.crew.stopped_at is None and not run.route.images:
+        if is_same and runtime.crew.stopped_at is None:
             return runtime.crew
         runtime.crew.stop()
     if not share:
@@ -160,12 +165,3 @@ def _crew(loader: DataLoader[Any], run: Run, objects: UsersObjects, worker_seed:
     runtime.crew = Crew(run.workers, objects, worker_seed, is_iterable=run.is_iterable, share=share)
     runtime.crew.origin = origin
     return runtime.crew
-
-
-def _attributes(dataset: Any) -> Iterator[Any]:
-    """What a script may replace between passes, such as a transform, also inside wrappers."""
-    for name, value in getattr(dataset, "__dict__", {}).items():
-        yield value
-        if name in ("dataset", "datasets") and value is not dataset:
-            for inner in value if name == "datasets" and isinstance(value, list) else [value]:
-                yield from _attributes(inner)

@@ -66,6 +66,7 @@ class ThreadedSource:
         while self._jobs:
             job = self._jobs.pop()
             job.is_cancelled = True
+            job.reservations.clear()
         self._active.clear()
         if not self._keeps_crew:
             self._crew.stop()

@@ -104,7 +104,7 @@ def _padding(transform: Any, version: str, name: str) -> Step:
         if version == V2 and padding:
             if transform.pad_if_needed and transform.padding_mode in ("reflect", "symmetric"):
                 raise NotLowered("it mirrors for both padding and pad_if_needed")
-            left, right, top, bottom = padding
+            left, right, top, bottom = transform.padding
             arguments["padding"] = [left, top, right, bottom]
     return arguments
 

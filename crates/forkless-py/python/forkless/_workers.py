@@ -120,6 +120,8 @@ class Worker:
             if not self.is_cancelled():
                 job.result = job.work()
             job.cpu_seconds, job.wall_seconds = time.thread_time() - cpu, time.perf_counter() - wall
+        except Cancelled:
+            pass
         except BaseException as error:
             job.error = error
         finally:
