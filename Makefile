@@ -1,7 +1,8 @@
-# make demo [DATA=folder]   measure the loader, then train a small net with it
+# make demo [DATA=folder]   measure the loader, then train a small net from Rust and from Python
 # make test                 lints and every test
+# make test-install         pip installs of the wheel and of the repository, in new environments
 # make quick                the Rust tests that need no libtorch
-# make bench DATA=folder    forkless beside its peers
+# make bench DATA=folder    forkless beside its peers; also bench-python and bench-top1
 # make kernels              criterion benchmarks of the kernels and the engine
 
 export PATH := $(CURDIR)/.venv/bin:$(HOME)/.cargo/bin:$(PATH)
@@ -14,21 +15,36 @@ export FORKLESS_TEST_DATA ?= $(abspath $(wildcard ../shared/data))
 CARGO := env cargo
 PYTHON := .venv/bin/python
 PICTURES := target/pictures
+PACKAGE := crates/forkless-py/python/forkless
 
-.PHONY: demo test lint quick bench kernels setup
+# Puts the native module of a build profile into the Python package, which .venv imports in place.
+define use_module
+	cp --remove-destination target/$(1)/lib_native.so $(PACKAGE)/_native.abi3.so
+endef
 
-demo: setup
-	$(CARGO) build --locked --release -p forkless-cli -p forkless-examples
+.PHONY: demo test test-install lint quick bench bench-python bench-top1 release kernels setup
+
+demo: release
+	$(CARGO) build --locked --release -p forkless-examples
 ifndef DATA
 	test -d $(PICTURES) || target/release/make-pictures $(PICTURES)
 endif
 	target/release/forkless bench configs/imagenet-train.toml --data "$(or $(DATA),$(PICTURES))"
 	target/release/train "$(or $(DATA),$(PICTURES))"
+	$(PYTHON) examples/plain_loop.py "$(or $(DATA),$(PICTURES))"
 
 test: lint
 	$(CARGO) build --locked --workspace
 	$(CARGO) test --locked --workspace
+	$(call use_module,debug)
 	$(PYTHON) -m pytest
+
+test-install: setup
+	scripts/test-install.sh
+
+release: setup
+	$(CARGO) build --locked --release -p forkless-cli -p forkless-py -p forkless-benches
+	$(call use_module,release)
 
 lint: setup
 	$(CARGO) fmt --all --check
@@ -40,11 +56,13 @@ lint: setup
 quick:
 	$(CARGO) test --locked --tests
 
-bench:
-	@test -n "$(DATA)" || { echo "usage: make bench DATA=folder-of-jpegs"; exit 2; }
+bench: SCRIPT := compare
+bench-python: SCRIPT := python_code
+bench-top1: SCRIPT := top1
+bench bench-python bench-top1: release
+	@test -n "$(DATA)" || { echo "usage: make $@ DATA=folder-of-jpegs"; exit 2; }
 	@scripts/setup.sh peers
-	$(CARGO) build --locked --release -p forkless-cli -p forkless-benches
-	$(PYTHON) benches/compare.py "$(DATA)" $(OPTIONS)
+	$(PYTHON) benches/$(SCRIPT).py "$(DATA)" $(OPTIONS)
 
 kernels: setup
 	$(CARGO) bench --locked -p forkless-benches --bench kernels

@@ -72,6 +72,8 @@ if ! { cargo clippy --version && cargo fmt --version; } >/dev/null 2>&1; then
 fi
 
 [ -x .venv/bin/python ] || "$(find_python)" -m venv .venv
-ln -sfn "$(.venv/bin/python -c 'import site; print(site.getsitepackages()[0])')/torch" .venv/libtorch
+packages=$(.venv/bin/python -c 'import site; print(site.getsitepackages()[0])')
+ln -sfn "$packages/torch" .venv/libtorch
+echo "$PWD/crates/forkless-py/python" >"$packages/forkless.pth"
 install_requirements requirements-test.txt "torch and its CUDA libraries take about 6 GB"
 if [ "${1:-}" = peers ]; then install_requirements benches/requirements.txt "about 1 GB"; fi

@@ -60,6 +60,7 @@ CHAIN = transforms.Compose(
 
 DATASETS = {
     "tensors": lambda _: data.TensorDataset(torch.arange(22.0).view(11, 2), torch.arange(11)),
+    "large": lambda _: [(torch.full((600, 600), n / 3), n) for n in range(11)],
     "list": lambda _: [(str(n), n) for n in range(11)],
     "empty": lambda _: [],
     "records": lambda _: Records(),

@@ -2,6 +2,7 @@
 //! not block for long. None of this is supported for other programs.
 
 pub use crate::{
+    budget::PoolUser,
     engine::{
         Consumer, Engine, Loadable, MAX_LISTED_ERRORS, MAX_REPLACEMENTS, PassSettings, Waited,
     },

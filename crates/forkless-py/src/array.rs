@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use forkless::{DType, Field};
+use forkless::{Budget, DType, Field};
+use forkless_core::Buffer;
 use pyo3::{prelude::*, types::PyDict};
 
 use crate::{cuda::Fences, process::ProcessLocal};
@@ -11,9 +12,14 @@ enum Owner {
     Field(Field),
     /// A GPU may still be reading it when Python lets go.
     Pinned(Field, Arc<Fences>),
-    Words {
-        _words: Vec<u64>,
+    Own {
+        _memory: Memory,
     },
+}
+
+enum Memory {
+    Pooled(Buffer),
+    Words(Vec<u64>),
 }
 
 #[pyclass(frozen, module = "forkless._native")]
@@ -35,30 +41,44 @@ impl Array {
         Self { address, shape, dtype, owner: ProcessLocal::new(owner) }
     }
 
-    /// An array in ordinary memory, which `fill` writes.
+    /// An array for Python code to keep, all of which `fill` writes.
+    ///
+    /// Fresh pages cost as much as decoding into them, so it is pooled while the budget is mostly
+    /// free. Past that it is ordinary memory, so that code which keeps images starves no loader.
     pub fn filled<E>(
         shape: &[usize],
         dtype: DType,
+        budget: &Budget,
         fill: impl FnOnce(&mut [u8]) -> Result<(), E>,
     ) -> Result<Self, E> {
+        const WORTH_POOLING: usize = 64 << 10;
         let len = shape.iter().product::<usize>() * dtype.size();
-        let mut words = vec![0u64; len.div_ceil(8)];
-        fill(&mut bytemuck::cast_slice_mut(&mut words)[..len])?;
-        let address = words.as_mut_ptr().expose_provenance();
+        let pooled =
+            || budget.try_buffer("images held by Python code", len, budget.limit_bytes() / 4 * 3);
+        let mut memory = match (len >= WORTH_POOLING).then(pooled).flatten() {
+            Some(buffer) => Memory::Pooled(buffer),
+            None => Memory::Words(vec![0; len.div_ceil(8)]),
+        };
+        let bytes = match &mut memory {
+            Memory::Pooled(buffer) => buffer,
+            Memory::Words(words) => &mut bytemuck::cast_slice_mut(words)[..len],
+        };
+        fill(bytes)?;
+        let address = bytes.as_mut_ptr().expose_provenance();
         Ok(Self {
             address,
             shape: shape.to_vec(),
             dtype,
-            owner: ProcessLocal::new(Owner::Words { _words: words }),
+            owner: ProcessLocal::new(Owner::Own { _memory: memory }),
         })
     }
 
-    pub fn copy_of(field: &Field) -> Self {
+    pub fn copy_of(field: &Field, budget: &Budget) -> Self {
         let copy = |bytes: &mut [u8]| {
             bytes.copy_from_slice(field.bytes());
             Ok::<(), std::convert::Infallible>(())
         };
-        let Ok(array) = Self::filled(field.shape(), field.dtype(), copy);
+        let Ok(array) = Self::filled(field.shape(), field.dtype(), budget, copy);
         array
     }
 }

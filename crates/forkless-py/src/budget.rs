@@ -29,6 +29,10 @@ impl Budget {
         self.0.get().map(|budget| (budget.limit_bytes(), budget.used_bytes(), budget.peak_bytes()))
     }
 
+    fn use_pool(&self) -> PyResult<PoolUser> {
+        Ok(PoolUser { _user: ProcessLocal::new(self.0.get()?.use_pool()) })
+    }
+
     fn reserve_index(&self, py: Python<'_>, bytes: u64) -> PyResult<Reservation> {
         self.reserve(py, "the index", bytes)
     }
@@ -52,6 +56,11 @@ impl Budget {
         let reservation = py.detach(|| budget.reserve(name, bytes)).map_err(convert)?;
         Ok(Reservation(ProcessLocal::new(reservation)))
     }
+}
+
+#[pyclass(frozen, module = "forkless._native")]
+pub struct PoolUser {
+    _user: ProcessLocal<forkless_core::bridge::PoolUser>,
 }
 
 #[pyclass(weakref, module = "forkless._native")]

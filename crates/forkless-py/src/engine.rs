@@ -38,14 +38,14 @@ impl Engine {
         )))
     }
 
-    /// `options` is the `[loader]` table of a config, as JSON. With `copied`, batches are copied
-    /// into ordinary memory as they are delivered.
+    /// `options` is the `[loader]` table of a config, as JSON. With a budget in `copied`,
+    /// batches are copied for Python code to keep, and do not count as held.
     fn start(
         &self,
         images: &Images,
         epoch: &Epoch,
         options: &str,
-        copied: bool,
+        copied: Option<&Budget>,
         pinning: Option<&Pinning>,
     ) -> PyResult<Pass> {
         let options: LoaderOptions = serde_json::from_str(options)
@@ -53,10 +53,11 @@ impl Engine {
         options.validate().map_err(convert)?;
         let settings = PassSettings {
             key: epoch.0,
-            short_lived: copied,
+            short_lived: copied.is_some(),
             ..PassSettings::new(images.0.clone(), &options, 0)
         };
         let consumer = Mutex::new(Some(Consumer::start(self.0.get()?.clone(), settings)));
+        let copied = copied.map(|budget| budget.0.get().cloned()).transpose()?;
         let fences = pinning.map(|pinning| pinning.0.clone());
         Ok(Pass { consumer: ProcessLocal::new(consumer), len: images.0.len(), copied, fences })
     }
@@ -85,7 +86,7 @@ impl Engine {
 pub struct Pass {
     consumer: ProcessLocal<Mutex<Option<Consumer>>>,
     len: u64,
-    copied: bool,
+    copied: Option<forkless::Budget>,
     fences: Option<Arc<Fences>>,
 }
 
@@ -180,8 +181,10 @@ impl Pass {
     }
 
     fn arrays(&self, batch: Batch) -> Result<Vec<Array>, String> {
+        if let Some(budget) = &self.copied {
+            return Ok(batch.fields().iter().map(|field| Array::copy_of(field, budget)).collect());
+        }
         let array = |mut field: forkless::Field| match (&self.fences, field.buffer_mut()) {
-            _ if self.copied => Ok(Array::copy_of(&field)),
             (Some(fences), Some(buffer)) => {
                 fences.pin(buffer).map(|()| Array::of_field(field, Some(fences.clone())))
             }

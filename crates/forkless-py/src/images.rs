@@ -153,7 +153,7 @@ fn run(
         Ok(image) => {
             let (result, memory) = (image.result(), image.memory());
             budget.with_scratch(memory.scratch, memory.heap, |scratch| {
-                Array::filled(&result.shape(), result.output.dtype, |output| {
+                Array::filled(&result.shape(), result.output.dtype, budget, |output| {
                     image.execute(scratch, output, &mut |_, _| ())
                 })
             })

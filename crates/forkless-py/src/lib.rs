@@ -22,7 +22,7 @@ mod _native {
     #[pymodule_export]
     use crate::{
         array::Array,
-        budget::{Budget, Reservation, parse_size},
+        budget::{Budget, PoolUser, Reservation, parse_size},
         cuda::Pinning,
         engine::{Engine, Pass},
         images::{Chain, Images, Index, probe},

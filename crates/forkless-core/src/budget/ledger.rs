@@ -232,7 +232,7 @@ impl Ledger {
         let mut books = lock(&self.books);
         let overdrawn = books.live + books.pool.bytes() > self.limit;
         books.refund(account, pages.len() as u64);
-        if books.pool_users == 0 || overdrawn || account.class == Class::Fixed {
+        if books.pool_users == 0 || overdrawn {
             self.unmap(books, pages);
         } else {
             books.pool.put(pages);

@@ -124,6 +124,20 @@ impl Budget {
         Some(granted.ok()?.remove(0).into_reservation())
     }
 
+    /// A pooled buffer, on the terms of `try_reserve`. It is not zeroed.
+    #[doc(hidden)]
+    pub fn try_buffer(&self, name: &'static str, len: usize, keep_free: u64) -> Option<Buffer> {
+        let access = Access { keep_free, ..Access::default() };
+        Some(self.0.ledger.acquire(&[Want::buffer(fixed(name), len)], access).ok()?.remove(0))
+    }
+
+    /// Dropped buffers are kept for reuse for as long as any such result is.
+    #[doc(hidden)]
+    pub fn use_pool(&self) -> PoolUser {
+        self.0.ledger.add_pool_user();
+        PoolUser(self.0.ledger.clone())
+    }
+
     /// Runs one sample's `work` outside any loader's pool, with its [`Needs`](crate::Needs)' memory.
     #[doc(hidden)]
     pub fn with_scratch<T>(
@@ -253,6 +267,15 @@ impl Budget {
     pub(crate) fn count_held_batch(&self) -> HeldBatch {
         self.0.held_batches.fetch_add(1, Relaxed);
         HeldBatch(self.clone())
+    }
+}
+
+/// See [`Budget::use_pool`].
+pub struct PoolUser(Arc<Ledger>);
+
+impl Drop for PoolUser {
+    fn drop(&mut self) {
+        self.0.remove_pool_user();
     }
 }
 

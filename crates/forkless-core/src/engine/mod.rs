@@ -25,8 +25,11 @@ pub use consumer::{Consumer, Waited};
 pub use worker::Loadable;
 
 use crate::{
-    Budget, Error, LoaderOptions, OnError, SampleError, Stats, budget::ON_POOL_THREAD, machine,
-    order::EpochKey, stats::StageTimes,
+    Budget, Error, LoaderOptions, OnError, SampleError, Stats,
+    budget::{ON_POOL_THREAD, PoolUser},
+    machine,
+    order::EpochKey,
+    stats::StageTimes,
 };
 
 /// How many skipped or replaced samples a loader remembers.
@@ -65,6 +68,7 @@ impl PassSettings {
 /// What the passes of one loader share: its threads, its budget and its totals.
 pub struct Engine {
     budget: Budget,
+    _buffers: PoolUser,
     pool: rayon::ThreadPool,
     /// Workers of any pass that are waiting for a thread.
     queued_workers: AtomicUsize,
@@ -103,8 +107,8 @@ impl Engine {
             .map_err(|cause| {
                 Error::System(format!("cannot start {threads} threads ({cause}). Ask for fewer"))
             })?;
-        budget.ledger().add_pool_user();
         Ok(Arc::new(Self {
+            _buffers: budget.use_pool(),
             budget,
             pool,
             queued_workers: AtomicUsize::new(0),
@@ -140,12 +144,6 @@ impl Engine {
 
     fn threads(&self) -> usize {
         self.pool.current_num_threads()
-    }
-}
-
-impl Drop for Engine {
-    fn drop(&mut self) {
-        self.budget.ledger().remove_pool_user();
     }
 }
 

@@ -99,6 +99,16 @@ def flatten(transform: Any, depth: int = 0) -> Iterator[Any]:
 def split(transform: Any, *, from_pillow: bool, **options: Any) -> Chain:
     """With ``from_pillow`` the result is what the transform makes of a PIL image."""
     steps = list(flatten(transform))
+    try:
+        # `decode_image` comes here for every sample, so first try with one check of the whole.
+        return _split(steps, from_pillow, options, check_each=False)
+    except ValueError:
+        return _split(steps, from_pillow, options, check_each=True)
+
+
+def _split(
+    steps: list[Any], from_pillow: bool, options: dict[str, Any], *, check_each: bool
+) -> Chain:
     lowered: list[_steps.Step] = []
     form, is_tv_image, obstacle, count = Form.PIL, False, "", 0
     for step in steps:
@@ -111,7 +121,8 @@ def split(transform: Any, *, from_pillow: bool, **options: Any) -> Chain:
                 )
             else:
                 more, after = _torchvision.lower(step, form)
-            _steps.native_chain(lowered + more, channels=options.get("channels", "rgb"))
+            if check_each:
+                _steps.native_chain(lowered + more, channels=options.get("channels", "rgb"))
         except (NotLowered, ValueError) as problem:
             if is_own:
                 raise

@@ -33,7 +33,8 @@ class Feed:
         images = run.route.images
         assert images is not None
         assert run.engine is not None
-        self._pass = run.engine.start(images, run.epoch, json.dumps(options), copied, pinning)
+        copy_to = run.budget._native if copied else None
+        self._pass = run.engine.start(images, run.epoch, json.dumps(options), copy_to, pinning)
         self._tasks, self._places = tasks, range(len(images))
         self._capacity = min(capacity, len(images))
         self._ordered: deque[Task] = deque()

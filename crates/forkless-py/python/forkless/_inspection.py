@@ -25,14 +25,9 @@ def is_unchanged(value: Any) -> bool:
     hooks = [own.get("_forward_hooks"), own.get("_forward_pre_hooks")]
     if modules and isinstance(value, modules.Module):
         hooks += [modules._global_forward_hooks, modules._global_forward_pre_hooks]
-    kind = type(value)
-    for name in _BEHAVIOUR:
-        method = inspect.unwrap(
-            getattr(kind, name, len), stop=lambda f: isinstance(f, FunctionType)
-        )
-        if isinstance(method, FunctionType) and (name in own or not _is_of(method, kind)):
-            return False
-    return not any(hooks)
+    kind: Any = type(value)
+    methods = _library_methods(kind, *[getattr(kind, name, None) for name in _BEHAVIOUR])
+    return methods is not None and own.keys().isdisjoint(methods) and not any(hooks)
 
 
 _BEHAVIOUR = (
@@ -46,9 +41,17 @@ _BEHAVIOUR = (
 )
 
 
-def _is_of(function: FunctionType, kind: type) -> bool:
+@functools.lru_cache(maxsize=256)
+def _library_methods(kind: type, *methods: Any) -> list[str] | None:
+    """The names of the methods that the class has, or None if one is from another package."""
     packages = {base.__module__.split(".")[0] for base in kind.__mro__}
-    return function.__globals__.get("__name__", "").split(".")[0] in packages
+    functions = {
+        n: m for n, m in zip(_BEHAVIOUR, methods, strict=True) if isinstance(m, FunctionType)
+    }
+    homes = {
+        function.__globals__.get("__name__", "").split(".")[0] for function in functions.values()
+    }
+    return list(functions) if homes <= packages else None
 
 
 def _forwards_call(self: Any, argument: Any) -> Any:

@@ -73,8 +73,8 @@ def start(loader: DataLoader[Any]) -> tuple[Run, Source]:
         held_batches=loader._held_batches,
         pin=_gpu.pin_with_torch(device) if output == "torch" and _pins(loader, device) else None,
     )
-    run.runtime.charges = [run.budget._charge(part.index) for part in run.route.parts]
-    run.runtime.charges.append(run.budget._native.reserve_index(run.route.selection_bytes))
+    ledger, indexes = run.budget._native, [run.budget._charge(part.index) for part in route.parts]
+    runtime.charges = [*indexes, ledger.reserve_index(route.selection_bytes), ledger.use_pool()]
 
     tasks: Iterator[_order.Task] = _order.tasks(sampler, run.is_batched)
     if run.is_iterable:
@@ -118,6 +118,8 @@ def _source(
             (default_convert, _arrays.numpy_convert),
         ]:
             collate_fn = numpys if collate_fn is torchs else collate_fn
+    elif collate_fn is default_collate:
+        collate_fn = _arrays.torch_collate
     parts = [(part.dataset, part.chain.tail, part.target_transform) for part in run.route.parts]
     objects = UsersObjects(loader.dataset, collate_fn, parts)
     if collates_natively(loader, run.route):

@@ -33,9 +33,10 @@ def _to_json(value: Any) -> Any:
 
 def native_chain(steps: list[Step], **options: Any) -> _native.Chain:
     """Raises ValueError if the steps cannot work. ``options`` are keys of a config's dataset."""
-    return _parse(json.dumps({"transforms": steps, **options}, default=_to_json))
+    return _parse(_encode({"transforms": steps, **options}))
 
 
+_encode = json.JSONEncoder(default=_to_json).encode
 _parse = functools.lru_cache(maxsize=256)(_native.Chain)
 
 

@@ -1,0 +1,29 @@
+#!/usr/bin/env bash
+# Installs the built wheel, and then the committed tree by its git URL, each in a new environment
+# outside the checkout, and runs the README's example and the command there.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+repository=$PWD
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+unset LD_LIBRARY_PATH
+export CARGO_TARGET_DIR=$repository/target/wheel
+
+.venv/bin/maturin build --quiet --release --out "$work"
+awk '/^```python/ { inside = 1; next } /^```/ && inside { exit } inside' README.md >"$work/example.py"
+cd "$work"
+mkdir -p photos/{cats,dogs}
+for name in cats/{1..40} dogs/{1..40}; do printf 'P6 2 1 255 abcdef' >"photos/$name.ppm"; done
+
+for source in "$work"/forkless-*.whl "git+file://$repository"; do
+    echo "==> $source"
+    rm -rf environment
+    "$repository/.venv/bin/python" -m venv environment
+    environment/bin/pip install --quiet "$source"
+    environment/bin/forkless bench photos | grep samples/s
+    environment/bin/python -c 'import forkless; print(forkless.decode_image("photos/cats/1.ppm").shape)'
+    # torch is borrowed from the checkout's environment, which saves installing 6 GB twice.
+    packages=$(environment/bin/python -c 'import site; print(site.getsitepackages()[0])')
+    dirname "$(readlink "$repository/.venv/libtorch")" >"$packages/torch.pth"
+    environment/bin/python example.py
+done
