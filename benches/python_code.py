@@ -104,7 +104,7 @@ def compare(job: Job, rounds: int) -> None:
             )
 
 
-def slowdown(job: Job, folder: Path, rounds: int) -> None:
+def slowdown(job: Job, folder: Path) -> None:
     """A step on one core, with native loading on the others and without it."""
     first, *others = sorted(os.sched_getaffinity(0))
     dataset = forkless.ImageFolder(folder, pillow_chain(job))
@@ -117,24 +117,27 @@ def slowdown(job: Job, folder: Path, rounds: int) -> None:
     os.sched_setaffinity(0, [first])
 
     def timed_step() -> float:
+        # The core has just been idle, with or without loading.
+        training_step(300)
         start = time.perf_counter()
         training_step(1500)
         return time.perf_counter() - start
 
+    def is_loading() -> bool:
+        before = time.process_time()
+        time.sleep(0.02)
+        return time.process_time() - before > 0.002
+
     ratios = []
-    for _ in range(8 * rounds):
+    for _ in range(100):
         next(batches), next(batches)
         while_loading = timed_step()
-        # Until the read-ahead is full and the threads sleep.
-        while (before := time.process_time(), time.sleep(0.02), time.process_time() - before)[
-            2
-        ] > 0.002:
+        while is_loading():
             pass
-        timed_step()
         ratios.append(while_loading / timed_step())
-    print(
-        f"\nA step takes {statistics.median(ratios):.3f} times as long while native loading runs."
-    )
+    low, middle, high = statistics.quantiles(ratios)
+    print(f"\nWhile native loading runs, a step takes {middle:.2f} times as long", end=" ")
+    print(f"(quartiles {low:.2f} and {high:.2f}).")
 
 
 def main() -> None:
@@ -148,7 +151,7 @@ def main() -> None:
     job = Job(train=True, paths=photos(arguments.folder, arguments.samples), cores=cores, epochs=1)
     compare(job, arguments.rounds)
     if cores > 1:
-        slowdown(job, arguments.folder, arguments.rounds)
+        slowdown(job, arguments.folder)
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ repository=$PWD
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 unset LD_LIBRARY_PATH
-export CARGO_TARGET_DIR=$repository/target/wheel
+export CARGO_TARGET_DIR=$repository/target
 
 .venv/bin/maturin build --quiet --release --out "$work"
 awk '/^```python/ { inside = 1; next } /^```/ && inside { exit } inside' README.md >"$work/example.py"
