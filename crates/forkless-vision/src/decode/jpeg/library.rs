@@ -123,9 +123,9 @@ impl<'a> Decoder<'a> {
         let mut scan = Scan::default();
         // SAFETY: the decoder has started on `data`. The tables that it points `scan` to stay as
         // they are until it reads on, and `Entropy` keeps no reference to them.
-        if self.entropy.is_some()
-            || !unsafe { forkless_jpeg_scan(self.raw.as_ptr(), self.data.as_ptr(), &mut scan) }
-        {
+        let is_plain =
+            unsafe { forkless_jpeg_scan(self.raw.as_ptr(), self.data.as_ptr(), &mut scan) };
+        if self.entropy.is_some() || !is_plain {
             return;
         }
         let blocks = scan.block[..scan.blocks as usize].iter().map(|block| {
