@@ -175,6 +175,14 @@ def test_error_policies_are_the_same_in_rust_and_python(with_bad_files, policy):
             load(dataset, max_errors=2)
 
 
+@pytest.mark.filterwarnings("error:forkless")
+def test_a_pass_that_stops_leaves_no_warning_for_the_next_loader(with_bad_files, photos):
+    dataset = forkless.ImageFolder(with_bad_files, chain(ft))
+    with pytest.raises(forkless.SampleError, match="have reached 1"):
+        list(forkless.DataLoader(dataset, 8, on_error="skip", max_errors=0))
+    assert len(list(forkless.DataLoader(forkless.ImageFolder(photos, chain(ft)), 8))) == 3
+
+
 def test_raise_names_the_file_and_iteration_goes_on(with_bad_files):
     batches = iter(forkless.DataLoader(forkless.ImageFolder(with_bad_files, chain(ft)), 8))
     with pytest.raises(forkless.SampleError, match="failed download") as raised:

@@ -19,7 +19,9 @@ pub enum Error {
     #[error("{0}. Repair or remove it, or set on_error to \"skip\" or \"replace\"")]
     Sample(SampleError),
     /// More samples failed than `max_errors` allows, or no replacement could be found.
-    #[error("{count} samples failed in this epoch, so loading stops. The last: {last}. {remedy}")]
+    #[error(
+        "loading stops, as the failed samples of this epoch have reached {count}. The last: {last}. {remedy}"
+    )]
     #[non_exhaustive]
     TooManyErrors {
         /// How many failed.
@@ -152,7 +154,7 @@ impl fmt::Display for BudgetError {
             write!(f, " to load {sample}")?;
         }
         let required = self.required_bytes();
-        write!(f, ". The smallest budget for it is {required} bytes ({})", ByteSize(required))?;
+        write!(f, ". The smallest that would do is {required} bytes ({})", ByteSize(required))?;
         let mut separator = ":";
         for (name, bytes) in self.0.parts.iter().filter(|(_, bytes)| *bytes > 0) {
             write!(f, "{separator} {} for {name}", ByteSize(*bytes))?;

@@ -192,7 +192,7 @@ impl Budget {
             Some(part) => part.1 += bytes,
             None => shortfall.parts.push((name.to_owned(), bytes)),
         }
-        shortfall.remedy = "Raise memory_budget above that, since batches need room too";
+        shortfall.remedy = "Raise memory_budget, with room to spare for what is loaded after this";
         shortfall.into()
     }
 
@@ -211,7 +211,7 @@ impl Budget {
         let remedy = if hoarded {
             "Drop batches that you no longer need, copy what you keep, or raise memory_budget"
         } else {
-            "Raise memory_budget or lower batch_size"
+            "Raise memory_budget, with room to spare for larger samples, or lower batch_size"
         };
         Shortfall { sample: None, limit: self.limit_bytes(), parts, held_batches: held.0, remedy }
     }

@@ -214,7 +214,8 @@ impl Consumer {
             totals.batches += 1;
             totals.samples += batch.indices().len() as u64;
         }
-        let first_ever = tolerated.first().filter(|_| totals.errors == 0).cloned();
+        let first_ever =
+            tolerated.first().filter(|_| totals.errors == 0 && result.is_ok()).cloned();
         tolerated.iter().cloned().for_each(|error| totals.tolerate(error));
         drop(totals);
         if let Some(error) = first_ever {

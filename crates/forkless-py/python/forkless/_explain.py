@@ -57,12 +57,14 @@ def _work(loader: DataLoader[Any], route: Route) -> Iterator[str]:
         yield f"{native} {', '.join(['read', 'decode', *chain.native_names] + ['collate'] * is_whole)}."
         if steps:
             yield f"{python} {', '.join(map(name_of, steps))}."
-            yield f"  {name_of(steps[0])} is the first, because {chain.obstacle}."
-            yield "  To go faster, remove it, or put it after the steps that can be native."
+            yield f"  Native work ends at {name_of(steps[0])}, because {chain.obstacle}."
+            yield "  To go faster, crop and resize before it, so that Python sees fewer pixels."
         elif not chain.is_native:
             yield f"{python} making PIL images. End the transform with ToTensor to avoid that."
         if part.target_transform:
             yield f"{python} target_transform. Change the dataset's samples instead to avoid that."
+    if in_parallel and not is_whole:
+        yield "  What these threads draw from global random generators is not reproducible."
     if not is_whole and loader.batch_sampler is not None:
         is_default = loader.collate_fn is default_collate
         yield f"{python} {'collation' if is_default else f'the collate_fn {name_of(loader.collate_fn)}'}."
@@ -81,7 +83,8 @@ def _memory(loader: DataLoader[Any], route: Route) -> Iterator[str]:
     yield "  What Python code allocates while it runs is not counted."
     if loader.num_workers:
         size = "their measured size" if runtime.batch_bytes is None else _size(runtime.batch_bytes)
-        yield f"  Up to {_count(ahead * loader.num_workers, 'batch')} of {size} are made ahead, within half of it."
+        most = _count(ahead * loader.num_workers, "batch")
+        yield f"  Up to {most} of {size} are made ahead, within half of the budget."
 
 
 def _count(count: int, noun: str) -> str:

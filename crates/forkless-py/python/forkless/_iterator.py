@@ -63,8 +63,8 @@ class Batches:
             if run.max_errors is not None and self._tolerated > run.max_errors:
                 self._end()
                 message = (
-                    f"{self._tolerated} samples failed in this epoch, so loading stops. The last: "
-                    f"{error}. Repair them, or raise max_errors"
+                    f"loading stops, as the failed samples of this epoch have reached {self._tolerated}. "
+                    f"The last: {error}. Repair them, or raise max_errors"
                 )
                 raise SampleError(message, error.path, error.index) from error.__cause__
             run.runtime.note(
