@@ -128,6 +128,8 @@ def test_ctrl_c_in_a_stuck_read_and_exit_while_it_is_stuck(photos, tmp_path):
         os.spawnlp(os.P_WAIT, "cc", "cc", "-shared", "-fPIC", "-o", f"{stuck}.so", str(stuck)) == 0
     )
     script = """
+        # A job started in the background inherits an ignored SIGINT.
+        signal.signal(signal.SIGINT, signal.default_int_handler)
         os.environ["STUCK"] = "1"
         asleep = Own(lambda _: time.sleep(1000))
         for dataset, workers in [(native, 0), (with_tail, 0), (with_tail, 2), (asleep, 2)]:
