@@ -2,7 +2,8 @@
 # make test                 lints and every test
 # make test-install         pip installs of the wheel and of the repository, in new environments
 # make quick                the Rust tests that need no libtorch
-# make bench DATA=folder    forkless beside its peers; also bench-python and bench-top1
+# make bench DATA=folder    forkless beside its peers; also bench-video, bench-python and bench-top1
+# make bench-video-memory   two loaders of 1080p video in one budget
 # make kernels              criterion benchmarks of the kernels and the engine
 
 export PATH := $(CURDIR)/.venv/bin:$(HOME)/.cargo/bin:$(PATH)
@@ -22,7 +23,7 @@ define use_module
 	cp --remove-destination target/$(1)/lib_native.so $(PACKAGE)/_native.abi3.so
 endef
 
-.PHONY: demo test test-install lint quick bench bench-python bench-top1 release kernels setup
+.PHONY: demo test test-install lint quick bench bench-video bench-video-memory bench-python bench-top1 release kernels setup
 
 demo: release
 	$(CARGO) build --locked --release -p forkless-examples
@@ -34,35 +35,40 @@ endif
 	$(PYTHON) examples/plain_loop.py "$(or $(DATA),$(PICTURES))"
 
 test: lint
-	$(CARGO) build --locked --workspace
-	$(CARGO) test --locked --workspace
+	$(CARGO) build --locked --workspace --all-features
+	$(CARGO) test --locked --workspace --all-features
 	$(call use_module,debug)
-	$(PYTHON) -m pytest
+	$(PYTHON) -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
 test-install: setup
 	scripts/test-install.sh
 
 release: setup
-	$(CARGO) build --locked --release -p forkless-cli -p forkless-py -p forkless-benches
+	$(CARGO) build --locked --release --all-features -p forkless-cli -p forkless-py -p forkless-benches
 	$(call use_module,release)
 
 lint: setup
 	$(CARGO) fmt --all --check
-	$(CARGO) clippy --locked --workspace --all-targets -- -D warnings
+	$(CARGO) clippy --locked --workspace --all-features --all-targets -- -D warnings
 	$(PYTHON) -m ruff format --check
 	$(PYTHON) -m ruff check
 	$(PYTHON) -m mypy
 
 quick:
-	$(CARGO) test --locked --tests
+	$(CARGO) test --locked --all-features --tests
 
 bench: SCRIPT := compare
+bench-video: SCRIPT := compare
+bench-video: override OPTIONS += --pipeline spread --pipeline window
 bench-python: SCRIPT := python_code
 bench-top1: SCRIPT := top1
-bench bench-python bench-top1: release
-	@test -n "$(DATA)" || { echo "usage: make $@ DATA=folder-of-jpegs"; exit 2; }
+bench bench-video bench-python bench-top1: release
+	@test -n "$(DATA)" || { echo "usage: make $@ DATA=folder"; exit 2; }
 	@scripts/setup.sh peers
 	$(PYTHON) benches/$(SCRIPT).py "$(DATA)" $(OPTIONS)
+
+bench-video-memory: release
+	$(PYTHON) benches/video_memory.py $(OPTIONS)
 
 kernels: setup
 	$(CARGO) bench --locked -p forkless-benches --bench kernels

@@ -1,4 +1,4 @@
-"""Runs forkless beside its peers on the JPEGs under a folder, and prints their speed and memory.
+"""Runs forkless beside its peers on the JPEGs or videos under a folder, and prints their speed and memory.
 
 Every loader gets the same cores and files. They run in turn, round after round, and each ratio
 is the median of the rounds' ratios, so that a noisy machine slows both sides of it.
@@ -15,12 +15,16 @@ import subprocess
 import sys
 import tempfile
 import time
-from dataclasses import asdict
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
 from pathlib import Path
+from types import ModuleType
 
+import peers
 import psutil
 import tomllib
-from peers import LOADERS, Job, photos
+import video_peers
+from job import Job, repeated_files
 
 ROOT = Path(__file__).resolve().parent.parent
 PROGRAMS = Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target")) / "release"
@@ -28,12 +32,33 @@ OURS = "forkless from Rust"
 CEILING = "bare loop (ceiling)"
 
 
+@dataclass
+class Pipeline:
+    config: str
+    # Its `LOADERS` are the rivals.
+    script: ModuleType
+    files: Callable[[Path, int], list[str]]
+    samples: int
+
+
+def videos(folder: Path, samples: int) -> list[str]:
+    return repeated_files(folder, (".mp4", ".mov", ".mkv", ".webm", ".avi"), samples)
+
+
+PIPELINES = {
+    "train": Pipeline("imagenet-train", peers, peers.photos, 2048),
+    "val": Pipeline("imagenet-val", peers, peers.photos, 2048),
+    "spread": Pipeline("video-spread", video_peers, videos, 144),
+    "window": Pipeline("video-window", video_peers, videos, 144),
+}
+
+
 class Contest:
     """One pipeline on one list of files."""
 
     def __init__(self, job: Job, folder: Path) -> None:
-        self.job = job
-        self.config = ROOT / "configs" / f"imagenet-{'train' if job.train else 'val'}.toml"
+        self.job, self.script = job, PIPELINES[job.pipeline].script
+        self.config = ROOT / "configs" / f"{PIPELINES[job.pipeline].config}.toml"
         self.list, self.job_file = folder / "files.txt", folder / "job.json"
         self.list.write_text("".join(f"{path}\n" for path in job.paths))
         self.job_file.write_text(json.dumps(asdict(job)))
@@ -58,7 +83,7 @@ class Contest:
         return samples / seconds, report["resident_growth_bytes"]
 
     def run_peer(self, name: str, measure_memory: bool) -> tuple[float, int]:
-        command = [sys.executable, str(ROOT / "benches" / "peers.py"), name, str(self.job_file)]
+        command = [sys.executable, str(self.script.__file__), name, str(self.job_file)]
         with subprocess.Popen(
             command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
         ) as child:
@@ -104,7 +129,7 @@ def print_table(contest: Contest, names: list[str], rounds: int) -> None:
         ratios = [ours / theirs for ours, theirs in zip(rates[OURS], rates[name], strict=True)]
         cells = [
             name,
-            f"{statistics.median(rates[name]):,.0f}",
+            f"{statistics.median(rates[name]):,.{0 if rates[OURS][0] > 200 else 1}f}",
             "" if name == OURS else f"{statistics.median(ratios):.2f}x",
             "" if name == OURS else f"{min(ratios):.2f} to {max(ratios):.2f}",
             "" if added is None else f"{added / 2**20:,.0f} MiB",
@@ -113,28 +138,28 @@ def print_table(contest: Contest, names: list[str], rounds: int) -> None:
 
 
 def main() -> None:
-    everyone = [OURS, CEILING, *LOADERS]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument(
-        "--samples", type=int, default=2048, help="an epoch's length; files are repeated"
-    )
+    parser.add_argument("--samples", type=int, help="an epoch's length; files are repeated")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--cores", type=int, help="default: all")
-    parser.add_argument("--pipeline", choices=["train", "val"], help="default: both")
     parser.add_argument(
-        "--skip", action="append", default=[], choices=everyone[1:], metavar="LOADER"
+        "--pipeline", action="append", choices=PIPELINES, help="default: train and val"
     )
+    rivals = [CEILING, *peers.LOADERS, *video_peers.LOADERS]
+    parser.add_argument("--skip", action="append", default=[], choices=rivals, metavar="LOADER")
     arguments = parser.parse_args()
 
     cores = sorted(os.sched_getaffinity(0))[: arguments.cores]
     os.sched_setaffinity(0, cores)
-    paths = photos(arguments.folder, arguments.samples)
-    names = [name for name in everyone if name not in arguments.skip]
-    for pipeline in [arguments.pipeline] if arguments.pipeline else ["train", "val"]:
+    for name in arguments.pipeline or ["train", "val"]:
+        pipeline = PIPELINES[name]
+        paths = pipeline.files(arguments.folder, arguments.samples or pipeline.samples)
+        everyone = [OURS, *[CEILING] * (pipeline.script is peers), *pipeline.script.LOADERS]
+        names = [loader for loader in everyone if loader not in arguments.skip]
         with tempfile.TemporaryDirectory() as folder:
-            job = Job(train=pipeline == "train", paths=paths, cores=len(cores), epochs=2)
-            print_table(Contest(job, Path(folder)), names, arguments.rounds)
+            contest = Contest(Job(name, paths, len(cores), epochs=2), Path(folder))
+            print_table(contest, names, arguments.rounds)
 
 
 if __name__ == "__main__":

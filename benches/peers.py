@@ -1,65 +1,24 @@
-"""One loader in a process of its own, for compare.py: ``peers.py NAME JOB_AS_JSON``.
-
-It prints ``ready`` once its libraries are imported, and then the samples a second of every
-epoch but the first. Each loader is set up as its own documentation advises.
-"""
+"""The image loaders that compare.py runs, each set up as its own documentation advises."""
 
 from __future__ import annotations
 
 import functools
 import importlib
-import itertools
-import json
 import math
 import random
-import sys
 import tempfile
-import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-MEAN = [0.485, 0.456, 0.406]
-STD = [0.229, 0.224, 0.225]
+from job import MEAN, STD, Epoch, Files, Job, ready, repeated_files, serve
+
 BATCH_SIZE = 64
-
-# Runs one epoch and yields the shape of each batch of images.
-Epoch = Callable[[], Iterator[tuple[int, ...]]]
-
-
-@dataclass
-class Job:
-    train: bool
-    paths: list[str]
-    cores: int
-    epochs: int
 
 
 def photos(folder: Path, samples: int) -> list[str]:
     """The JPEGs under a folder, repeated to fill whole batches."""
-    samples = max(samples // BATCH_SIZE, 1) * BATCH_SIZE
-    jpegs = (p for p in folder.resolve().rglob("*") if p.suffix.lower() in (".jpg", ".jpeg"))
-    found = sorted(str(path) for path in itertools.islice(jpegs, samples))
-    if not found:
-        raise SystemExit(f"there is no JPEG under {folder}")
-    return list(itertools.islice(itertools.cycle(found), samples))
-
-
-def ready() -> None:
-    print("ready", flush=True)
-    sys.stdin.readline()
-
-
-class Files:
-    def __init__(self, paths: list[str], load: Callable[[str], Any]) -> None:
-        self.paths, self.load = paths, load
-
-    def __len__(self) -> int:
-        return len(self.paths)
-
-    def __getitem__(self, index: int) -> tuple[Any, int]:
-        return self.load(self.paths[index]), 0
+    return repeated_files(folder, (".jpg", ".jpeg"), max(samples // BATCH_SIZE, 1) * BATCH_SIZE)
 
 
 def torch_loader(job: Job, dataset: Any, *, forkless: bool = False) -> Epoch:
@@ -197,21 +156,5 @@ LOADERS: dict[str, Callable[[Job], Epoch]] = {
 }
 
 
-def count_samples(epoch: Epoch) -> int:
-    shapes = list(epoch())
-    if any(shape[1:] != (3, 224, 224) for shape in shapes):
-        raise SystemExit(f"a batch has the wrong shape: {shapes}")
-    return sum(shape[0] for shape in shapes)
-
-
-def main() -> None:
-    job = Job(**json.loads(Path(sys.argv[2]).read_text()))
-    epoch = LOADERS[sys.argv[1]](job)
-    count_samples(epoch)
-    start = time.perf_counter()
-    samples = sum(count_samples(epoch) for _ in range(job.epochs - 1))
-    print(samples / (time.perf_counter() - start), flush=True)
-
-
 if __name__ == "__main__":
-    main()
+    serve(LOADERS, dict.fromkeys(["train", "val"], (3, 224, 224)))

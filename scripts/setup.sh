@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs whatever is missing of what the build needs, and says so first.
-#   setup.sh          the compilers, Rust, and .venv with libtorch and the test tools
+#   setup.sh          the compilers, FFmpeg, Rust, and .venv with libtorch and the test tools
 #   setup.sh peers    those, and the loaders that the benchmark compares with
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -51,7 +51,12 @@ have cmake || missing+=(cmake)
 have nasm || missing+=(nasm)
 rust_is_recent || have rustup || have curl || missing+=(curl ca-certificates)
 find_python >/dev/null || missing+=(python3 python3-venv)
-if [ "${1:-}" = peers ]; then have ffmpeg || missing+=(ffmpeg); fi
+have ffmpeg || missing+=(ffmpeg)
+have mkvmerge || missing+=(mkvtoolnix)
+pkg-config --exists libavcodec libavformat libswscale 2>/dev/null ||
+    missing+=(pkg-config libavcodec-dev libavformat-dev libswscale-dev)
+compgen -G '/usr/lib*/llvm*/lib*/libclang.so' >/dev/null || [ -e /usr/lib64/libclang.so ] ||
+    [ -n "${LIBCLANG_PATH:-}" ] || missing+=(libclang-dev)
 [ ${#missing[@]} = 0 ] || install_packages "${missing[@]}"
 # Ubuntu 22.04's own Python is too old for torch.
 find_python >/dev/null || install_packages python3.11 python3.11-venv

@@ -18,6 +18,9 @@ struct Arguments {
 #[derive(Subcommand)]
 enum Command {
     Bench(bench::Bench),
+    /// Decode for a loader that has `isolate` on, which starts this by itself
+    #[command(hide = true)]
+    Helper,
 }
 
 /// Runs the command line, whose first word is the program's name, and returns the exit code.
@@ -35,6 +38,7 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
         .try_init();
     let result = match arguments.command {
         Command::Bench(bench) => bench.run(),
+        Command::Helper => forkless::bridge::serve().map_err(Into::into),
     };
     match result {
         Ok(()) => 0,

@@ -27,7 +27,7 @@ impl Batch {
         let mut held = None;
         let fields = specs.iter().zip(buffers).map(|(spec, mut buffer)| {
             let len = spec.bytes() * indices.len();
-            let memory = if spec.shape.is_empty() {
+            let memory = if spec.is_free_to_keep {
                 let mut words = vec![0; len.div_ceil(8)];
                 bytemuck::cast_slice_mut(&mut words)[..len].copy_from_slice(&buffer[..len]);
                 Memory::Own(words)
@@ -72,7 +72,7 @@ impl Index<&str> for Batch {
 /// One field of every sample in a batch, as a contiguous array whose first axis is the sample.
 ///
 /// It stays charged to the budget until it is dropped. Fields of one number a sample, such as
-/// labels, are the exception: they own ordinary memory and may be kept freely.
+/// labels, and frame indices are the exception: they own ordinary memory and may be kept freely.
 pub struct Field {
     name: Cow<'static, str>,
     dtype: DType,

@@ -2,7 +2,8 @@
 //! not block for long. None of this is supported for other programs.
 
 pub use crate::{
-    budget::PoolUser,
+    alone::load_alone,
+    budget::{PoolUser, Tenant, release_freed_heap},
     engine::{
         Consumer, Engine, Loadable, MAX_LISTED_ERRORS, MAX_REPLACEMENTS, PassSettings, Waited,
     },

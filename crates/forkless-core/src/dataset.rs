@@ -13,9 +13,10 @@ use std::{
 use smallvec::SmallVec;
 
 use crate::{
-    BoxError, DType, Reservation, Rng, Stage,
-    budget::{Access, Account, Ledger, Want},
+    BoxError, Budget, DType, Rng, Stage,
+    budget::release_freed_heap,
     field::{FieldSpec, FieldSpecs},
+    growth::Growth,
     stats::StageTimes,
 };
 
@@ -123,8 +124,27 @@ impl Needs {
         dtype: DType,
         shape: &[usize],
     ) -> Self {
-        self.fields.push(FieldSpec { name: name.into(), dtype, shape: shape.into() });
+        let is_free_to_keep = shape.is_empty();
+        self.fields.push(FieldSpec {
+            name: name.into(),
+            dtype,
+            shape: shape.into(),
+            is_free_to_keep,
+        });
         self
+    }
+
+    /// Adds a small field that, like a label, is not charged once it is delivered.
+    #[doc(hidden)]
+    pub fn annotation(
+        self,
+        name: impl Into<Cow<'static, str>>,
+        dtype: DType,
+        shape: &[usize],
+    ) -> Self {
+        let mut needs = self.field(name, dtype, shape);
+        needs.fields.last_mut().expect("it has just been added").is_free_to_keep = true;
+        needs
     }
 
     /// Asks for `bytes` of working memory from the loader's pool, as [`Slot::scratch`].
@@ -168,10 +188,11 @@ pub struct Sample<'a> {
     pub(crate) rng: Rng,
     pub(crate) times: StageTimes,
     pub(crate) cancelled: &'a AtomicBool,
+    pub(crate) budget: &'a Budget,
     pub(crate) growth: Growth<'a>,
 }
 
-impl Sample<'_> {
+impl<'a> Sample<'a> {
     /// The sample's index in the dataset.
     pub fn index(&self) -> u64 {
         self.index
@@ -191,9 +212,20 @@ impl Sample<'_> {
     ///
     /// It never waits. Return its error with `?`: the sample then starts again once there is room.
     pub fn reserve(&mut self, bytes: u64) -> Result<(), BoxError> {
-        let asked = self.growth.asked.saturating_add(bytes);
-        self.growth.asked = asked;
-        if self.growth.cover(asked) { Ok(()) } else { Err("the budget has no room yet".into()) }
+        if self.growth.ask(bytes) { Ok(()) } else { Err("the budget has no room yet".into()) }
+    }
+
+    /// Gives back `bytes` of what `reserve` has granted, once they have been freed.
+    #[doc(hidden)]
+    pub fn release(&mut self, bytes: u64) {
+        release_freed_heap(bytes);
+        self.growth.asked = self.growth.asked.saturating_sub(bytes);
+    }
+
+    /// The budget that the sample draws on.
+    #[doc(hidden)]
+    pub fn budget(&self) -> &'a Budget {
+        self.budget
     }
 
     /// Runs `work` and counts its time under `stage` in the loader's stats.
@@ -207,32 +239,5 @@ impl Sample<'_> {
     /// Counts `time` under `stage` in the loader's stats.
     pub fn add_time(&mut self, stage: Stage, time: Duration) {
         self.times.add(stage, time);
-    }
-}
-
-/// What a sample has reserved beyond its [`Needs`].
-pub(crate) struct Growth<'a> {
-    pub ledger: &'a Arc<Ledger>,
-    pub access: Access<'a>,
-    pub held: Option<Reservation>,
-    pub asked: u64,
-    pub refused: bool,
-}
-
-impl Growth<'_> {
-    /// Tries to hold `total` bytes.
-    pub fn cover(&mut self, total: u64) -> bool {
-        let missing = total.saturating_sub(self.held.as_ref().map_or(0, Reservation::bytes));
-        if missing > 0 {
-            match self.ledger.acquire(&[Want::count(Account::SAMPLES, missing)], self.access) {
-                Ok(mut granted) => {
-                    let mut more = granted.remove(0).into_reservation();
-                    self.held.take().into_iter().for_each(|held| more.merge(held));
-                    self.held = Some(more);
-                }
-                Err(_) => self.refused = true,
-            }
-        }
-        !self.refused
     }
 }

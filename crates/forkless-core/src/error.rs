@@ -115,6 +115,8 @@ pub(crate) struct Shortfall {
     pub limit: u64,
     /// The parts of the smallest budget.
     pub parts: Vec<(String, u64)>,
+    /// The sample was refused before it could say all that it needs.
+    pub is_partial: bool,
     pub held_batches: u64,
     pub remedy: &'static str,
 }
@@ -154,7 +156,11 @@ impl fmt::Display for BudgetError {
             write!(f, " to load {sample}")?;
         }
         let required = self.required_bytes();
-        write!(f, ". The smallest that would do is {required} bytes ({})", ByteSize(required))?;
+        let what = match self.0.is_partial {
+            true => "Reading its header alone takes at least",
+            false => "The smallest that would do is",
+        };
+        write!(f, ". {what} {required} bytes ({})", ByteSize(required))?;
         let mut separator = ":";
         for (name, bytes) in self.0.parts.iter().filter(|(_, bytes)| *bytes > 0) {
             write!(f, "{separator} {} for {name}", ByteSize(*bytes))?;

@@ -55,6 +55,8 @@ pub(crate) struct FieldSpec {
     pub name: Cow<'static, str>,
     pub dtype: DType,
     pub shape: SmallVec<[usize; 4]>,
+    /// A delivered batch has a copy of it that is not charged.
+    pub is_free_to_keep: bool,
 }
 
 impl FieldSpec {

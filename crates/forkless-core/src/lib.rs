@@ -2,6 +2,7 @@
 //!
 //! Programs should depend on the `forkless` crate, which re-exports the supported part of this one.
 
+mod alone;
 mod batch;
 #[doc(hidden)]
 pub mod bridge;
@@ -10,6 +11,7 @@ mod dataset;
 mod engine;
 mod error;
 mod field;
+mod growth;
 mod loader;
 pub mod machine;
 mod options;

@@ -9,31 +9,20 @@ use std::{
 
 use forkless_core::{Budget, Error, SourceError};
 
-use crate::{Index, IndexBuilder};
-
-/// The extensions that torchvision's `ImageFolder` takes.
-pub const IMAGE_EXTENSIONS: &[&str] =
-    &["jpg", "jpeg", "png", "ppm", "bmp", "pgm", "tif", "tiff", "webp"];
+use crate::{Index, IndexBuilder, Kind, frame_folder::frame_number};
 
 const MAX_DEPTH: usize = 64;
 
-pub(crate) fn has_extension(name: &[u8], extensions: &[&str]) -> bool {
-    let extension = memchr::memrchr(b'.', name).map(|dot| &name[dot + 1..]);
-    extension
-        .is_some_and(|found| extensions.iter().any(|e| found.eq_ignore_ascii_case(e.as_bytes())))
-}
-
-/// Indexes the files with one of `extensions` under each subfolder of `root`, following links.
+/// Indexes the samples of `kind` under each subfolder of `root`, following links.
 ///
 /// Classes are the subfolders in the order of their names. If they hold no such file, the files in
 /// `root` itself are taken as one class.
-pub fn scan_folder(root: &Path, extensions: &[&str], budget: &Budget) -> Result<Index, Error> {
-    let mut scan =
-        Scan { root, extensions, index: IndexBuilder::new(root, budget), trail: Vec::new() };
+pub fn scan_folder(root: &Path, kind: Kind, budget: &Budget) -> Result<Index, Error> {
+    let mut scan = Scan { root, kind, index: IndexBuilder::new(root, budget), trail: Vec::new() };
     let top = Path::new("");
     scan.enter(top)?;
     let mut loose_files = 0u64;
-    let mut classes = list(root, top, extensions, |_| loose_files += 1)?;
+    let mut classes = list(root, top, kind, |_| loose_files += 1)?.subfolders;
     classes.sort_unstable();
 
     let mut names = Vec::new();
@@ -55,7 +44,9 @@ pub fn scan_folder(root: &Path, extensions: &[&str], budget: &Budget) -> Result<
     }
 
     if scan.index.len() == 0 {
-        list(root, top, extensions, |name| scan.index.push(name.as_bytes(), 0))?;
+        if list(root, top, kind, |name| scan.index.push(name.as_bytes(), 0))?.is_a_video {
+            scan.index.push(b".", 0);
+        }
         scan.index.sort_from(0, Ord::cmp);
         names = vec![root.file_name().unwrap_or_default().to_string_lossy()];
     } else {
@@ -73,7 +64,7 @@ pub fn scan_folder(root: &Path, extensions: &[&str], budget: &Budget) -> Result<
         let problem = format!(
             "no file ending in .{} was found. Put each class's files in a subfolder, or list them \
              in a manifest",
-            extensions.join(", .")
+            kind.extensions().join(", .")
         );
         return Err(SourceError::new(root, None, problem).into());
     }
@@ -90,7 +81,7 @@ fn folder_and_name(path: &[u8]) -> (&[u8], &[u8]) {
 
 struct Scan<'a> {
     root: &'a Path,
-    extensions: &'a [&'a str],
+    kind: Kind,
     index: IndexBuilder,
     /// The device and inode of each folder from the root down to the current one.
     trail: Vec<(u64, u64)>,
@@ -116,7 +107,11 @@ impl Scan<'_> {
         if self.enter(folder)? {
             let push =
                 |name: &OsStr| self.index.push(folder.join(name).as_os_str().as_bytes(), label);
-            for subfolder in list(self.root, folder, self.extensions, push)? {
+            let Listing { subfolders, is_a_video } = list(self.root, folder, self.kind, push)?;
+            if is_a_video {
+                self.index.push(folder.as_os_str().as_bytes(), label);
+            }
+            for subfolder in subfolders {
                 self.walk(&folder.join(subfolder), label)?;
             }
             self.trail.pop();
@@ -125,28 +120,41 @@ impl Scan<'_> {
     }
 }
 
-/// Reports the samples directly in a folder and returns its subfolders.
+struct Listing {
+    subfolders: Vec<OsString>,
+    /// Videos are wanted, and it has none but holds numbered pictures.
+    is_a_video: bool,
+}
+
+/// Reports the samples directly in a folder.
 fn list(
     root: &Path,
     folder: &Path,
-    extensions: &[&str],
+    kind: Kind,
     mut found: impl FnMut(&OsStr),
-) -> Result<Vec<OsString>, SourceError> {
+) -> Result<Listing, SourceError> {
     let path = root.join(folder);
-    let mut subfolders = Vec::new();
+    let (mut subfolders, mut samples, mut frames) = (Vec::new(), 0, 0);
     for entry in fs::read_dir(&path).map_err(|cause| unreadable(&path, &cause))? {
         let entry = entry.map_err(|cause| unreadable(&path, &cause))?;
-        let kind = entry.file_type().map_err(|cause| unreadable(&entry.path(), &cause))?;
+        let file_type = entry.file_type().map_err(|cause| unreadable(&entry.path(), &cause))?;
         let name = entry.file_name();
-        let is_sample = has_extension(name.as_bytes(), extensions);
+        let is_sample = kind.takes(name.as_bytes());
+        let is_frame = kind == Kind::Videos && frame_number(name.as_bytes()).is_some();
         // A link named like a sample is taken on trust, so that start-up does not touch every file.
-        if kind.is_dir() || (kind.is_symlink() && !is_sample && entry.path().is_dir()) {
+        if file_type.is_dir()
+            || (file_type.is_symlink() && !is_sample && !is_frame && entry.path().is_dir())
+        {
             subfolders.push(name);
-        } else if is_sample && !name.as_bytes().starts_with(b"._") {
+        } else if is_sample {
+            samples += 1;
             found(&name);
+        } else {
+            frames += u64::from(is_frame);
         }
     }
-    Ok(subfolders)
+    let is_hidden = folder.file_name().is_some_and(|name| name.as_bytes().starts_with(b"."));
+    Ok(Listing { subfolders, is_a_video: samples == 0 && frames > 1 && !is_hidden })
 }
 
 fn unreadable(path: &Path, cause: &std::io::Error) -> SourceError {

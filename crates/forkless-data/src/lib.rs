@@ -5,11 +5,15 @@
 mod encoding;
 mod file;
 mod folder;
+mod frame_folder;
 mod index;
+mod kind;
 mod manifest;
 
 pub use encoding::{as_utf8, text};
 pub use file::open_regular;
-pub use folder::{IMAGE_EXTENSIONS, scan_folder};
+pub use folder::scan_folder;
+pub use frame_folder::list_frames;
 pub use index::{Index, IndexBuilder, LABEL_BOUND, NO_LABEL};
+pub use kind::Kind;
 pub use manifest::{ManifestOptions, read_manifest};

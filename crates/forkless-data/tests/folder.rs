@@ -20,7 +20,7 @@ fn tree(files: &[&str]) -> tempfile::TempDir {
 }
 
 fn scan(root: &Path) -> Result<Index, Error> {
-    scan_folder(root, IMAGE_EXTENSIONS, &Budget::new(1 << 20))
+    scan_folder(root, Kind::Images, &Budget::new(1 << 20))
 }
 
 fn listing(root: &Path) -> Vec<String> {

@@ -143,6 +143,7 @@ fn options_choose_columns_and_names() {
         path_column: Some("Mask".into()),
         label_column: Some(label.into()),
         class_names,
+        ..ManifestOptions::default()
     };
     assert_eq!(
         read_with(text, &[], &options("3", false)).unwrap().0,

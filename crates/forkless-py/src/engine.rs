@@ -20,8 +20,9 @@ use crate::{
     array::Array,
     budget::Budget,
     cuda::{Fences, Pinning},
+    datasets::Samples,
     errors::{self, convert},
-    images::Images,
+    helpers::{Helpers, reader},
     order::Epoch,
     process::ProcessLocal,
 };
@@ -42,11 +43,12 @@ impl Engine {
     /// batches are copied for Python code to keep, and do not count as held.
     fn start(
         &self,
-        images: &Images,
+        samples: &Samples,
         epoch: &Epoch,
         options: &str,
         copied: Option<&Budget>,
         pinning: Option<&Pinning>,
+        helpers: Option<&Helpers>,
     ) -> PyResult<Pass> {
         let options: LoaderOptions = serde_json::from_str(options)
             .map_err(|error| PyValueError::new_err(error.to_string()))?;
@@ -54,12 +56,12 @@ impl Engine {
         let settings = PassSettings {
             key: epoch.0,
             short_lived: copied.is_some(),
-            ..PassSettings::new(images.0.clone(), &options, 0)
+            ..PassSettings::new(Arc::new(samples.0.clone().read_by(&reader(helpers)?)), &options, 0)
         };
         let consumer = Mutex::new(Some(Consumer::start(self.0.get()?.clone(), settings)));
         let copied = copied.map(|budget| budget.0.get().cloned()).transpose()?;
         let fences = pinning.map(|pinning| pinning.0.clone());
-        Ok(Pass { consumer: ProcessLocal::new(consumer), len: images.0.len(), copied, fences })
+        Ok(Pass { consumer: ProcessLocal::new(consumer), len: samples.0.len(), copied, fences })
     }
 
     fn stats<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
@@ -77,7 +79,7 @@ impl Engine {
         let errors = self.0.get()?.errors();
         Ok(errors
             .iter()
-            .map(|error| errors::sample(error, error.path(), Some(error.index())))
+            .map(|error| errors::sample(error, error.path(), Some(error.index()), error.reason()))
             .collect())
     }
 }

@@ -2,7 +2,7 @@
 
 use std::{fmt::Display, path::Path};
 
-use forkless::Error;
+use forkless::{Error, bridge::HelperLost};
 use pyo3::{PyErr, call::PyCallArgs, exceptions::PyValueError, prelude::*};
 
 fn raise(class: &str, arguments: impl for<'py> PyCallArgs<'py>) -> PyErr {
@@ -17,15 +17,24 @@ pub fn general(message: impl Display) -> PyErr {
     raise("Error", (message.to_string(),))
 }
 
-pub fn sample(message: impl Display, path: Option<&Path>, index: Option<u64>) -> PyErr {
-    raise("SampleError", (message.to_string(), path.map(|path| path.as_os_str().to_owned()), index))
+pub fn sample(
+    message: impl Display,
+    path: Option<&Path>,
+    index: Option<u64>,
+    cause: &(dyn std::error::Error + 'static),
+) -> PyErr {
+    let path = path.map(|path| path.as_os_str().to_owned());
+    let error = raise("SampleError", (message.to_string(), path, index));
+    let mark =
+        |py: Python<'_>| error.value(py).setattr("_ended_a_helper", cause.is::<HelperLost>());
+    Python::attach(mark).err().unwrap_or(error)
 }
 
 pub fn convert(error: impl Into<Error>) -> PyErr {
     let error = error.into();
     match &error {
         Error::Sample(last) | Error::TooManyErrors { last, .. } => {
-            sample(&error, last.path(), Some(last.index()))
+            sample(&error, last.path(), Some(last.index()), last.reason())
         }
         Error::Budget(budget) => raise("BudgetError", (error.to_string(), budget.required_bytes())),
         Error::Source(source) => raise(

@@ -1,12 +1,14 @@
-//! `forkless._native`: the engine and the image loader, for the Python package around it.
+//! `forkless._native`: the engine and the decoders, for the Python package around it.
 //! It never links libtorch, and none of its threads takes the GIL.
 
 mod array;
 mod budget;
+mod chain;
 mod cuda;
+mod datasets;
 mod engine;
 mod errors;
-mod images;
+mod helpers;
 mod order;
 mod process;
 mod warnings;
@@ -23,9 +25,11 @@ mod _native {
     use crate::{
         array::Array,
         budget::{Budget, PoolUser, Reservation, parse_size},
+        chain::{Chain, probe},
         cuda::Pinning,
+        datasets::{Index, Samples},
         engine::{Engine, Pass},
-        images::{Chain, Images, Index, probe},
+        helpers::{Helpers, serve},
         order::{Epoch, Shuffle, Stream},
         warnings::take_warnings,
     };
@@ -38,7 +42,8 @@ mod _native {
     const MAX_LISTED_ERRORS: usize = forkless_core::bridge::MAX_LISTED_ERRORS;
 
     #[pyfunction]
-    fn run_command(py: Python<'_>, arguments: Vec<OsString>) -> u8 {
+    fn run_command(py: Python<'_>, arguments: Vec<OsString>, helper_command: Vec<OsString>) -> u8 {
+        forkless::bridge::set_helper_command(helper_command);
         py.detach(|| forkless_cli::run(arguments))
     }
 

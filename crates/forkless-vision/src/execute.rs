@@ -22,6 +22,19 @@ pub struct Memory {
     pub heap: u64,
 }
 
+impl Memory {
+    /// What is needed to do either piece of work.
+    pub fn max(self, other: Self) -> Self {
+        Self { scratch: self.scratch.max(other.scratch), heap: self.heap.max(other.heap) }
+    }
+
+    /// What is needed to do both at once.
+    pub fn plus(self, other: Self) -> Self {
+        let scratch = self.scratch.saturating_add(other.scratch);
+        Self { scratch, heap: self.heap.saturating_add(other.heap) }
+    }
+}
+
 /// What [`execute`] needs for `plan` on `source`, whose bytes are not looked at.
 pub fn memory(source: Source<'_>, plan: &Plan) -> Memory {
     let program = Program::compile(plan);

@@ -50,6 +50,12 @@ impl Rect {
         Self { rows: top..top + size.height, columns: left..left + size.width }
     }
 
+    /// The smallest rectangle that holds both.
+    pub fn union(&self, other: &Self) -> Self {
+        let span = |a: &Range<usize>, b: &Range<usize>| a.start.min(b.start)..a.end.max(b.end);
+        Self { rows: span(&self.rows, &other.rows), columns: span(&self.columns, &other.columns) }
+    }
+
     /// Its size.
     pub fn size(&self) -> Size {
         Size::new(self.rows.len(), self.columns.len())

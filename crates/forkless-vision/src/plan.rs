@@ -4,7 +4,7 @@ use forkless_core::DType;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
-use crate::{Rect, Size};
+use crate::{Rect, Size, program::Program};
 
 /// The channels that images are converted to, as by Pillow's `convert`. Alpha is dropped.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -27,7 +27,7 @@ impl Channels {
     }
 }
 
-/// The order of an image's axes in memory.
+/// The order of an image's or a clip's axes in memory.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Layout {
@@ -38,6 +38,22 @@ pub enum Layout {
     /// Channels last: a batch is `[B, H, W, C]`.
     #[serde(rename = "HWC", alias = "hwc")]
     Hwc,
+    /// Frames, then channels: a batch of clips is `[B, T, C, H, W]`.
+    #[serde(rename = "TCHW", alias = "tchw")]
+    Tchw,
+    /// Channels, then frames, as 3D convolutions take them: `[B, C, T, H, W]`.
+    #[serde(rename = "CTHW", alias = "cthw")]
+    Cthw,
+    /// Channels last: a batch of clips is `[B, T, H, W, C]`.
+    #[serde(rename = "THWC", alias = "thwc")]
+    Thwc,
+}
+
+impl Layout {
+    /// Whether the channels of a pixel are stored together.
+    pub fn is_channels_last(self) -> bool {
+        matches!(self, Self::Hwc | Self::Thwc)
+    }
 }
 
 /// One of Pillow's resampling filters. All but `Nearest` antialias when they shrink.
@@ -137,12 +153,14 @@ pub struct Output {
     pub tones: SmallVec<[Tone; 2]>,
     pub dtype: DType,
     pub layout: Layout,
+    /// How many planes on from one channel the next begins: 1, or the frames of a `CTHW` clip.
+    pub plane_step: usize,
 }
 
 impl Output {
     /// Bytes, channels last.
     pub fn pixels() -> Self {
-        Self { tones: SmallVec::new(), dtype: DType::U8, layout: Layout::Hwc }
+        Self { tones: SmallVec::new(), dtype: DType::U8, layout: Layout::Hwc, plane_step: 1 }
     }
 }
 
@@ -171,15 +189,21 @@ impl Plan {
     /// The shape of the result.
     pub fn shape(&self) -> [usize; 3] {
         let (Size { height, width }, channels) = (self.size(), self.channels.count());
-        match self.output.layout {
-            Layout::Chw => [channels, height, width],
-            Layout::Hwc => [height, width, channels],
+        match self.output.layout.is_channels_last() {
+            false => [channels, height, width],
+            true => [height, width, channels],
         }
     }
 
-    /// The bytes of the result.
+    /// The bytes from the first of the result to its last.
     pub fn output_bytes(&self) -> usize {
-        self.size().area().saturating_mul(self.channels.count() * self.output.dtype.size())
+        let planes = (self.channels.count() - 1) * self.output.plane_step + 1;
+        self.size().area().saturating_mul(planes * self.output.dtype.size())
+    }
+
+    /// The part of the source that the result depends on.
+    pub fn window(&self) -> Rect {
+        Program::compile(self).window
     }
 
     /// Turns upright an image whose EXIF orientation, from 1 to 8, is given.

@@ -5,7 +5,7 @@ use forkless_core::DType;
 use half::{bf16, f16};
 
 use crate::{
-    ImageError, Interpolation, Layout, Op, PaddingMode, Plan, Size, Source,
+    ImageError, Interpolation, Op, PaddingMode, Plan, Size, Source,
     kernels::resize::{PRECISION_BITS, Resampling, vertical_first},
 };
 
@@ -122,9 +122,9 @@ pub fn execute(source: Source<'_>, plan: &Plan) -> Result<Vec<u8>, ImageError> {
 
     let (mut bytes, [first, second, third]) = (Vec::new(), plan.shape());
     for i in 0..first * second * third {
-        let (y, x, channel) = match plan.output.layout {
-            Layout::Chw => (i / third % second, i % third, i / third / second),
-            Layout::Hwc => (i / third / second, i / third % second, i % third),
+        let (y, x, channel) = match plan.output.layout.is_channels_last() {
+            false => (i / third % second, i % third, i / third / second),
+            true => (i / third / second, i / third % second, i % third),
         };
         let byte = picture.at(y, x, channel);
         let value =

@@ -29,7 +29,11 @@
 #[doc(hidden)]
 pub mod bridge;
 mod config;
-mod images;
+mod crash;
+mod isolate;
+mod job;
+mod labelled;
+mod probe;
 
 pub use config::Config;
 pub use forkless_core::{
@@ -37,8 +41,10 @@ pub use forkless_core::{
     Dataset, Error, Field, Needs, OnError, Reservation, Rng, Sample, SampleError, Slot,
     SourceError, Stage, Stats,
 };
+pub use forkless_video::Frames;
 pub use forkless_vision::{Channels, Layout};
-pub use images::{ImageDataset, ImageDatasetBuilder};
+pub use labelled::{ImageDataset, ImageDatasetBuilder, VideoDataset, VideoDatasetBuilder};
+pub use probe::{Header, probe};
 
 /// Image transforms, with torchvision's names, arguments and defaults.
 pub mod transforms {

@@ -33,7 +33,7 @@ fn main() -> Result<()> {
     for result in (0..arguments.epochs).flat_map(|_| loader.iter()) {
         batches.push(match result {
             Ok(batch) => {
-                let image = &batch["image"];
+                let image = &batch.fields()[0];
                 dump.as_mut().map(|file| file.write_all(image.bytes())).transpose()?;
                 if batches.len() < 2 {
                     thread::sleep(Duration::from_millis(arguments.stall));

@@ -253,6 +253,14 @@ impl Ledger {
         lock(&self.books).pool_users += 1;
     }
 
+    pub fn has_pool_users(&self) -> bool {
+        lock(&self.books).pool_users > 0
+    }
+
+    pub fn wake_waiters(&self) {
+        wake(lock(&self.books));
+    }
+
     pub fn remove_pool_user(&self) {
         lock(&self.books).pool_users -= 1;
         loop {

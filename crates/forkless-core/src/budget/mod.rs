@@ -1,6 +1,7 @@
 //! The memory budget: a ledger, and the tenants that give way when it is full.
 
 mod ledger;
+mod memo;
 #[cfg(test)]
 mod model_tests;
 mod pages;
@@ -20,7 +21,8 @@ use std::{
 };
 
 pub(crate) use ledger::{Access, Account, Buffers, Class, Ledger, Refusal, Turn, Waiter, Want};
-pub(crate) use pages::release_freed_heap;
+use memo::Memo;
+pub use pages::release_freed_heap;
 pub use reservation::{Buffer, Reservation};
 use sync::{Mutex, Signal, lock};
 
@@ -31,16 +33,20 @@ thread_local! {
     pub(crate) static ON_POOL_THREAD: Cell<bool> = const { Cell::new(false) };
 }
 
-/// Holds read-ahead that it can drop and load again later.
-pub(crate) trait Tenant: Send + Sync {
-    /// Drops its newest batch. False if it has none.
+/// Holds what it can drop and make again later, such as read-ahead.
+pub trait Tenant: Send + Sync {
+    /// Drops the part that it needs least. False if it has none.
     fn give_way(&self) -> bool;
     /// Drops all of its batches and loads no more until its consumer returns.
-    fn rest(&self);
+    fn rest(&self) {}
     /// When its consumer last asked for a batch, or `None` while it is asking.
-    fn idle_since(&self) -> Option<Instant>;
+    fn idle_since(&self) -> Option<Instant> {
+        None
+    }
     /// The bytes that it needs to load one batch a sample at a time.
-    fn floor(&self) -> u64;
+    fn floor(&self) -> u64 {
+        0
+    }
 }
 
 /// A limit on the memory of one or more loaders. Clones share it.
@@ -64,6 +70,7 @@ struct Shared {
     warned: AtomicBool,
     tenants: Mutex<Vec<Weak<dyn Tenant>>>,
     held_batches: AtomicU64,
+    memo: Arc<Memo>,
 }
 
 impl Budget {
@@ -79,12 +86,14 @@ impl Budget {
     }
 
     fn with(bytes: u64, soft: bool) -> Self {
+        let memo = Arc::new(Memo::new());
         Self(Arc::new(Shared {
             ledger: Ledger::new(bytes.min(1 << 55)),
             soft,
             warned: AtomicBool::new(false),
-            tenants: Mutex::default(),
+            tenants: Mutex::new(vec![Arc::downgrade(&memo) as Weak<dyn Tenant>]),
             held_batches: AtomicU64::new(0),
+            memo,
         }))
     }
 
@@ -135,25 +144,23 @@ impl Budget {
     #[doc(hidden)]
     pub fn use_pool(&self) -> PoolUser {
         self.0.ledger.add_pool_user();
-        PoolUser(self.0.ledger.clone())
+        PoolUser(self.clone())
     }
 
-    /// Runs one sample's `work` outside any loader's pool, with its [`Needs`](crate::Needs)' memory.
+    /// Bytes for a [`Tenant`], if there is room for them now.
     #[doc(hidden)]
-    pub fn with_scratch<T>(
-        &self,
-        scratch: usize,
-        heap: u64,
-        work: impl FnOnce(&mut [u8]) -> T,
-    ) -> Result<T, Error> {
-        let wants = [Want::scratch(Account::SAMPLES, scratch), Want::count(Account::SAMPLES, heap)];
-        let mut granted = self.wait_for("loading this sample", &wants)?;
-        let result = work(&mut granted[0]);
-        release_freed_heap(heap);
-        Ok(result)
+    pub fn try_spare(&self, name: &'static str, bytes: u64) -> Option<Reservation> {
+        let want = Want::count(Account { name, class: Class::Work }, bytes);
+        Some(self.0.ledger.acquire(&[want], Access::default()).ok()?.remove(0).into_reservation())
     }
 
-    fn wait_for(&self, name: &str, wants: &[Want]) -> Result<Buffers, Error> {
+    /// Tells whoever is waiting that a tenant has something new to give up.
+    #[doc(hidden)]
+    pub fn announce_spare(&self) {
+        self.0.ledger.wake_waiters();
+    }
+
+    pub(crate) fn wait_for(&self, name: &str, wants: &[Want]) -> Result<Buffers, Error> {
         if ON_POOL_THREAD.get() {
             let remedy = "Budget::reserve may wait, so a sample must use Sample::reserve instead";
             return Err(Error::InvalidArgument(remedy.into()));
@@ -213,7 +220,8 @@ impl Budget {
         } else {
             "Raise memory_budget, with room to spare for larger samples, or lower batch_size"
         };
-        Shortfall { sample: None, limit: self.limit_bytes(), parts, held_batches: held.0, remedy }
+        let (limit, held_batches) = (self.limit_bytes(), held.0);
+        Shortfall { sample: None, limit, parts, is_partial: false, held_batches, remedy }
     }
 
     /// Whether `bytes` would fit once all work has finished or given way.
@@ -246,7 +254,9 @@ impl Budget {
         &self.0.ledger
     }
 
-    pub(crate) fn add_tenant(&self, tenant: Weak<dyn Tenant>) {
+    /// Lets the budget ask `tenant` to give way.
+    #[doc(hidden)]
+    pub fn add_tenant(&self, tenant: Weak<dyn Tenant>) {
         let mut tenants = lock(&self.0.tenants);
         tenants.retain(|known| known.strong_count() > 0);
         tenants.push(tenant);
@@ -271,11 +281,15 @@ impl Budget {
 }
 
 /// See [`Budget::use_pool`].
-pub struct PoolUser(Arc<Ledger>);
+pub struct PoolUser(Budget);
 
 impl Drop for PoolUser {
     fn drop(&mut self) {
-        self.0.remove_pool_user();
+        let Shared { ledger, memo, .. } = &*self.0.0;
+        ledger.remove_pool_user();
+        if !ledger.has_pool_users() {
+            memo.clear();
+        }
     }
 }
 

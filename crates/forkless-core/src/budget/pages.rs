@@ -104,7 +104,7 @@ impl Drop for Pages {
 /// glibc keeps as much as 64 MiB at the top of each thread's arena, out of `malloc_trim`'s reach,
 /// and the settings that prevent it would slow the whole process. So take the freed blocks again,
 /// discard their pages, and free them untouched.
-pub(crate) fn release_freed_heap(bytes: u64) {
+pub fn release_freed_heap(bytes: u64) {
     /// Below glibc's least `mmap` threshold, so that the blocks come from the arena.
     const BLOCK: usize = 120 << 10;
     /// The per-thread allowance covers this much, which keeps ordinary photos off this path.

@@ -36,7 +36,7 @@ impl Reservation {
         self.bytes += mem::take(&mut other.bytes);
     }
 
-    fn shrink_to(&mut self, bytes: u64) {
+    pub(crate) fn shrink_to(&mut self, bytes: u64) {
         if bytes < self.bytes {
             self.ledger.release(self.account, mem::replace(&mut self.bytes, bytes) - bytes);
         }

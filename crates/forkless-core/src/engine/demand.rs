@@ -14,6 +14,8 @@ pub(super) struct Demand {
     pub needs: Needs,
     /// What it reserves as it goes, as far as earlier attempts have shown.
     pub growth: u64,
+    /// The most that it reserves while it is planned, which may be given back before the rest.
+    pub planning: u64,
 }
 
 impl Demand {
@@ -23,7 +25,8 @@ impl Demand {
     }
 
     pub fn working_bytes(&self) -> u64 {
-        cost(&self.working_wants()) + Want::count(Account::SAMPLES, self.growth).cost()
+        let counted = |bytes| Want::count(Account::SAMPLES, bytes).cost();
+        (cost(&self.working_wants()) + counted(self.growth)).max(counted(self.planning))
     }
 
     pub fn batch_bytes(&self, rows: usize) -> u64 {
@@ -32,7 +35,7 @@ impl Demand {
 
     /// What stays charged after delivery: labels do not.
     fn held_bytes(&self, rows: usize) -> u64 {
-        let charged = self.needs.fields.iter().filter(|field| !field.shape.is_empty());
+        let charged = self.needs.fields.iter().filter(|field| !field.is_free_to_keep);
         charged.map(|field| row_want(field, rows).cost()).sum()
     }
 
@@ -50,6 +53,7 @@ impl Demand {
         let mut shortfall =
             pass.engine.budget.shortfall(pass.settings.held_batches, self.held_bytes(rows));
         shortfall.sample = Some(pass.name(index));
+        shortfall.is_partial = self.needs.fields.is_empty() && self.planning > 0;
         let batch = format!("a batch of {rows} ({})", describe(&self.needs.fields));
         shortfall.parts.push((batch, buffers));
         shortfall.parts.push(("loading this sample".into(), self.working_bytes()));

@@ -17,7 +17,7 @@ use super::{
 use crate::{
     BoxError, Dataset, Needs, Sample, SampleError, Slot, Stage,
     budget::{Access, Buffers, Refusal, kernel_refusal, release_freed_heap},
-    dataset::Growth,
+    growth::Growth,
     stats::StageTimes,
 };
 
@@ -142,18 +142,21 @@ fn load(pass: &Arc<Pass>, claim: &mut Claim) -> (Outcome, StageTimes) {
         rng: pass.settings.key.stream(claim.position, claim.job.attempt),
         times: StageTimes::default(),
         cancelled: &pass.cancelled,
-        growth: Growth { ledger, access, held: None, asked: 0, refused: false },
+        budget: &engine.budget,
+        growth: Growth::new(ledger, access, None),
     };
     let mut demand = claim.job.refused.take().map_or_else(Demand::default, |demand| *demand);
-    if !sample.growth.cover(demand.growth) {
+    if !sample.growth.cover(demand.growth.max(demand.planning)) {
         return (Outcome::Refused(demand), sample.times);
     }
 
     let mut outcome = Outcome::Loaded;
-    let mut admission = None;
+    let (mut admission, mut is_planned) = (None, false);
     let mut with_plan = |sample: &mut Sample<'_>, needs, execute: Execute<'_>| {
         sample.times.fill_to(Stage::Plan, start.elapsed());
-        demand = Demand { needs, growth: demand.growth.max(sample.growth.asked) };
+        let planning = demand.planning.max(sample.growth.end_planning(demand.growth));
+        demand = Demand { needs, growth: demand.growth.max(sample.growth.asked), planning };
+        is_planned = true;
         match admit(pass, claim, &demand) {
             Ok(admitted) => {
                 let Admission { row, working, fits } = admission.insert(admitted);
@@ -172,13 +175,12 @@ fn load(pass: &Arc<Pass>, claim: &mut Claim) -> (Outcome, StageTimes) {
     let result =
         catch_unwind(AssertUnwindSafe(|| pass.settings.dataset.plan(&mut sample, &mut with_plan)));
     let heap = if admission.is_some() { demand.needs.heap } else { 0 };
-    release_freed_heap(
-        heap.saturating_add(sample.growth.held.as_ref().map_or(0, |held| held.bytes())),
-    );
+    release_freed_heap(heap.saturating_add(sample.growth.held_bytes()));
     drop(admission);
 
     if sample.growth.refused {
-        demand.growth = demand.growth.max(sample.growth.asked);
+        let known = if is_planned { &mut demand.growth } else { &mut demand.planning };
+        *known = sample.growth.peak.max(*known);
         outcome = refusal(pass, claim, demand);
     } else if let Err(cause) = result.unwrap_or_else(|panic| Err(panic_error(&*panic))) {
         outcome =

@@ -6,9 +6,7 @@ use super::{
     lines::Line,
     paths::Paths,
 };
-use crate::{IMAGE_EXTENSIONS, folder::has_extension, text};
-
-const OTHER_EXTENSIONS: &[&str] = &["gif", "jpe", "jfif", "mpo", "pbm", "pnm"];
+use crate::{Kind, text};
 
 /// Headings of a label column, the most telling first, without case or punctuation.
 const LABEL_HEADINGS: &[&str] = &[
@@ -51,8 +49,9 @@ pub(super) fn detect(
     options: &ManifestOptions,
 ) -> Result<Layout, Problem> {
     let (split, guessed_path, preamble) = find_files(lines, paths).ok_or_else(|| {
-        let problem = "no line names a picture. Write one `path label` a line, and check `root`";
-        (lines[0].number, problem.to_owned())
+        let what = if paths.kind == Kind::Images { "picture" } else { "video" };
+        let remedy = "Write one `path label` a line, and check `root`";
+        (lines[0].number, format!("no line names a {what}. {remedy}"))
     })?;
     let first = &lines[preamble];
     let rows: Vec<Cells<'_>> =
@@ -124,9 +123,7 @@ pub(super) fn detect(
 
 /// The split and column under which most lines name a file, and the first line that does.
 fn find_files(lines: &[Line], paths: &Paths<'_>) -> Option<(Split, usize, usize)> {
-    let is_named_like_one = |cell: &[u8]| {
-        has_extension(cell, IMAGE_EXTENSIONS) || has_extension(cell, OTHER_EXTENSIONS)
-    };
+    let is_named_like_one = |cell: &[u8]| paths.kind.could_be(cell);
     let mut best = ((0, 0, 0), None);
     for split in Split::ALL {
         let rows: Vec<Cells<'_>> = lines.iter().map(|line| split.cells(&line.text)).collect();

@@ -10,7 +10,7 @@ use std::path::Path;
 
 use forkless_core::{Budget, Error, SourceError};
 
-use crate::{Index, IndexBuilder, NO_LABEL, text};
+use crate::{Index, IndexBuilder, Kind, NO_LABEL, text};
 use labels::Labels;
 use layout::Layout;
 use lines::{Line, Lines};
@@ -21,6 +21,8 @@ const LINES_EXAMINED: usize = 64;
 /// Settles what a manifest leaves ambiguous.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ManifestOptions {
+    /// What the paths lead to.
+    pub kind: Kind,
     /// The heading, or the number from 1, of the column of paths.
     pub path_column: Option<String>,
     /// Likewise for labels. Empty for none.
@@ -47,7 +49,7 @@ pub fn read_manifest(
         );
     }
     let error = |(number, problem)| SourceError::new(manifest, Some(number), problem);
-    let paths = Paths::new(root);
+    let paths = Paths::new(root, options.kind);
     let layout = layout::detect(&first_lines, &paths, options).map_err(error)?;
     let samples = &first_lines[layout.preamble..];
     let mut rows = Rows {

@@ -4,7 +4,7 @@ use std::{borrow::Cow, ffi::OsStr, os::unix::ffi::OsStrExt, path::Path};
 
 use unicode_normalization::UnicodeNormalization;
 
-use crate::text;
+use crate::{Kind, text};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Spelling {
@@ -33,6 +33,7 @@ impl Spelling {
 
 pub(super) struct Paths<'a> {
     root: &'a Path,
+    pub kind: Kind,
     /// How the disk spells names with accents, and names with only backslashes. The first such
     /// name that is found decides, so that start-up does not touch every file.
     spellings: [Option<Spelling>; 2],
@@ -40,8 +41,8 @@ pub(super) struct Paths<'a> {
 }
 
 impl<'a> Paths<'a> {
-    pub fn new(root: &'a Path) -> Self {
-        Self { root, spellings: [None; 2], lookups_left: 100 }
+    pub fn new(root: &'a Path, kind: Kind) -> Self {
+        Self { root, kind, spellings: [None; 2], lookups_left: 100 }
     }
 
     pub fn local<'c>(&mut self, cell: &'c [u8]) -> Cow<'c, [u8]> {
@@ -63,6 +64,10 @@ impl<'a> Paths<'a> {
     fn find(&self, cell: &[u8]) -> Option<Spelling> {
         let is_plain = cell.is_ascii() && !cell.contains(&b'\\');
         let mut candidates = Spelling::ALL.into_iter().take(if is_plain { 1 } else { usize::MAX });
-        candidates.find(|spelling| self.root.join(OsStr::from_bytes(&spelling.of(cell))).is_file())
+        let takes_folders = self.kind == Kind::Videos && !cell.is_empty();
+        candidates.find(|spelling| {
+            let found = self.root.join(OsStr::from_bytes(&spelling.of(cell))).metadata();
+            found.is_ok_and(|found| found.is_file() || (takes_folders && found.is_dir()))
+        })
     }
 }

@@ -8,12 +8,13 @@ Change one import and leave the rest of the script as it is::
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from forkless import transforms
+from forkless import frames, transforms
 from forkless._budget import Budget
 from forkless._datasets import ImageFolder, ImageList
 from forkless._errors import BudgetError, Error, ManifestError, SampleError
 from forkless._functions import decode_image, probe, sample_rng
 from forkless._native import VERSION
+from forkless._videos import VideoFolder, VideoList
 
 if TYPE_CHECKING:
     from forkless._install import install
@@ -29,7 +30,10 @@ __all__ = [
     "ImageList",
     "ManifestError",
     "SampleError",
+    "VideoFolder",
+    "VideoList",
     "decode_image",
+    "frames",
     "install",
     "probe",
     "sample_rng",

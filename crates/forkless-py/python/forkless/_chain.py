@@ -120,7 +120,9 @@ def _split(
                     Form.FLOATS if type(step) is transforms.ToTensor else form,
                 )
             else:
-                more, after = _torchvision.lower(step, form)
+                # forkless's own datasets give tensors, so nothing has to make one first.
+                is_tensor = not from_pillow and form is Form.PIL and _torchvision.takes_tensor(step)
+                more, after = _torchvision.lower(step, Form.BYTES if is_tensor else form)
             if check_each:
                 _steps.native_chain(lowered + more, channels=options.get("channels", "rgb"))
         except (NotLowered, ValueError) as problem:
@@ -136,6 +138,8 @@ def _split(
         map(is_of_a_library, rest[:1])
     )
     takes_pil = form is Form.PIL and (from_pillow or is_written_for_pil)
+    if "frames" in options:
+        rest, takes_pil = [_torchvision.for_clips(step) for step in rest], False
     if rest and options.keys() & {"dtype", "layout"}:
         raise ValueError(
             f"dtype and layout need every transform to be native, but {name_of(rest[0])} is not"

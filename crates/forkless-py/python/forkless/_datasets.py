@@ -1,4 +1,4 @@
-"""Datasets that load without the GIL."""
+"""Datasets that load without the GIL: what they have in common, and those of images."""
 
 from __future__ import annotations
 
@@ -14,14 +14,24 @@ from forkless._errors import SampleError, give_native_warnings
 from forkless._functions import image_options
 
 StrPath = str | os.PathLike[str]
+# The arguments that read an index.
+Source = tuple[str, bool, str | None, str]
 
 
 def _absolute(path: StrPath) -> str:
     return os.path.join(os.getcwd(), os.path.expanduser(path))
 
 
-class Images:
-    """Image files with labels. An item is ``(image, label)``."""
+def folder_source(root: StrPath, **options: Any) -> Source:
+    return _absolute(root), False, None, json.dumps(options)
+
+
+def manifest_source(manifest: StrPath, root: StrPath | None, **options: Any) -> Source:
+    return _absolute(manifest), True, None if root is None else _absolute(root), json.dumps(options)
+
+
+class Labelled:
+    """Files with labels. An item is ``(image, label)``."""
 
     transform: Callable[[Any], Any] | None
     classes: list[str]
@@ -29,7 +39,7 @@ class Images:
 
     def __init__(
         self,
-        source: tuple[str, bool, str | None, str],
+        source: Source,
         transform: Callable[[Any], Any] | None,
         options: dict[str, Any],
     ) -> None:
@@ -51,15 +61,17 @@ class Images:
     def __len__(self) -> int:
         return len(self._index)
 
-    def __getitem__(self, index: int) -> tuple[Any, int]:
+    def __getitem__(self, index: int) -> tuple[Any, ...]:
         index = range(len(self))[operator.index(index)]
-        (path, label), chain = self._index[index], self._split()
         try:
-            pixels = _steps.decode(chain.native, path)
+            return self._load(*self._index[index])
         except SampleError as error:
             error.index = index
             raise
-        return chain.tail.run(pixels, _context.output()), label
+
+    def _load(self, path: str, label: int) -> tuple[Any, ...]:
+        chain = self._split()
+        return chain.tail.run(_steps.decode(chain.native, path), _context.output()), label
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_index": None}
@@ -67,7 +79,7 @@ class Images:
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _index=_native.Index.read(*state["_source"]))
 
-    def __copy__(self) -> Images:
+    def __copy__(self) -> Labelled:
         copied = object.__new__(type(self))
         vars(copied).update(vars(self))
         return copied
@@ -76,7 +88,7 @@ class Images:
         return f"{type(self).__name__}({self._source[0]!r}, {len(self)} samples)"
 
 
-class ImageFolder(Images):
+class ImageFolder(Labelled):
     """A folder with a subfolder for each class, with torchvision's classes and order.
 
     Args:
@@ -107,10 +119,10 @@ class ImageFolder(Images):
         options = image_options(
             channels=channels, exif=exif, dtype=dtype, layout=layout, max_pixels=max_pixels
         )
-        super().__init__((_absolute(root), False, None, "{}"), transform, options)
+        super().__init__(folder_source(root), transform, options)
 
 
-class ImageList(Images):
+class ImageList(Labelled):
     """The images that a text file lists, one ``path label`` a line.
 
     Args:
@@ -140,16 +152,12 @@ class ImageList(Images):
         max_pixels: int | None = None,
     ) -> None:
         self.manifest, self.root = manifest, root
-        columns = {
-            "path_column": path_column,
-            "label_column": label_column,
-            "class_names": class_names,
-        }
-        source = (
-            _absolute(manifest),
-            True,
-            None if root is None else _absolute(root),
-            json.dumps(columns),
+        source = manifest_source(
+            manifest,
+            root,
+            path_column=path_column,
+            label_column=label_column,
+            class_names=class_names,
         )
         options = image_options(
             channels=channels, exif=exif, dtype=dtype, layout=layout, max_pixels=max_pixels

@@ -20,6 +20,7 @@ class SampleError(Error):
     """A sample could not be loaded. ``path`` is its file and ``index`` its place, where known."""
 
     __module__ = "forkless"
+    _ended_a_helper = False
 
     def __init__(self, message: str, path: str | None = None, index: Any = None) -> None:
         Exception.__init__(self, message)

@@ -50,7 +50,7 @@ def _work(loader: DataLoader[Any], route: Route) -> Iterator[str]:
         yield f"{python} all of {type(loader.dataset).__name__}, because {route.obstacle}."
         yield (
             "  To go faster, load with forkless.decode_image(path, transform) inside it, or use "
-            "forkless.ImageFolder or forkless.ImageList."
+            "one of forkless's datasets, with a rule of forkless.frames for video."
         )
     for part in route.parts:
         chain, steps = part.chain, part.chain.tail.steps
@@ -63,6 +63,8 @@ def _work(loader: DataLoader[Any], route: Route) -> Iterator[str]:
             yield f"{python} making PIL images. End the transform with ToTensor to avoid that."
         if part.target_transform:
             yield f"{python} target_transform. Change the dataset's samples instead to avoid that."
+    if vars(loader)["isolate"]:
+        yield "What forkless decodes, it decodes in helper processes. Python code is not isolated."
     if in_parallel and not is_whole:
         yield "  What these threads draw from global random generators is not reproducible."
     if not is_whole and loader.batch_sampler is not None:

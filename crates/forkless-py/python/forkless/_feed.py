@@ -30,13 +30,15 @@ class Feed:
         pinning: _native.Pinning | None = None,
     ) -> None:
         """``options`` are keys of a config's loader."""
-        images = run.route.images
-        assert images is not None
+        samples = run.route.samples
+        assert samples is not None
         assert run.engine is not None
         copy_to = run.budget._native if copied else None
-        self._pass = run.engine.start(images, run.epoch, json.dumps(options), copy_to, pinning)
-        self._tasks, self._places = tasks, range(len(images))
-        self._capacity = min(capacity, len(images))
+        self._pass = run.engine.start(
+            samples, run.epoch, json.dumps(options), copy_to, pinning, run.helpers
+        )
+        self._tasks, self._places = tasks, range(len(samples))
+        self._capacity = min(capacity, len(samples))
         self._ordered: deque[Task] = deque()
 
     def peek(self) -> Task | None:

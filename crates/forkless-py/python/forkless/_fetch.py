@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from forkless import _chain, _context, _native
+from forkless import _arrays, _chain, _context, _native
 from forkless._errors import BudgetError, SampleError, also_of_type
 from forkless._feed import Feed
 from forkless._inspection import library_class
@@ -73,7 +73,7 @@ class Fetcher:
             raise Cancelled
         run = self._run
         _context.current.sample = _context.Sample(
-            run.epoch, position, attempt, run.budget, run.output
+            run.epoch, position, attempt, run.budget, run.output, run.helpers
         )
 
     def _collate(self, task: Task, samples: Any, errors: list[SampleError]) -> Loaded:
@@ -161,19 +161,19 @@ class Fetcher:
     def _finish(self, feed: Feed, position: int, index: Any) -> Any:
         """Takes a sample's native part and runs the rest of its chain."""
         route = self._run.route
-        assert route.images is not None
+        assert route.samples is not None
         # What an earlier batch left when it failed.
         while (task := feed.peek()) and task.position < position:
             with contextlib.suppress(SampleError, IndexError, TypeError):
                 feed.take()
         try:
-            pixels, failure = feed.take(is_cancelled=self.is_cancelled)[0], None
+            (pixels, _, *frame_indices), failure = feed.take(is_cancelled=self.is_cancelled), None
         except SampleError as error:
             failure = error
-        number, place = route.images.locate(operator.index(index) % len(route.images))
+        number, place = route.samples.locate(operator.index(index) % len(route.samples))
         part, (dataset, tail, target_transform) = route.parts[number], self._objects.parts[number]
         if failure:
-            if not part.from_pillow:
+            if not part.from_pillow or failure._ended_a_helper:
                 raise failure
             return _through_pillow(dataset, place, failure)
         self._enter(position, _TAIL_ATTEMPT)
@@ -185,7 +185,8 @@ class Fetcher:
         image = tail.run(
             pixels, self._run.output, first_row=True, info_from=path if wants_info else None
         )
-        return image, label if target_transform is None else target_transform(label)
+        rest = (_arrays.view(field, self._run.output, first_row=True) for field in frame_indices)
+        return image, label if target_transform is None else target_transform(label), *rest
 
 
 def _through_pillow(dataset: Any, place: int, failure: SampleError) -> Any:

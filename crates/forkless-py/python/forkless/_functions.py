@@ -13,13 +13,13 @@ from forkless import _arrays, _chain, _context, _native, _steps
 
 
 def image_options(
-    *, channels: str, exif: bool, dtype: Any, layout: str, max_pixels: int | None
+    *, channels: str, dtype: Any, layout: str, max_pixels: int | None, exif: bool = False
 ) -> dict[str, Any]:
     """The keys of a config's dataset, without those that have their default."""
     if dtype is not None and not isinstance(dtype, str):
         dtype = getattr(dtype, "__name__", str(dtype).removeprefix("torch."))
     options = {"channels": channels, "exif": bool(exif), "dtype": dtype, "max_pixels": max_pixels}
-    options["layout"] = None if layout == "CHW" else layout
+    options["layout"] = None if layout in ("CHW", "TCHW") else layout
     return {name: value for name, value in options.items() if value is not None}
 
 
@@ -59,12 +59,17 @@ class Header:
 
     width: int
     height: int
+    frames: int | None = None
+    fps: float | None = None
 
 
 def probe(path: str | os.PathLike[str]) -> Header:
-    """Reads an image's ``width`` and ``height`` without decoding it."""
-    height, width = _native.probe(path)
-    return Header(width, height)
+    """Finds the ``width`` and ``height`` that an image, a video or a folder of frames loads with.
+
+    ``frames`` is the number that a video really gives, whatever its header claims, and ``fps`` their
+    average rate. Where there is none, they are ``None``.
+    """
+    return Header(*_native.probe(path, _context.budget()._native, _context.helpers()))
 
 
 def sample_rng() -> np.random.Generator:

@@ -37,6 +37,9 @@ class DataLoader(BaseLoader[T_co]):
         output: ``"torch"``, the default where it is installed, or ``"numpy"``.
         share_dataset: Let all threads use the one dataset object, which must be thread-safe, in
             place of a copy each.
+        isolate: Decode in helper processes, so that a file which crashes or hangs one of
+            forkless's decoders is only a :class:`SampleError`.
+        isolate_timeout: The seconds for which a helper may make no progress.
 
     >>> [batch.tolist() for batch in DataLoader(range(5), batch_size=2, num_workers=2)]
     [[0, 1], [2, 3], [4]]
@@ -75,14 +78,10 @@ class DataLoader(BaseLoader[T_co]):
         device: Any = None,
         output: str | None = None,
         share_dataset: bool = False,
+        isolate: bool = False,
+        isolate_timeout: float = 30.0,
     ) -> None:
-        own = dict(
-            zip(
-                DEFAULTS,
-                (memory_budget, seed, on_error, max_errors, device, output, share_dataset),
-                strict=True,
-            )
-        )
+        own = {name: value for name, value in locals().items() if name in DEFAULTS}
         inherited = timeout.settings if isinstance(timeout, Timeout) else None
         given = {name: value for name, value in own.items() if value != DEFAULTS[name]}
         arguments = DEFAULTS | (inherited.arguments if inherited else self._installed) | given
@@ -191,7 +190,7 @@ class DataLoader(BaseLoader[T_co]):
             runtime.pinning.drain()
         runtime.errors = {repr(error.index): error for error in self.errors}
         runtime.error_count = self.stats()["errors"]
-        runtime.engine = runtime.crew = None
+        runtime.engine = runtime.crew = runtime.helpers = None
         runtime.charges = []
 
     def __enter__(self) -> DataLoader[T_co]:

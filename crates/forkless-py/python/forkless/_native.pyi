@@ -1,6 +1,6 @@
 import os
-from collections.abc import Iterable, Sequence
-from typing import Any, final
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeAlias, final
 
 from typing_extensions import Self
 
@@ -15,18 +15,20 @@ __all__ = [
     "Chain",
     "Engine",
     "Epoch",
-    "Images",
+    "Helpers",
     "Index",
     "Pass",
     "Pinning",
     "PoolUser",
     "Reservation",
+    "Samples",
     "Shuffle",
     "Stream",
     "cores",
     "parse_size",
     "probe",
     "run_command",
+    "serve",
     "take_warnings",
 ]
 
@@ -36,8 +38,11 @@ MAX_LISTED_ERRORS: int
 
 def cores() -> int: ...
 def parse_size(text: str) -> int: ...
-def probe(path: str | os.PathLike[str]) -> tuple[int, int]: ...
-def run_command(arguments: Sequence[str]) -> int: ...
+def probe(
+    path: str | os.PathLike[str], budget: Budget, helpers: Helpers | None
+) -> tuple[int, int, int | None, float | None]: ...
+def run_command(arguments: Sequence[str], helper_command: Sequence[str]) -> int: ...
+def serve() -> None: ...
 def take_warnings() -> list[str]: ...
 
 @final
@@ -93,16 +98,23 @@ class Index:
     def size_bytes(self) -> int: ...
 
 @final
-class Chain:
-    def __new__(cls, options: str) -> Self: ...
-    def on_file(self, path: str | os.PathLike[str], stream: Stream, budget: Budget) -> Array: ...
-    def on_encoded(self, data: bytes, stream: Stream, budget: Budget) -> Array: ...
-    def on_pixels(
-        self, pixels: bytes, size: tuple[int, int], stream: Stream, budget: Budget
-    ) -> Array: ...
+class Helpers:
+    def __new__(cls, command: Sequence[str], budget: Budget, timeout: float) -> Self: ...
+
+_Context: TypeAlias = tuple[Stream, Budget, Helpers | None]
 
 @final
-class Images:
+class Chain:
+    def __new__(cls, options: str) -> Self: ...
+    def on_file(self, path: str | os.PathLike[str], context: _Context) -> Array: ...
+    def on_video(
+        self, path: str, choose: Callable[[int, float | None], list[int]] | None, context: _Context
+    ) -> tuple[Array, list[int]]: ...
+    def on_encoded(self, data: bytes, context: _Context) -> Array: ...
+    def on_pixels(self, pixels: bytes, size: tuple[int, int], context: _Context) -> Array: ...
+
+@final
+class Samples:
     def __new__(cls, parts: Sequence[tuple[Index, Chain]], selection: bytes | None) -> Self: ...
     def __len__(self) -> int: ...
     def locate(self, index: int) -> tuple[int, int]: ...
@@ -117,11 +129,12 @@ class Engine:
     def __new__(cls, budget: Budget, threads: int) -> Self: ...
     def start(
         self,
-        images: Images,
+        samples: Samples,
         epoch: Epoch,
         options: str,
         copied: Budget | None,
         pinning: Pinning | None,
+        helpers: Helpers | None,
     ) -> Pass: ...
     def stats(self) -> dict[str, Any]: ...
     def errors(self) -> list[SampleError]: ...

@@ -20,13 +20,14 @@ from forkless._inspection import (
     users_functions,
 )
 from forkless._torchvision import NotLowered
+from forkless._videos import VideoFolder, VideoList
 
 _FOLDER = "torchvision.datasets.folder"
 
 
 @dataclass
 class Part:
-    """One image dataset inside what the loader was given."""
+    """One dataset of files inside what the loader was given."""
 
     dataset: Any
     index: _native.Index
@@ -38,9 +39,9 @@ class Part:
 
 @dataclass
 class Route:
-    """With no ``images``, all of the dataset runs in Python, because of ``obstacle``."""
+    """With no ``samples``, all of the dataset runs in Python, because of ``obstacle``."""
 
-    images: _native.Images | None = None
+    samples: _native.Samples | None = None
     parts: list[Part] = field(default_factory=list)
     obstacle: str = ""
     selection_bytes: int = 0
@@ -66,8 +67,8 @@ def find_route(dataset: Any, worker_init_fn: Any) -> Route:
     except NotLowered as problem:
         return Route(obstacle=str(problem))
     chosen = None if selection is None else selection.astype(np.uint64).tobytes()
-    images = _native.Images([(part.index, part.chain.native) for part in parts], chosen)
-    return Route(images, parts, selection_bytes=len(chosen or b""))
+    samples = _native.Samples([(part.index, part.chain.native) for part in parts], chosen)
+    return Route(samples, parts, selection_bytes=len(chosen or b""))
 
 
 def _collect(dataset: Any, parts: list[Part], depth: int) -> Any:
@@ -80,7 +81,9 @@ def _collect(dataset: Any, parts: list[Part], depth: int) -> Any:
         selection = _collect(inner, parts, depth + 1)
         return np.arange(first, _count(parts)) if selection is None else selection
 
-    if kind in (ImageFolder, ImageList):
+    if kind in (ImageFolder, ImageList, VideoFolder, VideoList):
+        if callable(getattr(dataset, "frames", None)):
+            raise NotLowered("a Python function chooses its frames; the decoding is still native")
         parts.append(Part(dataset, dataset._index, dataset._split()))
         return None
     known = [

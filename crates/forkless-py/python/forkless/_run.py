@@ -24,6 +24,7 @@ class Runtime:
     process: int = field(default_factory=os.getpid)
     engine: _native.Engine | None = None
     crew: Crew | None = None
+    helpers: _native.Helpers | None = None
     pinning: _native.Pinning | None = None
     charges: list[object] = field(default_factory=list)
     # The measured size of a batch that Python code makes.
@@ -68,6 +69,7 @@ class Run:
     pin: Callable[[Any], Any] | None
     # Absent if nothing is native.
     engine: _native.Engine | None
+    helpers: _native.Helpers | None
 
 
 @dataclass

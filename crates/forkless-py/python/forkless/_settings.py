@@ -19,6 +19,8 @@ DEFAULTS: dict[str, Any] = {
     "device": None,
     "output": None,
     "share_dataset": False,
+    "isolate": False,
+    "isolate_timeout": 30.0,
 }
 
 
@@ -30,6 +32,9 @@ def check(arguments: dict[str, Any]) -> None:
         raise ValueError(
             f"max_errors is {max_errors!r}, but must be None, or a whole number from 0"
         )
+    limit = arguments["isolate_timeout"]
+    if not (isinstance(limit, int | float) and 0 < limit < 1e9):
+        raise ValueError(f"isolate_timeout is {limit!r}, but must be a number of seconds above 0")
     if choose_output(arguments["output"]) == "numpy" and arguments["device"] is not None:
         raise ValueError('device needs tensors, but the output is "numpy"')
 

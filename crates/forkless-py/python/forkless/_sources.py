@@ -43,7 +43,7 @@ class NativeSource:
         if task is None:
             return None
         try:
-            images, labels = (
+            pixels, *numbers = (
                 _arrays.view(field, self._run.output)
                 for field in self._feed.take(self._run.timeout)
             )
@@ -51,7 +51,9 @@ class NativeSource:
             if not self._asks_pillow:
                 raise
         else:
-            return Loaded([images, self._run.pin(labels) if self._run.pin else labels], len(labels))
+            return Loaded(
+                [pixels, *map(self._run.pin or (lambda same: same), numbers)], len(pixels)
+            )
         return Fetcher(self._run, self._objects).fetch(task)
 
     def is_ready(self) -> bool:

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from forkless import _arrays, _gpu, _hooks, _native, _order
 from forkless._copying import CannotCopy, check_globals, contents
 from forkless._fetch import UsersObjects
+from forkless._isolation import helper_command
 from forkless._route import Route, find_route
 from forkless._run import Run, Source
 from forkless._settings import DEFAULTS, check
@@ -53,9 +54,15 @@ def start(loader: DataLoader[Any]) -> tuple[Run, Source]:
     runtime, route = loader._runtime, route_of(loader)
     if route.parts and runtime.engine is None:
         runtime.engine = _native.Engine(loader._settings.budget._native, loader.num_workers)
+    if not own["isolate"]:
+        runtime.helpers = None
+    elif runtime.helpers is None:
+        budget = loader._settings.budget._native
+        runtime.helpers = _native.Helpers(helper_command(), budget, own["isolate_timeout"])
     run = Run(
         runtime=runtime,
         engine=runtime.engine,
+        helpers=runtime.helpers,
         route=route,
         epoch=epoch,
         budget=loader._settings.budget,

@@ -46,17 +46,26 @@ def is_encoded(image: object) -> bool:
 
 
 def decode(chain: _native.Chain, source: Any) -> _native.Array:
-    stream, budget = _context.stream(), _context.budget()._native
     if isinstance(source, str | os.PathLike):
-        return chain.on_file(source, stream, budget)
-    return chain.on_encoded(bytes(source), stream, budget)
+        return chain.on_file(source, _context.for_native())
+    return chain.on_encoded(bytes(source), _context.for_native())
 
 
 def has_channels_first(image: Any) -> bool:
-    return _arrays.is_tensor(image) or (image.ndim == 3 and image.shape[0] in (1, 3))
+    return _arrays.is_tensor(image) or (image.ndim >= 3 and image.shape[-3] in (1, 3))
 
 
 def apply(steps: list[Step], image: Any) -> Any:
+    """Runs steps on an image, or with one draw on every frame of a clip."""
+    if getattr(image, "ndim", 0) != 4:
+        return _apply(steps, image, _context.stream())
+    seed = _context.stream().draw()
+    frames = [_apply(steps, frame, _native.Stream(seed)) for frame in image]
+    clip = np.stack(frames)
+    return _arrays.from_numpy(clip, "torch") if _arrays.is_tensor(frames[0]) else clip
+
+
+def _apply(steps: list[Step], image: Any, stream: _native.Stream) -> Any:
     """Runs steps on 8-bit pixels. The result is of the same kind, unless it is made of floats."""
     is_pil = _arrays.is_pil_image(image)
     pixels = np.asarray(image)
@@ -70,14 +79,16 @@ def apply(steps: list[Step], image: Any) -> Any:
         or (is_pil and image.mode not in ("RGB", "L"))
     ):
         kind = f"mode {image.mode}" if is_pil else f"{pixels.dtype} {list(pixels.shape)}"
-        raise TypeError(f"forkless's transforms take one 8-bit RGB or grey image, not {kind}")
+        raise TypeError(
+            f"forkless's transforms take an 8-bit RGB or grey image or clip, not {kind}"
+        )
 
     gives_floats = TO_TENSOR in steps
     layout = "CHW" if is_first or gives_floats else "HWC"
     chain = native_chain(steps, channels=channels, layout=layout)
     size = (interleaved.shape[0], interleaved.shape[1])
     result = np.asarray(
-        chain.on_pixels(interleaved.tobytes(), size, _context.stream(), _context.budget()._native)
+        chain.on_pixels(interleaved.tobytes(), size, (stream, _context.budget()._native, None))
     )
     if pixels.ndim == 2 and not gives_floats:
         result = result.squeeze(0 if layout == "CHW" else 2)

@@ -35,6 +35,19 @@ def takes_pil(transform: Any) -> bool:
     return (identify(transform) or ("", ""))[1] in ("ToTensor", "PILToTensor", "ToImage")
 
 
+def takes_tensor(transform: Any) -> bool:
+    """Whether it changes the type of a tensor."""
+    return (identify(transform) or ("", ""))[1] in ("ToDtype", "ConvertImageDtype")
+
+
+def for_clips(transform: Any) -> Any:
+    """A clip is a tensor already, which what converts PIL images would refuse."""
+    name = (identify(transform) or ("", ""))[1]
+    if name == "ToTensor":
+        return library_class(V1, "ConvertImageDtype")(sys.modules["torch"].float32)
+    return library_class("torch.nn", "Identity")() if name == "PILToTensor" else transform
+
+
 def lower(transform: Any, form: Form) -> tuple[list[Step], Form]:
     """The steps that a transform amounts to on an image of ``form``, and the form it leaves."""
     identity = identify(transform)

@@ -134,7 +134,7 @@ class _Flip(_steps.Transform):
             return image
         if _arrays.is_tensor(image):
             return image.flip(self._axis)
-        is_last = image.ndim == 3 and not _steps.has_channels_first(image)
+        is_last = image.ndim >= 3 and not _steps.has_channels_first(image)
         return np.flip(image, self._axis - is_last).copy()
 
 
@@ -172,7 +172,7 @@ class ToTensor(_steps.Transform):
         if _arrays.is_tensor(image):
             return image
         planes = (
-            image if _steps.has_channels_first(image) else np.moveaxis(np.atleast_3d(image), 2, 0)
+            image if _steps.has_channels_first(image) else np.moveaxis(np.atleast_3d(image), -1, -3)
         )
         return _arrays.from_numpy(np.ascontiguousarray(planes), _context.output())
 

@@ -12,7 +12,10 @@ use std::io::{BufRead, Seek};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{ImageError, Memory, Plan, Rect, Size, kernels::rows::Rows};
+use crate::{
+    ImageError, Memory, Plan, Rect, Size,
+    kernels::rows::{OVERRUN, Rows, buffer_len, stride},
+};
 use samples::{Emitter, Samples};
 
 /// The default limit on an image's pixels. It admits the photos of 200-megapixel cameras.
@@ -99,6 +102,10 @@ fn what_else(start: &[u8]) -> &'static str {
         (_, b"ftypheic" | b"ftypheix" | b"ftypmif1" | b"ftypavif") => {
             ", but HEIC or AVIF: convert it to JPEG"
         }
+        ([0x1a, 0x45, 0xdf, 0xa3, ..], _)
+        | (_, [b'f', b't', b'y', b'p', ..] | [.., b'A', b'V', b'I', _]) => {
+            ", but a video, which takes a dataset with `frames`, such as VideoList"
+        }
         _ => "",
     }
 }
@@ -110,9 +117,17 @@ pub enum Source<'a> {
     File(&'a Header, &'a [u8]),
     /// Interleaved 8-bit pixels with the plan's size and channels.
     Pixels(&'a [u8]),
+    /// RGB pixels of a part of the image that covers the plan's window, laid out as
+    /// [`Source::part_layout`] says.
+    Part(&'a Rect, &'a [u8]),
 }
 
 impl Source<'_> {
+    /// The bytes from one row of a [`Source::Part`] to the next, and the bytes of all.
+    pub fn part_layout(size: Size) -> (usize, usize) {
+        (stride(size.width, 3), buffer_len(size, 3) + OVERRUN)
+    }
+
     pub(crate) fn memory(&self, plan: &Plan, window: &Rect) -> Memory {
         let decoder = match self {
             Self::File(Header { format: Format::Jpeg(frame), size, .. }, _) => {
@@ -121,7 +136,7 @@ impl Source<'_> {
             &Self::File(&Header { format: Format::Whole { scratch, heap, .. }, .. }, _) => {
                 Memory { scratch, heap }
             }
-            Self::Pixels(_) => Memory::default(),
+            Self::Pixels(_) | Self::Part(..) => Memory::default(),
         };
         let strip = Emitter::scratch_len(window, plan.channels);
         Memory { scratch: decoder.scratch.saturating_add(strip), heap: decoder.heap }
@@ -155,6 +170,13 @@ impl Source<'_> {
             Self::Pixels(pixels) => {
                 let channels = plan.channels.count();
                 emitter.image(pixels, plan.source.width * channels, &Samples::bytes(channels));
+                Ok(())
+            }
+            Self::Part(part, pixels) => {
+                let above = (window.rows.start - part.rows.start) * stride(part.columns.len(), 3);
+                let size = Size::new(window.rows.len(), part.columns.len());
+                let rows = Rows::new(&pixels[above..], size, 3);
+                emitter.strip(window.rows.start, part.columns.start, rows, &Samples::bytes(3));
                 Ok(())
             }
         }

@@ -8,7 +8,7 @@ use forkless_core::DType;
 use half::{bf16, f16};
 
 use super::rows::Rows;
-use crate::{Layout, Plan, Size};
+use crate::{Plan, Size};
 
 type Tables<T> = [[T; 256]; 3];
 
@@ -25,7 +25,9 @@ pub(crate) struct Store<'a> {
 
 struct Arrangement {
     size: Size,
-    layout: Layout,
+    is_interleaved: bool,
+    /// Elements from one channel to the next, unless they are interleaved.
+    plane_stride: usize,
     flip_horizontal: bool,
     flip_vertical: bool,
 }
@@ -50,8 +52,11 @@ impl<'a> Store<'a> {
             ),
             _ => Elements::Bytes(output),
         };
-        let (size, layout) = (plan.size(), plan.output.layout);
-        Self { elements, arrangement: Arrangement { size, layout, flip_horizontal, flip_vertical } }
+        let (size, is_interleaved) = (plan.size(), plan.output.layout.is_channels_last());
+        let plane_stride = size.area() * plan.output.plane_step;
+        let arrangement =
+            Arrangement { size, is_interleaved, plane_stride, flip_horizontal, flip_vertical };
+        Self { elements, arrangement }
     }
 
     /// Writes `rows`, of which the first is row `top` of the image before it is flipped.
@@ -108,15 +113,15 @@ impl Arrangement {
         output: &mut [T],
         convert: impl Fn(usize, u8) -> T,
     ) {
-        let (width, area) = (self.size.width, self.size.area());
-        if N == 1 || self.layout == Layout::Hwc {
+        let width = self.size.width;
+        if N == 1 || self.is_interleaved {
             let row = output[y * width * N..][..width * N].as_chunks_mut::<N>().0;
             for (element, pixel) in row.iter_mut().zip(pixels) {
                 *element = std::array::from_fn(|channel| convert(channel, pixel[channel]));
             }
         } else {
-            let (red, rest) = output[y * width..].split_at_mut(area);
-            let (green, blue) = rest.split_at_mut(area);
+            let (red, rest) = output[y * width..].split_at_mut(self.plane_stride);
+            let (green, blue) = rest.split_at_mut(self.plane_stride);
             for (((red, green), blue), pixel) in
                 red[..width].iter_mut().zip(green).zip(blue).zip(pixels)
             {

@@ -12,7 +12,7 @@ use forkless_core::{
 };
 use serde::Deserialize;
 
-use crate::{ImageDataset, ImageDatasetBuilder};
+use crate::labelled::{description::Description, mixed::Mixed};
 
 /// The newest version of the file format.
 const VERSION: u32 = 1;
@@ -30,7 +30,7 @@ const MAX_BYTES: u64 = 1 << 20;
 pub struct Config {
     version: Version,
     memory_budget: Option<ByteSize>,
-    dataset: ImageDatasetBuilder,
+    dataset: Description,
     loader: LoaderOptions,
 }
 
@@ -59,7 +59,7 @@ impl Config {
         let text = read_text(path).map_err(|problem| SourceError::new(path, None, problem))?;
         let mut config =
             Self::parse(&text).map_err(|(line, problem)| SourceError::new(path, line, problem))?;
-        let ImageDatasetBuilder { folder, manifest, root, .. } = &mut config.dataset;
+        let Description { folder, manifest, root, .. } = &mut config.dataset;
         for relative in [folder, manifest, root].into_iter().flatten() {
             *relative = path.parent().unwrap_or(Path::new("")).join(&relative);
         }
@@ -93,6 +93,14 @@ impl Config {
         self
     }
 
+    /// Turns `isolate` on.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn isolated(mut self) -> Self {
+        self.dataset.isolate = true;
+        self
+    }
+
     /// A new budget of the config's `memory_budget`, or else the process's default budget.
     pub fn budget(&self) -> Budget {
         self.memory_budget.map_or_else(Budget::default, |size| Budget::new(size.0))
@@ -100,7 +108,7 @@ impl Config {
 
     /// Opens the dataset, and gives a builder that has the config's settings.
     pub fn open(&self, budget: &Budget) -> Result<DataLoaderBuilder, Error> {
-        let dataset: ImageDataset = self.dataset.clone().open(budget)?;
+        let dataset = Mixed::of_one(self.dataset.open(budget)?);
         Ok(DataLoader::builder(dataset, budget).options(self.loader.clone()))
     }
 }

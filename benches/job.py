@@ -1,0 +1,77 @@
+"""What compare.py asks of a loader, and the loader's side of it.
+
+A loader runs in a process of its own: ``SCRIPT NAME JOB_FILE``. It prints ``ready`` once its
+libraries are imported, and then the samples a second of every epoch but the first.
+"""
+
+from __future__ import annotations
+
+import itertools
+import json
+import sys
+import time
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+MEAN = [0.485, 0.456, 0.406]
+STD = [0.229, 0.224, 0.225]
+
+# Runs one epoch and yields the shape of each batch.
+Epoch = Callable[[], Iterator[tuple[int, ...]]]
+
+
+@dataclass
+class Job:
+    pipeline: str
+    paths: list[str]
+    cores: int
+    epochs: int
+
+    @property
+    def train(self) -> bool:
+        return self.pipeline == "train"
+
+
+def repeated_files(folder: Path, suffixes: tuple[str, ...], count: int) -> list[str]:
+    """The files of a kind under a folder, repeated until there are ``count``."""
+    files = (p for p in folder.resolve().rglob("*") if p.suffix.lower() in suffixes)
+    found = sorted(str(path) for path in itertools.islice(files, count))
+    if not found:
+        raise SystemExit(f"no file under {folder} ends in {' or '.join(suffixes)}")
+    return list(itertools.islice(itertools.cycle(found), count))
+
+
+class Files:
+    def __init__(self, paths: list[str], load: Callable[[str], Any]) -> None:
+        self.paths, self.load = paths, load
+
+    def __len__(self) -> int:
+        return len(self.paths)
+
+    def __getitem__(self, index: int) -> tuple[Any, int]:
+        return self.load(self.paths[index]), 0
+
+
+def ready() -> None:
+    print("ready", flush=True)
+    sys.stdin.readline()
+
+
+def serve(
+    loaders: Mapping[str, Callable[[Job], Epoch]], sample_shapes: Mapping[str, tuple[int, ...]]
+) -> None:
+    job = Job(**json.loads(Path(sys.argv[2]).read_text()))
+    epoch = loaders[sys.argv[1]](job)
+
+    def count_samples() -> int:
+        shapes = list(epoch())
+        if any(shape[1:] != sample_shapes[job.pipeline] for shape in shapes):
+            raise SystemExit(f"a batch has the wrong shape: {shapes}")
+        return sum(shape[0] for shape in shapes)
+
+    count_samples()
+    start = time.perf_counter()
+    samples = sum(count_samples() for _ in range(job.epochs - 1))
+    print(samples / (time.perf_counter() - start), flush=True)

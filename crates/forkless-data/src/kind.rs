@@ -1,0 +1,66 @@
+//! Which files are samples, going by their names.
+
+use std::{fs, io::Read, os::unix::ffi::OsStrExt, path::Path};
+
+/// The extensions that torchvision's `ImageFolder` takes.
+const IMAGES: &[&str] = &["jpg", "jpeg", "png", "ppm", "bmp", "pgm", "tif", "tiff", "webp"];
+const OTHER_IMAGES: &[&str] = &["gif", "jpe", "jfif", "mpo", "pbm", "pnm"];
+const VIDEOS: &[&str] = &["mp4", "m4v", "mov", "mkv", "webm", "avi", "3gp"];
+const OTHER_VIDEOS: &[&str] = &["mpg", "mpeg", "flv", "ogv", "ts", "wmv", "qt"];
+
+/// What a dataset is made of.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Kind {
+    /// Image files.
+    #[default]
+    Images,
+    /// Video files, and folders of numbered frames.
+    Videos,
+}
+
+impl Kind {
+    /// What a folder or a manifest seems to hold, going by the first files that it has.
+    pub fn guess(source: &Path) -> Self {
+        let mut start = Vec::new();
+        match fs::File::open(source)
+            .and_then(crate::as_utf8)
+            .and_then(|file| file.take(1 << 14).read_to_end(&mut start))
+        {
+            Ok(_) => start.split(|byte| b" \t\r\n,;\"".contains(byte)).find_map(Self::of_name),
+            Err(_) => Self::of_first_file(source, 8),
+        }
+        .unwrap_or_default()
+    }
+
+    fn of_name(name: &[u8]) -> Option<Self> {
+        [Self::Images, Self::Videos].into_iter().find(|kind| kind.takes(name))
+    }
+
+    fn of_first_file(folder: &Path, depth: u32) -> Option<Self> {
+        fs::read_dir(folder).ok()?.flatten().take(64).find_map(|entry| {
+            let inside = || Self::of_first_file(&entry.path(), depth.checked_sub(1)?);
+            Self::of_name(entry.file_name().as_bytes()).or_else(inside)
+        })
+    }
+
+    pub(crate) fn extensions(self) -> &'static [&'static str] {
+        if self == Self::Images { IMAGES } else { VIDEOS }
+    }
+
+    /// Whether a folder's file of this name is a sample. macOS writes `._` files beside others.
+    pub(crate) fn takes(self, name: &[u8]) -> bool {
+        has_extension(name, self.extensions()) && !name.starts_with(b"._")
+    }
+
+    /// Whether a manifest's cell looks like the path of one.
+    pub(crate) fn could_be(self, cell: &[u8]) -> bool {
+        let others = if self == Self::Images { OTHER_IMAGES } else { OTHER_VIDEOS };
+        has_extension(cell, self.extensions()) || has_extension(cell, others)
+    }
+}
+
+fn has_extension(name: &[u8], extensions: &[&str]) -> bool {
+    let extension = memchr::memrchr(b'.', name).map(|dot| &name[dot + 1..]);
+    extension
+        .is_some_and(|found| extensions.iter().any(|e| found.eq_ignore_ascii_case(e.as_bytes())))
+}

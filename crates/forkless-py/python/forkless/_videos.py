@@ -1,0 +1,141 @@
+"""Datasets of videos."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+from forkless import _arrays, _chain, _context
+from forkless._datasets import Labelled, StrPath, folder_source, manifest_source
+from forkless._functions import image_options, sample_rng
+from forkless.frames import Indices, Segments, Window
+
+Chooser = Callable[[int, Any, np.random.Generator], Iterable[int]]
+Frames = Indices | Segments | Window | Chooser
+
+
+def frames_table(frames: Frames | None) -> dict[str, Any]:
+    """What native code is told. A function is called in place of the default rule."""
+    if isinstance(frames, Indices | Segments | Window):
+        return frames._table()
+    if frames is None or (callable(frames) and not isinstance(frames, type)):
+        return Segments(8)._table()
+    raise TypeError(
+        f"frames is {frames!r:.100}, but must be one of forkless.frames, such as Segments(8), or a "
+        "function (frame_count, fps, rng) -> indices"
+    )
+
+
+def _choose(
+    function: Chooser, rng: np.random.Generator, count: int, fps: float | None
+) -> list[int]:
+    chosen = function(count, fps, rng)
+    try:
+        return [operator.index(index) for index in chosen]
+    except TypeError:
+        raise TypeError(
+            f"the frames function must give whole numbers, not {chosen!r:.200}"
+        ) from None
+
+
+class Clips(Labelled):
+    """Videos with labels. An item is ``(clip, label)``, and then the frame indices if asked for."""
+
+    frames: Frames | None
+
+    def _split(self) -> _chain.Chain:
+        frames = frames_table(self.frames)
+        return _chain.split(self.transform, from_pillow=False, frames=frames, **self._options)
+
+    def _load(self, path: str, label: int) -> tuple[Any, ...]:
+        chain, output = self._split(), _context.output()
+        choose = (
+            functools.partial(_choose, self.frames, sample_rng()) if callable(self.frames) else None
+        )
+        pixels, frames = chain.native.on_video(path, choose, _context.for_native())
+        item = chain.tail.run(pixels, output), label
+        if not self._options["frame_indices"]:
+            return item
+        return *item, _arrays.from_numpy(np.array(frames, np.int64), output)
+
+
+class VideoFolder(Clips):
+    """A folder with a subfolder for each class, which holds videos or folders of numbered frames.
+
+    Args:
+        root: The folder.
+        frames: One of :mod:`forkless.frames`, or a function ``(frame_count, fps, rng) -> indices``.
+            The default is ``Segments(8)``.
+        transform: As for :class:`ImageFolder`. One random draw serves a whole clip, and Python code
+            gets the clip as uint8 ``[T, C, H, W]``.
+        layout: ``"TCHW"``, ``"CTHW"`` or ``"THWC"``.
+        frame_indices: Give each clip's frame indices too, after its label.
+        channels: ``"rgb"`` or ``"gray"``.
+        dtype: ``"float16"`` or ``"bfloat16"`` in place of float32.
+        max_pixels: A larger frame is a :class:`SampleError`. The default is 2**26.
+    """
+
+    __module__ = "forkless"
+
+    def __init__(
+        self,
+        root: StrPath,
+        frames: Frames | None = None,
+        transform: Callable[[Any], Any] | None = None,
+        *,
+        layout: str = "TCHW",
+        frame_indices: bool = False,
+        channels: str = "rgb",
+        dtype: Any = None,
+        max_pixels: int | None = None,
+    ) -> None:
+        self.root, self.frames = root, frames
+        options = image_options(
+            channels=channels, dtype=dtype, layout=layout, max_pixels=max_pixels
+        )
+        options["frame_indices"] = bool(frame_indices)
+        super().__init__(folder_source(root, frames=frames_table(None)), transform, options)
+
+
+class VideoList(Clips):
+    """The videos, or folders of numbered frames, that a text file lists, one ``path label`` a line.
+
+    The arguments are those of :class:`ImageList` and :class:`VideoFolder`.
+    """
+
+    __module__ = "forkless"
+
+    def __init__(
+        self,
+        manifest: StrPath,
+        root: StrPath | None = None,
+        frames: Frames | None = None,
+        transform: Callable[[Any], Any] | None = None,
+        *,
+        path_column: str | int | None = None,
+        label_column: str | int | None = None,
+        class_names: bool = False,
+        layout: str = "TCHW",
+        frame_indices: bool = False,
+        channels: str = "rgb",
+        dtype: Any = None,
+        max_pixels: int | None = None,
+    ) -> None:
+        self.manifest, self.root, self.frames = manifest, root, frames
+        source = manifest_source(
+            manifest,
+            root,
+            path_column=path_column,
+            label_column=label_column,
+            class_names=class_names,
+            frames=frames_table(None),
+        )
+        options = image_options(
+            channels=channels, dtype=dtype, layout=layout, max_pixels=max_pixels
+        )
+        options["frame_indices"] = bool(frame_indices)
+        super().__init__(source, transform, options)

@@ -1,0 +1,332 @@
+//! Reads the packets of one video stream from a file that is already open.
+
+use std::{
+    ffi::{c_int, c_void},
+    fs::File,
+    io,
+    mem::ManuallyDrop,
+    os::unix::fs::FileExt,
+    ptr,
+};
+
+use ffmpeg_next::{
+    Error, Packet,
+    codec::{Id, packet::side_data::Type},
+    ffi,
+    format::{context::Input, stream::Disposition},
+    media,
+    packet::Ref,
+};
+use forkless_vision::Size;
+
+use super::Log;
+use crate::{
+    VideoError,
+    container::{Boxes, Container},
+    index::{Codec, Stream},
+    meter::{Charge, Meter},
+};
+
+const BUFFER_BYTES: usize = 32 << 10;
+/// FFmpeg makes up to 68 bytes of the 4 that an MP4 file spends on a sample.
+const MP4_TABLE_GROWTH: u64 = 17;
+/// How often over it holds other bytes that it has read.
+const COPIES: u64 = 3;
+
+/// What FFmpeg reads through.
+struct Reader<'a> {
+    file: &'a File,
+    len: u64,
+    position: u64,
+    memory: Charge<'a>,
+    /// What the demuxer keeps until it is closed.
+    kept_bytes: u64,
+    keeps_what_it_reads: bool,
+    error: Option<io::Error>,
+}
+
+pub(crate) struct Demuxer<'a> {
+    input: ManuallyDrop<Input>,
+    io: Io<'a>,
+    pub container: Container,
+    pub stream: Stream,
+    packets_read: usize,
+}
+
+struct Io<'a> {
+    context: *mut ffi::AVIOContext,
+    reader: *mut Reader<'a>,
+}
+
+impl<'a> Demuxer<'a> {
+    pub fn open(file: &'a File, meter: &'a Meter<'a>) -> Result<Self, VideoError> {
+        let (container, len) = (Container::of_file(file)?, file.metadata()?.len());
+        let boxes = (container == Container::Mp4).then(|| Boxes::read(file, len)).transpose()?;
+        if boxes.as_ref().is_some_and(|boxes| boxes.is_cut_short) {
+            return Err(VideoError::Truncated);
+        }
+        let kept_bytes = boxes.as_ref().map_or(0, |boxes| MP4_TABLE_GROWTH * boxes.table_bytes);
+        let (memory, keeps_what_it_reads) = (meter.charge(kept_bytes)?, boxes.is_none());
+        let reader =
+            Reader { file, len, position: 0, memory, kept_bytes, keeps_what_it_reads, error: None };
+        let mut io = Io::new(reader);
+        let name = match container {
+            Container::Mp4 => c"mov",
+            Container::Matroska => c"matroska",
+            Container::Avi => c"avi",
+        };
+        // SAFETY: `io` outlives the context, which FFmpeg frees on failure and `Input` otherwise.
+        let mut input = unsafe {
+            let format = ffi::av_find_input_format(name.as_ptr());
+            if format.is_null() {
+                return Err(VideoError::NoDecoder(name.to_string_lossy().into()));
+            }
+            let mut context = ffi::avformat_alloc_context();
+            assert!(!context.is_null(), "out of memory");
+            (*context).pb = io.context;
+            (*context).flags |= ffi::AVFMT_FLAG_CUSTOM_IO | ffi::AVFMT_FLAG_NOFILLIN;
+            ffi::av_opt_set(context.cast(), c"protocol_whitelist".as_ptr(), c"none".as_ptr(), 0);
+            match ffi::avformat_open_input(
+                &mut context,
+                ptr::null(),
+                format.cast_mut(),
+                ptr::null_mut(),
+            ) {
+                0.. => Input::wrap(context),
+                code => return Err(io.failure(Error::from(code))),
+            }
+        };
+        io.reader().keeps_what_it_reads = false;
+        let stream = describe(&best_stream(&input).ok_or(VideoError::NoVideo)?)?;
+        // SAFETY: the context is open, and has that many streams.
+        unsafe {
+            let context = input.as_mut_ptr();
+            for other in (0..(*context).nb_streams as usize).filter(|&at| at != stream.number) {
+                (**(*context).streams.add(other)).discard = ffi::AVDiscard::AVDISCARD_ALL;
+            }
+            if stream.codec != Codec::Other {
+                (*context).flags |= ffi::AVFMT_FLAG_NOPARSE;
+            }
+        }
+        Log::take_error();
+        Ok(Self { input: ManuallyDrop::new(input), io, container, stream, packets_read: 0 })
+    }
+
+    /// The stream's next packet that is not empty.
+    pub fn read(&mut self) -> Result<Option<Packet>, VideoError> {
+        loop {
+            self.io.reader().memory.meter.proceed()?;
+            let mut packet = Packet::empty();
+            let result = packet.read(&mut self.input);
+            self.packets_read +=
+                usize::from(result.is_ok() && packet.stream() == self.stream.number);
+            match result {
+                Ok(()) if packet.stream() != self.stream.number || packet.size() == 0 => {}
+                Ok(()) if packet.is_corrupt() => return Err(self.io.failure(Error::Eof)),
+                Ok(()) => return Ok(Some(packet)),
+                Err(Error::Eof) => return self.io.check().map(|()| None),
+                Err(error) => return Err(self.io.failure(error)),
+            }
+        }
+    }
+
+    /// Whether the container's own index lists packets that have not been read.
+    pub fn lists_more(&self) -> bool {
+        let stream = self.input.stream(self.stream.number).expect("it was chosen from them");
+        // SAFETY: the stream belongs to the open context.
+        self.packets_read
+            < unsafe { ffi::avformat_index_get_entries_count(stream.as_ptr()) } as usize
+    }
+
+    /// The length that the header states, in seconds.
+    pub fn stated_seconds(&self) -> Option<f64> {
+        Some(self.input.duration() as f64 / f64::from(ffi::AV_TIME_BASE)).filter(|&s| s > 0.0)
+    }
+
+    pub fn memory_bytes(&mut self) -> u64 {
+        self.io.reader().memory.bytes()
+    }
+}
+
+impl Drop for Demuxer<'_> {
+    fn drop(&mut self) {
+        // SAFETY: it is not used again. It goes first, since closing it may use `io`.
+        unsafe { ManuallyDrop::drop(&mut self.input) };
+    }
+}
+
+/// Whether an edit list leaves the packet's frame out.
+pub(crate) fn is_discarded(packet: &Packet) -> bool {
+    // SAFETY: the pointer is to the packet itself.
+    unsafe { (*packet.as_ptr()).flags & ffi::AV_PKT_FLAG_DISCARD != 0 }
+}
+
+/// As FFmpeg's own tool chooses: a default stream, and then the largest. Cover art is no video.
+fn best_stream(input: &Input) -> Option<ffmpeg_next::Stream<'_>> {
+    let videos = input.streams().filter(|stream| {
+        stream.parameters().medium() == media::Type::Video
+            && !stream.disposition().contains(Disposition::ATTACHED_PIC)
+    });
+    videos.max_by_key(|stream| {
+        let is_default = stream.disposition().contains(Disposition::DEFAULT);
+        (is_default, stated_size(stream).area(), std::cmp::Reverse(stream.index()))
+    })
+}
+
+fn parameters<'s>(stream: &'s ffmpeg_next::Stream<'_>) -> &'s ffi::AVCodecParameters {
+    // SAFETY: every stream has them, for as long as it exists.
+    unsafe { &*(*stream.as_ptr()).codecpar }
+}
+
+fn stated_size(stream: &ffmpeg_next::Stream<'_>) -> Size {
+    let parameters = parameters(stream);
+    Size::new(parameters.height.max(0) as usize, parameters.width.max(0) as usize)
+}
+
+fn describe(stream: &ffmpeg_next::Stream<'_>) -> Result<Stream, VideoError> {
+    let (id, parameters) = (stream.parameters().id(), parameters(stream));
+    let decoder = ffmpeg_next::decoder::find(id)
+        // FFmpeg's own AV1 decoder needs a GPU.
+        .filter(|decoder| decoder.name() != "av1")
+        .ok_or_else(|| VideoError::NoDecoder(format!("its codec ({})", id.name())))?;
+    let extradata = match parameters.extradata_size {
+        // SAFETY: that many bytes are there.
+        len @ 1.. => unsafe { std::slice::from_raw_parts(parameters.extradata, len as usize) },
+        _ => &[],
+    };
+    let matrix = stream.side_data().find(|data| data.kind() == Type::DisplayMatrix);
+    Ok(Stream {
+        number: stream.index(),
+        codec: match id {
+            Id::H264 => Codec::H264,
+            Id::HEVC => Codec::Hevc,
+            Id::VP8 => Codec::Vp8,
+            Id::VP9 => Codec::Vp9,
+            Id::AV1 => Codec::Av1,
+            Id::MPEG4 => Codec::Mpeg4,
+            Id::MJPEG => Codec::Mjpeg,
+            _ => Codec::Other,
+        },
+        decoder: decoder.name().to_owned(),
+        extradata: extradata.to_vec(),
+        codec_tag: parameters.codec_tag,
+        bits_per_coded_sample: parameters.bits_per_coded_sample,
+        color_space: parameters.color_space as i64,
+        color_range: parameters.color_range as i64,
+        field_order: parameters.field_order as i64,
+        size: stated_size(stream),
+        orientation: matrix.map_or(1, |matrix| orientation(matrix.data())),
+        seconds_per_tick: Some(f64::from(stream.time_base()))
+            .filter(|s| s.is_finite())
+            .unwrap_or(0.0),
+        fps: Some(f64::from(stream.avg_frame_rate())).filter(|fps| fps.is_normal() && *fps > 0.0),
+    })
+}
+
+/// The EXIF orientation nearest to a display matrix.
+fn orientation(matrix: &[u8]) -> u8 {
+    let &[a, b, _, c, d, ..] = matrix.as_chunks().0 else { return 1 };
+    let [a, b, c, d] = [a, b, c, d].map(i32::from_ne_bytes);
+    if a.unsigned_abs() >= b.unsigned_abs() {
+        [[1, 4], [2, 3]][usize::from(a < 0)][usize::from(d < 0)]
+    } else {
+        [[5, 6], [8, 7]][usize::from(b < 0)][usize::from(c < 0)]
+    }
+}
+
+impl<'a> Io<'a> {
+    fn new(reader: Reader<'a>) -> Self {
+        let reader = Box::into_raw(Box::new(reader));
+        // SAFETY: the context takes over the buffer, and `reader` lives until `self` is dropped.
+        let context = unsafe {
+            let (buffer, len) = (ffi::av_malloc(BUFFER_BYTES), BUFFER_BYTES as c_int);
+            assert!(!buffer.is_null(), "out of memory");
+            ffi::avio_alloc_context(
+                buffer.cast(),
+                len,
+                0,
+                reader.cast(),
+                Some(read),
+                None,
+                Some(seek),
+            )
+        };
+        assert!(!context.is_null(), "out of memory");
+        Self { context, reader }
+    }
+
+    fn reader(&mut self) -> &mut Reader<'a> {
+        // SAFETY: FFmpeg uses it only during calls that borrow the demuxer, and so `self`.
+        unsafe { &mut *self.reader }
+    }
+
+    /// An error if reading has failed, which a demuxer may take for the end of the file.
+    fn check(&mut self) -> Result<(), VideoError> {
+        let reader = self.reader();
+        reader.memory.meter.check()?;
+        reader.error.take().map_or(Ok(()), |error| Err(error.into()))
+    }
+
+    fn failure(&mut self, error: Error) -> VideoError {
+        let is_past_the_end = self.reader().position > self.reader().len;
+        match self.check() {
+            Err(cause) => cause,
+            Ok(()) if error == Error::Eof || is_past_the_end => VideoError::Truncated,
+            Ok(()) => Log::damage(error),
+        }
+    }
+}
+
+impl Drop for Io<'_> {
+    fn drop(&mut self) {
+        // SAFETY: all three are ours, and whatever read through them is closed.
+        unsafe {
+            ffi::av_free((*self.context).buffer.cast());
+            ffi::avio_context_free(&mut self.context);
+            drop(Box::from_raw(self.reader));
+        }
+    }
+}
+
+unsafe extern "C" fn read(reader: *mut c_void, buffer: *mut u8, len: c_int) -> c_int {
+    // SAFETY: `reader` is what `Io::new` passed.
+    let reader = unsafe { &mut *reader.cast::<Reader<'_>>() };
+    let len = reader.len.saturating_sub(reader.position).min(len as u64);
+    let needed = reader.kept_bytes + COPIES * len;
+    if reader.keeps_what_it_reads {
+        reader.kept_bytes = needed;
+    }
+    if reader.memory.raise_to(needed).and_then(|()| reader.memory.meter.proceed()).is_err() {
+        return ffi::AVERROR_EXIT;
+    }
+    // SAFETY: FFmpeg's buffer has at least that length, and is initialised before it is borrowed.
+    let buffer = unsafe {
+        buffer.write_bytes(0, len as usize);
+        std::slice::from_raw_parts_mut(buffer, len as usize)
+    };
+    match reader.file.read_exact_at(buffer, reader.position) {
+        Ok(()) if len == 0 => ffi::AVERROR_EOF,
+        Ok(()) => {
+            reader.position += len;
+            len as c_int
+        }
+        Err(error) => {
+            reader.error = Some(error);
+            ffi::AVERROR_EXIT
+        }
+    }
+}
+
+unsafe extern "C" fn seek(reader: *mut c_void, offset: i64, whence: c_int) -> i64 {
+    // SAFETY: `reader` is what `Io::new` passed.
+    let reader = unsafe { &mut *reader.cast::<Reader<'_>>() };
+    match whence & !ffi::AVSEEK_FORCE {
+        ffi::AVSEEK_SIZE => reader.len as i64,
+        // FFmpeg turns every other kind of seek into one from the start.
+        0 if offset >= 0 => {
+            reader.position = offset as u64;
+            offset
+        }
+        _ => -1,
+    }
+}

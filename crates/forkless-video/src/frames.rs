@@ -1,0 +1,220 @@
+//! Which frames of a video make a clip.
+
+use std::{fmt, sync::Arc};
+
+use forkless_core::{BoxError, Rng};
+use serde::{Deserialize, Serialize};
+
+/// No clip may have more.
+const MAX_FRAMES: u64 = 1 << 16;
+/// Containers round timestamps, Matroska to this many seconds.
+const ROUNDING: f64 = 1e-3;
+
+/// The frames that a video has.
+#[derive(Clone, Copy, Debug)]
+pub struct Timeline<'a> {
+    /// At least 1.
+    pub count: u64,
+    /// The average rate, where it is known.
+    pub fps: Option<f64>,
+    /// When each frame is shown, in seconds after the first. A folder of frames has no times.
+    pub times: Option<&'a [f64]>,
+}
+
+type Choose = dyn Fn(u64, Option<f64>, &mut Rng) -> Result<Vec<i64>, BoxError> + Send + Sync;
+
+/// A rule that chooses a clip's frames. The default is 8 [`segments`](Self::segments).
+///
+/// ```
+/// # use forkless_video::Frames;
+/// let for_training = Frames::window(16).step(4).random(true);
+/// let two_seconds = Frames::window(16).fps(8.0);
+/// ```
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(transparent)]
+#[must_use]
+pub struct Frames {
+    rule: Rule,
+    /// An argument that the rule does not take.
+    #[serde(skip)]
+    misplaced: Option<&'static str>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(tag = "type", deny_unknown_fields)]
+enum Rule {
+    Indices {
+        indices: Vec<i64>,
+    },
+    Segments {
+        count: u64,
+        #[serde(default)]
+        random: bool,
+    },
+    Window {
+        count: u64,
+        #[serde(default = "one")]
+        step: u64,
+        #[serde(default)]
+        random: bool,
+        fps: Option<f64>,
+    },
+    #[serde(skip)]
+    Custom(Custom),
+}
+
+fn one() -> u64 {
+    1
+}
+
+#[derive(Clone)]
+struct Custom(Arc<Choose>);
+
+impl fmt::Debug for Custom {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("..")
+    }
+}
+
+impl Default for Frames {
+    fn default() -> Self {
+        Self::segments(8)
+    }
+}
+
+impl Frames {
+    fn by(rule: Rule) -> Self {
+        Self { rule, misplaced: None }
+    }
+
+    /// These frames, in this order, repeats included. -1 is the last. A video that lacks one of
+    /// them is a sample error.
+    pub fn indices(indices: impl Into<Vec<i64>>) -> Self {
+        Self::by(Rule::Indices { indices: indices.into() })
+    }
+
+    /// The middle frame of each of `count` equal parts of the video. A short video repeats frames.
+    pub fn segments(count: u64) -> Self {
+        Self::by(Rule::Segments { count, random: false })
+    }
+
+    /// `count` frames in a row from the middle of the video. A short video repeats its last.
+    pub fn window(count: u64) -> Self {
+        Self::by(Rule::Window { count, step: 1, random: false, fps: None })
+    }
+
+    /// The indices that `choose` makes of a video's frame count, its average rate if it has one,
+    /// and the sample's random stream. It runs on the loader's threads, and may be repeated.
+    pub fn custom(
+        choose: impl Fn(u64, Option<f64>, &mut Rng) -> Result<Vec<i64>, BoxError>
+        + Send
+        + Sync
+        + 'static,
+    ) -> Self {
+        Self::by(Rule::Custom(Custom(Arc::new(choose))))
+    }
+
+    /// Draws each segment's frame, or the window's place, at random.
+    pub fn random(mut self, is_random: bool) -> Self {
+        match &mut self.rule {
+            Rule::Segments { random, .. } | Rule::Window { random, .. } => *random = is_random,
+            _ => self.misplaced = Some("random"),
+        }
+        self
+    }
+
+    /// Makes a window take every `frames`-th frame.
+    pub fn step(mut self, frames: u64) -> Self {
+        match &mut self.rule {
+            Rule::Window { step, .. } => *step = frames,
+            _ => self.misplaced = Some("step"),
+        }
+        self
+    }
+
+    /// Makes a window take the frames that are on screen `rate` times a second.
+    pub fn fps(mut self, rate: f64) -> Self {
+        match &mut self.rule {
+            Rule::Window { fps, .. } => *fps = Some(rate),
+            _ => self.misplaced = Some("fps"),
+        }
+        self
+    }
+
+    /// Says what is wrong with the arguments.
+    #[doc(hidden)]
+    pub fn validate(&self) -> Result<(), String> {
+        if let Some(name) = self.misplaced {
+            return Err(format!("{:?} takes no {name}", self.rule));
+        }
+        match self.rule {
+            Rule::Indices { ref indices } => check_count(indices.len() as u64),
+            Rule::Window { step: 0, .. } => Err("step is 0, but must be at least 1".into()),
+            Rule::Window { step: 2.., fps: Some(_), .. } => {
+                Err("give a step or fps, not both".into())
+            }
+            Rule::Window { fps: Some(fps), .. } if !(fps > 0.0 && fps.is_finite()) => {
+                Err(format!("fps is {fps}, but must be above 0"))
+            }
+            Rule::Segments { count, .. } | Rule::Window { count, .. } => check_count(count),
+            Rule::Custom(_) => Ok(()),
+        }
+    }
+
+    /// Makes the choice for one video.
+    #[doc(hidden)]
+    pub fn choose(&self, video: Timeline<'_>, rng: &mut Rng) -> Result<Vec<u32>, BoxError> {
+        let total = video.count;
+        let chosen: Vec<u64> = match self.rule {
+            Rule::Indices { ref indices } => resolve(indices, total)?,
+            Rule::Custom(ref choose) => resolve(&choose.0(total, video.fps, rng)?, total)?,
+            Rule::Segments { count, random: true } if total >= count => {
+                let len = total / count;
+                (0..count).map(|at| at * len + rng.below(len)).collect()
+            }
+            Rule::Segments { count, random: true } => {
+                (0..count).map(|at| (at * total + rng.below(total)) / count).collect()
+            }
+            Rule::Segments { count, .. } => {
+                (0..count).map(|at| (2 * at + 1) * total / (2 * count)).collect()
+            }
+            Rule::Window { count, step, random, fps: None } => {
+                let step = step.min(total);
+                let starts = total.saturating_sub((count - 1) * step).max(1);
+                let start = if random { rng.below(starts) } else { (starts - 1) / 2 };
+                (0..count).map(|at| (start + at * step).min(total - 1)).collect()
+            }
+            Rule::Window { count, random, fps: Some(fps), .. } => {
+                let times = video
+                    .times
+                    .ok_or("a folder of frames has no times; give a step in place of fps")?;
+                let on_screen =
+                    |time: f64| times.partition_point(|&at| at <= time + ROUNDING).max(1) - 1;
+                let latest_start = times[times.len() - 1] - (count - 1) as f64 / fps;
+                let start = match random {
+                    true => rng.below(on_screen(latest_start) as u64 + 1) as usize,
+                    false => on_screen(latest_start / 2.0),
+                };
+                (0..count).map(|at| on_screen(times[start] + at as f64 / fps) as u64).collect()
+            }
+        };
+        Ok(chosen.into_iter().map(|frame| frame as u32).collect())
+    }
+}
+
+fn check_count(count: u64) -> Result<(), String> {
+    let problem =
+        || format!("a clip would have {count} frames, but must have from 1 to {MAX_FRAMES}");
+    (1..=MAX_FRAMES).contains(&count).then_some(()).ok_or_else(problem)
+}
+
+fn resolve(indices: &[i64], total: u64) -> Result<Vec<u64>, String> {
+    check_count(indices.len() as u64)?;
+    let resolve = |&index: &i64| {
+        let frame = if index < 0 { total.checked_add_signed(index) } else { Some(index as u64) };
+        frame.filter(|&frame| frame < total).ok_or_else(|| {
+            format!("frame {index} is asked for, but it has {total} frames; Segments and Window fit any length")
+        })
+    };
+    indices.iter().map(resolve).collect()
+}

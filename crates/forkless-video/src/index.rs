@@ -1,0 +1,122 @@
+//! Where a video's packets are, and which frame each one gives.
+
+use forkless_vision::Size;
+use serde::{Deserialize, Serialize};
+
+use crate::Timeline;
+
+/// What [`scan`](crate::scan) finds in a file.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct VideoIndex {
+    pub(crate) stream: Stream,
+    pub(crate) demands: Demands,
+    /// In the file's order. The decoder is told each one's number in place of its timestamp.
+    pub(crate) packets: Vec<Packet>,
+    /// The packet of each frame, in the order of showing.
+    pub(crate) frames: Vec<u32>,
+    /// When each frame is shown, in seconds after the first.
+    pub(crate) times: Vec<f64>,
+    /// They ascend, and the first is for frame 0.
+    pub(crate) entries: Vec<Entry>,
+    /// The frames were found by decoding, so nothing is known of how they depend on packets.
+    pub(crate) is_measured: bool,
+    /// If the packets do not lie in the file as they are, the memory of the demuxer that gives them.
+    pub(crate) demuxer_bytes: Option<u64>,
+}
+
+/// What the container says of the video stream.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Stream {
+    pub number: usize,
+    pub codec: Codec,
+    pub decoder: String,
+    pub extradata: Vec<u8>,
+    pub codec_tag: u32,
+    pub bits_per_coded_sample: i32,
+    pub color_space: i64,
+    pub color_range: i64,
+    pub field_order: i64,
+    pub size: Size,
+    pub orientation: u8,
+    pub seconds_per_tick: f64,
+    pub fps: Option<f64>,
+}
+
+/// The codecs whose packets can be read without decoding them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Codec {
+    H264,
+    Hevc,
+    Vp8,
+    Vp9,
+    Av1,
+    Mpeg4,
+    Mjpeg,
+    Other,
+}
+
+/// The most that any part of the stream asks of a decoder.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Demands {
+    /// The first frame's, which later ones are scaled to if they differ.
+    pub first_size: Size,
+    pub largest: Size,
+    pub bits_per_pixel: u64,
+    pub reference_frames: u64,
+    /// How many frames wait to be shown while an earlier one is decoded.
+    pub reordered_frames: u64,
+    pub packet_bytes: u64,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct Packet {
+    pub position: u64,
+    pub len: u32,
+    /// No other frame refers to it.
+    pub is_droppable: bool,
+    /// An edit list leaves its frame out.
+    pub is_discarded: bool,
+    /// Nothing from it on refers to anything before it.
+    pub is_clean_start: bool,
+}
+
+/// Decoding that starts at `packet` gives every frame from `frame` on.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct Entry {
+    pub packet: u32,
+    pub frame: u32,
+}
+
+impl VideoIndex {
+    /// The size of a frame as it is stored.
+    pub fn size(&self) -> Size {
+        self.demands.first_size
+    }
+
+    /// The EXIF orientation that does what the file's rotation tag asks.
+    pub fn orientation(&self) -> u8 {
+        self.stream.orientation
+    }
+
+    /// The frames, to choose from.
+    pub fn timeline(&self) -> Timeline<'_> {
+        let (count, seconds) = (self.times.len(), self.times.last().copied().unwrap_or(0.0));
+        let measured = (seconds > 0.0).then(|| (count - 1) as f64 / seconds);
+        // Timestamps are rounded, so the stated rate is better where it agrees with them.
+        let agrees = |stated: &f64| measured.is_none_or(|fps| (fps / stated - 1.0).abs() < 0.005);
+        let fps = self.stream.fps.filter(agrees).or(measured);
+        Timeline { count: count as u64, fps, times: Some(&self.times) }
+    }
+
+    /// The memory that the index itself takes.
+    pub fn bytes(&self) -> u64 {
+        let Self { stream, packets, frames, times, entries, .. } = self;
+        let lists = size_of_val(&**packets) + size_of_val(&**frames) + size_of_val(&**times);
+        (size_of::<Self>() + stream.extradata.len() + lists + size_of_val(&**entries)) as u64
+    }
+
+    /// The last entry from which `frame` can be reached.
+    pub(crate) fn entry_for(&self, frame: u32) -> Entry {
+        self.entries[self.entries.partition_point(|entry| entry.frame <= frame) - 1]
+    }
+}

@@ -1,0 +1,67 @@
+//! Frame-exact video decoding.
+//!
+//! A clip takes three steps, each on plain data: [`scan`] reads a file's packets into a
+//! [`VideoIndex`], [`Frames`] chooses from it, and [`decode`] gives those frames one at a time.
+//!
+//! Programs should depend on the `forkless` crate, which re-exports the supported part of this one.
+#![cfg_attr(not(feature = "ffmpeg"), allow(dead_code))]
+
+mod container;
+mod error;
+#[cfg(feature = "ffmpeg")]
+mod ffmpeg;
+mod frames;
+mod index;
+mod memory;
+mod meter;
+#[cfg(feature = "ffmpeg")]
+mod play;
+#[cfg(feature = "ffmpeg")]
+mod scan;
+
+use std::fs::File;
+
+pub use container::is_video;
+pub use error::VideoError;
+use forkless_core::BoxError;
+use forkless_vision::{Rect, Source};
+pub use frames::{Frames, Timeline};
+pub use index::VideoIndex;
+pub use meter::Host;
+
+/// Whether this build can read video files.
+pub const HAS_FFMPEG: bool = cfg!(feature = "ffmpeg");
+
+/// The default limit on a frame's pixels. It admits 8K twice over.
+pub const MAX_PIXELS: u64 = 1 << 26;
+
+/// Takes a frame's number and its pixels.
+pub type Visit<'a> = &'a mut dyn FnMut(u32, Source<'_>) -> Result<(), BoxError>;
+
+/// Finds every frame of a file. Only a stream whose packets do not tell is decoded for that.
+#[allow(unused_variables)]
+pub fn scan(file: &File, max_pixels: u64, host: &mut dyn Host) -> Result<VideoIndex, VideoError> {
+    #[cfg(feature = "ffmpeg")]
+    return scan::scan(file, max_pixels, host);
+    #[cfg(not(feature = "ffmpeg"))]
+    Err(VideoError::NotBuilt)
+}
+
+/// Gives `visit` at least `window` of each of `frames`, which ascend. It may give one twice.
+///
+/// `scratch` and the reserved heap are as [`VideoIndex::memory`] says; more is asked of `host`.
+#[allow(unused_variables)]
+pub fn decode(
+    file: &File,
+    index: &VideoIndex,
+    frames: &[u32],
+    window: &Rect,
+    scratch: &mut [u8],
+    host: &mut dyn Host,
+    visit: Visit<'_>,
+) -> Result<(), VideoError> {
+    #[cfg(feature = "ffmpeg")]
+    return play::decode(file, index, frames, window, scratch, host, visit);
+    #[cfg(not(feature = "ffmpeg"))]
+    Err(VideoError::NotBuilt)
+}

@@ -1,0 +1,101 @@
+//! What decoding a stream takes, from its headers.
+//!
+//! Frames lie in scratch memory that the decoder is lent, so their count is exact. What FFmpeg
+//! allocates by itself is estimated from the sizes of its tables, and tested against the kernel.
+
+use std::ops::Range;
+
+use forkless_vision::{Memory, Rect, Size, Source};
+
+use crate::{VideoIndex, index::Codec};
+
+/// A decoder's own allocations.
+struct Tables {
+    fixed: u64,
+    /// These two are in bytes for each 256 pixels.
+    for_the_stream: u64,
+    for_each_frame: u64,
+}
+
+impl VideoIndex {
+    /// What [`decode`](crate::decode) needs for `window` of any frames.
+    pub fn memory(&self, window: &Rect) -> Memory {
+        let converted = Source::part_layout(padded(self.part_for(window).size())).1;
+        let frames =
+            if self.takes_lent_frames() { self.frames_held() * self.frame_bytes() } else { 0 };
+        Memory { scratch: converted + frames as usize, heap: self.heap_bytes() }
+    }
+
+    pub(crate) fn heap_bytes(&self) -> u64 {
+        let Tables { fixed, for_the_stream, .. } = self.tables();
+        let own_frame = if self.takes_lent_frames() { 0 } else { self.frame_bytes() };
+        let frames = self.frames_held() * (own_frame + self.table_bytes_for_a_frame());
+        // A packet is read, copied without its escapes, and may be kept for the next.
+        let packets = 4 * self.demands.packet_bytes + self.demuxer_bytes.unwrap_or(0);
+        fixed + self.blocks() * for_the_stream + frames + packets
+    }
+
+    pub(crate) fn table_bytes_for_a_frame(&self) -> u64 {
+        self.blocks() * self.tables().for_each_frame
+    }
+
+    /// The part of a frame that is converted to RGB for `window`. It starts on a whole chroma
+    /// sample and has a margin for the chroma filter, so its pixels are those of the whole frame.
+    pub(crate) fn part_for(&self, window: &Rect) -> Rect {
+        const MARGIN: usize = 8;
+        let widen = |wanted: &Range<usize>, len: usize, alignment: usize| {
+            // The chroma of an odd length is stretched by a ratio that no part of it has.
+            if len % 2 == 1 {
+                return 0..len;
+            }
+            let start = wanted.start.saturating_sub(MARGIN) / alignment * alignment;
+            start..(wanted.end + MARGIN).next_multiple_of(8).min(len)
+        };
+        let Size { height, width } = self.size();
+        Rect { rows: widen(&window.rows, height, 8), columns: widen(&window.columns, width, 32) }
+    }
+
+    /// dav1d allocates its own.
+    fn takes_lent_frames(&self) -> bool {
+        self.stream.codec != Codec::Av1
+    }
+
+    /// Two more than wait or serve as references: the one being decoded and the one being read.
+    fn frames_held(&self) -> u64 {
+        self.demands.reference_frames + self.demands.reordered_frames + 2
+    }
+
+    /// Blocks of 256 pixels in a frame, with the padding that decoders ask for.
+    fn blocks(&self) -> u64 {
+        let Size { height, width } = self.demands.largest;
+        let rows = if self.takes_lent_frames() {
+            height.next_multiple_of(32) + 8
+        } else {
+            height.next_multiple_of(128)
+        };
+        (rows * width.next_multiple_of(128)).div_ceil(256) as u64
+    }
+
+    fn frame_bytes(&self) -> u64 {
+        self.blocks() * 32 * self.demands.bits_per_pixel + 4096
+    }
+
+    fn tables(&self) -> Tables {
+        let (kibibytes, for_the_stream, for_each_frame) = match self.stream.codec {
+            Codec::H264 => (1536, 160, 160),
+            Codec::Hevc => (1024, 400, 256),
+            Codec::Vp8 => (512, 160, 8),
+            Codec::Vp9 => (512, 128, 64),
+            Codec::Av1 => (2048, 256, 48),
+            Codec::Mpeg4 => (512, 320, 64),
+            Codec::Mjpeg => (512, 32, 0),
+            Codec::Other => (2048, 1024, 64),
+        };
+        Tables { fixed: kibibytes << 10, for_the_stream, for_each_frame }
+    }
+}
+
+/// The converter writes whole groups of 16 pixels.
+pub(crate) fn padded(size: Size) -> Size {
+    Size::new(size.height, size.width.next_multiple_of(16))
+}

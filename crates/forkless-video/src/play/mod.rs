@@ -1,0 +1,108 @@
+//! From an index and frame numbers to pixels.
+
+mod feed;
+mod run;
+
+use std::{fs::File, ops::ControlFlow};
+
+use feed::{Feed, check_whole};
+use forkless_vision::{Channels, Interpolation, Op, Plan, Rect, Size, Source};
+use run::Route;
+
+use crate::{
+    Host, VideoError, VideoIndex, Visit,
+    ffmpeg::{Converter, Frame, Log},
+    memory::padded,
+    meter::Meter,
+};
+
+pub(crate) fn decode(
+    file: &File,
+    index: &VideoIndex,
+    frames: &[u32],
+    window: &Rect,
+    scratch: &mut [u8],
+    host: &mut dyn Host,
+    visit: Visit<'_>,
+) -> Result<(), VideoError> {
+    let (_log, meter) = (Log::listen(), &Meter::new(host, index.demuxer_bytes.unwrap_or(0)));
+    let (part, mut converter) = (index.part_for(window), Converter::default());
+    let (rgb, scratch) = scratch.split_at_mut(Source::part_layout(padded(part.size())).1);
+    let mut deliver = |number: u32, frame: &Frame| {
+        let visited = if size_of(frame) == index.size() {
+            let part = converter.convert(frame, &part, rgb)?;
+            visit(number, Source::Part(&part, rgb))
+        } else {
+            with_size(frame, index.size(), &mut converter, meter, |source| visit(number, source))?
+        };
+        visited.map_err(VideoError::Visit)
+    };
+
+    let mut play = |route| {
+        run::play(&mut Feed::open(file, index, scratch, meter)?, index, frames, route, &mut deliver)
+    };
+    match play(Route::Shortest) {
+        // A stream may need more of what came before than its headers say.
+        Err(VideoError::Damaged(_)) => play(Route::Sequential),
+        result => result,
+    }
+}
+
+/// The packet of each frame that a sequential decode shows, and the size of the first.
+pub(crate) fn measure<'a>(
+    file: &'a File,
+    index: &'a VideoIndex,
+    meter: &'a Meter<'a>,
+) -> Result<(Vec<u32>, Size), VideoError> {
+    let _tables = meter.charge(index.heap_bytes())?;
+    let (mut feed, first) = (Feed::open(file, index, &mut [], meter)?, index.entries[0].packet);
+    let (mut frames, mut first_size) = (Vec::new(), None);
+    let mut on_frame = |packet: u32, frame: &Frame| {
+        // FFmpeg's own tool leaves out what comes before the first frame that is whole.
+        if frames.is_empty() && frame.is_corrupt() {
+            return Ok(ControlFlow::Continue(()));
+        }
+        check_whole(frame)?;
+        if !index.packets[packet as usize].is_discarded {
+            first_size.get_or_insert(size_of(frame));
+            frames.push(packet);
+        }
+        Ok(ControlFlow::Continue(()))
+    };
+    feed.enter(first)?;
+    for packet in first..index.packets.len() as u32 {
+        feed.send(packet, &mut on_frame).map(drop)?;
+    }
+    feed.drain(&mut on_frame)?;
+    Ok((frames, first_size.unwrap_or(index.size())))
+}
+
+fn size_of(frame: &Frame) -> Size {
+    Size::new(frame.height() as usize, frame.width() as usize)
+}
+
+/// Gives `then` the frame scaled to `size`, for a stream whose size changes on the way.
+fn with_size<'a, T>(
+    frame: &Frame,
+    size: Size,
+    converter: &mut Converter,
+    meter: &'a Meter<'a>,
+    then: impl FnOnce(Source<'_>) -> T,
+) -> Result<T, VideoError> {
+    let whole = Rect::new(0, 0, size_of(frame));
+    let mut plan = Plan::new(whole.size(), Channels::Rgb);
+    plan.ops.push(Op::Resize(size, Interpolation::Bicubic));
+    let memory = forkless_vision::memory(Source::Pixels(&[]), &plan);
+    let (stride, scaled_len) = Source::part_layout(size);
+    let lens = [Source::part_layout(padded(whole.size())).1, memory.scratch, scaled_len];
+    let _charge = meter.charge(lens.iter().sum::<usize>() as u64 + memory.heap)?;
+    let [mut rgb, mut scratch, mut scaled] = lens.map(|len| vec![0; len]);
+
+    let part = converter.convert(frame, &whole, &mut rgb)?;
+    let packed = &mut scaled[..plan.output_bytes()];
+    forkless_vision::execute(Source::Part(&part, &rgb), &plan, &mut scratch, packed)
+        .map_err(|error| VideoError::Visit(error.into()))?;
+    let row = 3 * size.width;
+    (0..size.height).rev().for_each(|y| scaled.copy_within(y * row..(y + 1) * row, y * stride));
+    Ok(then(Source::Part(&Rect::new(0, 0, size), &scaled)))
+}

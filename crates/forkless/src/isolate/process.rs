@@ -1,0 +1,183 @@
+//! One helper process, watched for silence and for memory while the loader waits for it.
+
+use std::{
+    ffi::OsString,
+    fs,
+    io::{self, ErrorKind, Read, Write},
+    os::{
+        fd::OwnedFd,
+        unix::{net::UnixStream, process::CommandExt},
+    },
+    process::{Child, Command, Stdio},
+    thread,
+    time::{Duration, Instant},
+};
+
+use forkless_core::{Buffer, ByteSize};
+use forkless_video::Host;
+
+use super::protocol::{greeting, receive};
+
+/// How often a helper is looked at.
+const TICK: Duration = Duration::from_millis(20);
+/// How long work that nobody wants any more may take to stop by itself.
+const GRACE: Duration = Duration::from_secs(1);
+/// Starting may mean reading libraries from a slow disk.
+const TIME_TO_START: Duration = Duration::from_secs(60);
+
+pub(super) struct Process {
+    child: Option<Child>,
+    socket: UnixStream,
+    /// A forked copy of the loader must leave the helper alone.
+    owner: u32,
+}
+
+impl Process {
+    /// It is started by `posix_spawn`, which copies no address space.
+    pub fn start(
+        command: &[OsString],
+        needs_video: bool,
+        host: &mut dyn Host,
+    ) -> Result<Self, String> {
+        let spawn = || {
+            let (socket, theirs) = UnixStream::pair()?;
+            socket.set_read_timeout(Some(TICK))?;
+            socket.set_write_timeout(Some(TICK))?;
+            let mut child = Command::new(&command[0]);
+            // Its own group keeps Ctrl-C from it.
+            child
+                .args(&command[1..])
+                .stdin(OwnedFd::from(theirs))
+                .stdout(Stdio::null())
+                .process_group(0);
+            io::Result::Ok(Self { child: Some(child.spawn()?), socket, owner: std::process::id() })
+        };
+        let mut process = spawn().map_err(|cause| cause.to_string())?;
+        let said: io::Result<String> = receive(process.watched(TIME_TO_START, u64::MAX, host), 256);
+        match said.map_err(|cause| format!("it {}", process.fate(&cause)))? {
+            said if said == greeting(true) || said == greeting(needs_video) => Ok(process),
+            said => Err(format!("it is {said}, not {}", greeting(needs_video))),
+        }
+    }
+
+    pub fn watched<'a>(
+        &'a self,
+        time_limit: Duration,
+        allowed_bytes: u64,
+        host: &'a mut dyn Host,
+    ) -> Watched<'a> {
+        let (silence, last_look) = (Duration::ZERO, Instant::now());
+        Watched { process: self, host, time_limit, allowed_bytes, silence, last_look }
+    }
+
+    pub fn is_alive(&mut self) -> bool {
+        self.child.as_mut().is_some_and(|child| matches!(child.try_wait(), Ok(None)))
+    }
+
+    /// Its resident memory, apart from the files that it maps.
+    pub fn private_bytes(&self) -> u64 {
+        let pid = self.child.as_ref().map_or(0, Child::id);
+        let text = fs::read_to_string(format!("/proc/{pid}/statm")).unwrap_or_default();
+        let pages = |at| text.split(' ').nth(at).and_then(|n| n.parse::<u64>().ok()).unwrap_or(0);
+        pages(1).saturating_sub(pages(2)) * Buffer::cost(1)
+    }
+
+    /// Ends it after `error` in talking to it, and says what it did.
+    pub fn fate(&mut self, error: &io::Error) -> String {
+        match error.kind() {
+            ErrorKind::TimedOut | ErrorKind::OutOfMemory => error.to_string(),
+            ErrorKind::InvalidData => "sent nonsense".into(),
+            _ => {
+                let status = self.child.as_mut().and_then(wait_briefly);
+                status.map_or_else(
+                    || format!("was lost ({error})"),
+                    |status| format!("crashed ({status})"),
+                )
+            }
+        }
+    }
+}
+
+fn wait_briefly(child: &mut Child) -> Option<std::process::ExitStatus> {
+    for _ in 0..1000 {
+        match child.try_wait() {
+            Ok(None) => thread::sleep(Duration::from_millis(1)),
+            ended => return ended.ok().flatten(),
+        }
+    }
+    None
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        let Some(mut child) = self.child.take().filter(|_| self.owner == std::process::id()) else {
+            return;
+        };
+        if matches!(child.try_wait(), Ok(None))
+            && child.kill().is_ok()
+            && wait_briefly(&mut child).is_none()
+        {
+            // It is stuck in the kernel, as on a lost network disk.
+            let _ = thread::Builder::new().spawn(move || child.wait());
+        }
+    }
+}
+
+/// The helper's socket. Reads and writes fail once the helper breaks a limit.
+pub(super) struct Watched<'a> {
+    process: &'a Process,
+    pub host: &'a mut dyn Host,
+    pub allowed_bytes: u64,
+    time_limit: Duration,
+    /// Counted in ticks, so that the time for which the whole job is suspended is not.
+    silence: Duration,
+    last_look: Instant,
+}
+
+impl Watched<'_> {
+    fn transfer(
+        &mut self,
+        mut call: impl FnMut(&UnixStream) -> io::Result<usize>,
+    ) -> io::Result<usize> {
+        loop {
+            let result = call(&self.process.socket);
+            if self.last_look.elapsed() >= TICK {
+                self.look()?;
+            }
+            match result {
+                Err(error) if error.kind() == ErrorKind::Interrupted => {}
+                Err(error) if error.kind() == ErrorKind::WouldBlock => self.silence += TICK,
+                result => return result.inspect(|_| self.silence = Duration::ZERO),
+            }
+        }
+    }
+
+    fn look(&mut self) -> io::Result<()> {
+        self.last_look = Instant::now();
+        if self.process.private_bytes() > self.allowed_bytes {
+            let what = format!("outgrew the {} that it had reserved", ByteSize(self.allowed_bytes));
+            return Err(io::Error::new(ErrorKind::OutOfMemory, what));
+        }
+        if self.silence > self.time_limit || (self.silence > GRACE && !self.host.proceed()) {
+            let what = format!("made no progress for {:?} (see isolate_timeout)", self.time_limit);
+            return Err(io::Error::new(ErrorKind::TimedOut, what));
+        }
+        Ok(())
+    }
+}
+
+impl Read for Watched<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.transfer(|mut socket| socket.read(buffer))
+    }
+}
+
+impl Write for Watched<'_> {
+    fn write(&mut self, buffer: &[u8]) -> io::Result<usize> {
+        self.transfer(|mut socket| socket.write(buffer))
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

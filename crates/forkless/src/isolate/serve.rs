@@ -1,0 +1,121 @@
+//! A helper process. It answers requests on its standard input, which is a socket, until that ends.
+
+use std::{
+    io::{self, Write},
+    os::{
+        fd::AsFd,
+        unix::{net::UnixStream, process::parent_id},
+    },
+    thread,
+    time::{Duration, Instant},
+};
+
+use forkless_core::{BoxError, Budget, Buffer, bridge::release_freed_heap};
+use forkless_video::{HAS_FFMPEG, Host};
+use forkless_vision::{Memory, Plan, Source};
+
+use super::protocol::{Reply, Request, greeting, receive, send};
+use crate::job::media::{Media, Order};
+
+/// Scratch that a helper keeps between files, since fresh pages are slow.
+pub(super) const KEPT_SCRATCH: usize = 4 << 20;
+const SIGN_OF_LIFE_EVERY: Duration = Duration::from_millis(100);
+
+/// Serves the process that started this one.
+pub fn serve() -> io::Result<()> {
+    super::detach::detach();
+    exit_with_parent();
+    let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
+    socket
+        .local_addr()
+        .map_err(|_| io::Error::other("a helper is started by a loader, not by hand"))?;
+    send(&socket, &greeting(HAS_FFMPEG))?;
+    let budget = Budget::new(u64::MAX);
+    let mut scratch = Buffer::empty(&budget, "scratch");
+
+    while let Ok(request) = receive(&socket, u64::MAX) {
+        let mut parent = Parent { socket: &socket, last_asked: Instant::now(), heap: 0 };
+        let reply = match request {
+            Request::Probe(origin, reading) => {
+                Media::probe(origin, reading, &mut parent).map(Reply::Probed)
+            }
+            Request::Decode(media, order) => {
+                let needs = memory(&media, &order);
+                parent.heap = needs.heap;
+                if scratch.len() < needs.scratch {
+                    scratch.resize(&budget, needs.scratch).map_err(io::Error::other)?;
+                }
+                let reading = decode(&media, &order, &mut scratch, &mut parent);
+                if scratch.len() > KEPT_SCRATCH {
+                    scratch.resize(&budget, KEPT_SCRATCH).map_err(io::Error::other)?;
+                }
+                reading.map(Reply::Decoded)
+            }
+        };
+        // The reply tells the loader that the memory is free again.
+        release_freed_heap(parent.heap);
+        if send(&socket, &reply.unwrap_or_else(|error| Reply::Failed(error.to_string()))).is_err() {
+            break;
+        }
+    }
+    Ok(())
+}
+
+/// A busy helper does not read its socket, and a child that the parent forked may keep it open.
+fn exit_with_parent() {
+    let parent = parent_id();
+    thread::spawn(move || {
+        while parent_id() == parent {
+            thread::sleep(Duration::from_millis(500));
+        }
+        super::detach::exit_at_once();
+    });
+}
+
+/// What a helper needs for an order: to decode, to run a plan, and for its result.
+pub(super) fn memory(media: &Media, order: &Order) -> Memory {
+    let plans = order.plans.iter().map(|plan| forkless_vision::memory(media.source(), plan));
+    let result = Memory { scratch: picture_len(order), heap: 0 };
+    plans.fold(Memory::default(), Memory::max).plus(result).plus(media.memory(order))
+}
+
+pub(super) fn picture_len(order: &Order) -> usize {
+    order.plans.iter().map(Plan::output_bytes).max().unwrap_or(0).next_multiple_of(64)
+}
+
+fn decode(
+    media: &Media,
+    order: &Order,
+    scratch: &mut [u8],
+    parent: &mut Parent<'_>,
+) -> Result<Duration, BoxError> {
+    let (for_decoding, scratch) = scratch.split_at_mut(media.memory(order).scratch);
+    let (picture, scratch) = scratch.split_at_mut(picture_len(order));
+    let mut socket = parent.socket;
+    media.decode(order, for_decoding, parent, &mut |at: usize, source: Source<'_>| {
+        let plan = &order.plans[order.pictures[at].1];
+        let picture = &mut picture[..plan.output_bytes()];
+        forkless_vision::execute(source, plan, scratch, picture)?;
+        send(socket, &Reply::Picture(at))?;
+        Ok(socket.write_all(picture)?)
+    })
+}
+
+struct Parent<'a> {
+    socket: &'a UnixStream,
+    last_asked: Instant,
+    heap: u64,
+}
+
+impl Host for Parent<'_> {
+    fn reserve(&mut self, bytes: u64) -> bool {
+        (self.last_asked, self.heap) = (Instant::now(), self.heap + bytes);
+        send(self.socket, &Reply::Ask(bytes))
+            .and_then(|()| receive(self.socket, 1))
+            .unwrap_or(false)
+    }
+
+    fn proceed(&mut self) -> bool {
+        self.last_asked.elapsed() < SIGN_OF_LIFE_EVERY || self.reserve(0)
+    }
+}

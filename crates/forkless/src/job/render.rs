@@ -1,0 +1,91 @@
+//! Runs one draw of a chain on a picture: its plans, and the user's transforms between them.
+
+use std::time::Duration;
+
+use forkless_core::BoxError;
+use forkless_vision::{
+    Image, ImageMut, Interpolation, Memory, Op, Output, Plan, Segment, Size, Source,
+};
+
+#[derive(Clone, Debug)]
+pub(crate) struct Render(pub Vec<Segment>);
+
+impl Render {
+    /// The plan that is run on the source.
+    pub fn first(&self) -> &Plan {
+        &self.0[0].plan
+    }
+
+    /// The plan whose output is the result.
+    pub fn last(&self) -> &Plan {
+        &self.0.last().expect("a chain has a last segment").plan
+    }
+
+    pub fn output_mut(&mut self) -> &mut Output {
+        &mut self.0.last_mut().expect("a chain has a last segment").plan.output
+    }
+
+    /// The same for a picture of `size`, which is first scaled to the size that was drawn for.
+    pub fn for_size(mut self, size: Size) -> Self {
+        let plan = &mut self.0[0].plan;
+        if size != plan.source {
+            plan.ops.insert(0, Op::Resize(plan.source, Interpolation::Bicubic));
+            plan.source = size;
+        }
+        self
+    }
+
+    /// Takes out the work on the source, which leaves a render of that work's 8-bit pixels.
+    pub fn take_first_ops(&mut self) -> Plan {
+        let plan = &mut self.0[0].plan;
+        let size = plan.size();
+        let source = std::mem::replace(&mut plan.source, size);
+        Plan { ops: std::mem::take(&mut plan.ops), ..Plan::new(source, plan.channels) }
+    }
+
+    /// The scratch holds a custom transform's input and output, and the rest in turn.
+    pub fn memory(&self, source: Source<'_>) -> Memory {
+        let sources = [source].into_iter().chain(std::iter::repeat(Source::Pixels(&[])));
+        let each = self
+            .0
+            .iter()
+            .zip(sources)
+            .map(|(segment, source)| forkless_vision::memory(source, &segment.plan));
+        each.fold(Memory::default(), Memory::max)
+            .plus(Memory { scratch: 2 * self.custom_len(), heap: 0 })
+    }
+
+    fn custom_len(&self) -> usize {
+        let pixels = self
+            .0
+            .windows(2)
+            .map(|pair| pair[0].plan.size().area().max(pair[1].plan.source.area()));
+        (pixels.max().unwrap_or(0) * self.last().channels.count()).next_multiple_of(64)
+    }
+
+    /// Writes the result to the start of `output`, and returns how much of the time was decoding.
+    pub fn run(
+        &self,
+        source: Source<'_>,
+        scratch: &mut [u8],
+        output: &mut [u8],
+    ) -> Result<Duration, BoxError> {
+        let (before, scratch) = scratch.split_at_mut(self.custom_len());
+        let (after, scratch) = scratch.split_at_mut(self.custom_len());
+        let mut decoding = None;
+        for (at, Segment { plan, then }) in self.0.iter().enumerate() {
+            let source = if at == 0 { source } else { Source::Pixels(after) };
+            let target = if then.is_some() { &mut *before } else { &mut *output };
+            let target = &mut target[..plan.output_bytes()];
+            decoding = decoding.or(Some(forkless_vision::execute(source, plan, scratch, target)?));
+            if let Some((custom, rng)) = then {
+                let (size, channels) = (self.0[at + 1].plan.source, plan.channels.count());
+                let input = Image { size: plan.size(), channels, pixels: target };
+                let result =
+                    ImageMut { size, channels, pixels: &mut after[..size.area() * channels] };
+                custom.apply(input, result, &mut rng.clone())?;
+            }
+        }
+        Ok(decoding.unwrap_or_default())
+    }
+}

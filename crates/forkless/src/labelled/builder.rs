@@ -1,0 +1,116 @@
+//! The Rust way to describe a dataset of images or videos.
+
+use std::{path::PathBuf, time::Duration};
+
+use forkless_core::{Budget, DType, Error};
+use forkless_video::Frames;
+use forkless_vision::{Channels, Layout, Transform};
+use serde::Deserialize;
+
+use super::{
+    ImageDataset, VideoDataset,
+    description::{Column, Description},
+};
+
+/// An [`ImageDataset`] that is yet to be opened.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(transparent)]
+#[must_use]
+pub struct ImageDatasetBuilder(pub(super) Description);
+
+/// A [`VideoDataset`] that is yet to be opened.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct VideoDatasetBuilder(pub(super) Description);
+
+macro_rules! shared_settings {
+    ($dataset:ident) => {
+        /// Adds a transform to the end of the chain. One draw of it serves a whole clip.
+        pub fn transform(mut self, transform: impl Into<Transform>) -> Self {
+            self.0.transforms.push(transform.into());
+            self
+        }
+
+        /// The channels that every picture is converted to. The default is RGB.
+        pub fn channels(self, channels: Channels) -> Self {
+            Self(Description { channels, ..self.0 })
+        }
+
+        /// The type of the result. The default is float32 after `ToTensor`, and otherwise uint8.
+        pub fn dtype(self, dtype: DType) -> Self {
+            Self(Description { dtype: Some(dtype), ..self.0 })
+        }
+
+        /// The order of the result's axes. The default is `CHW` for images and `TCHW` for clips.
+        pub fn layout(self, layout: Layout) -> Self {
+            Self(Description { layout, ..self.0 })
+        }
+
+        /// Whether to turn image files upright by their EXIF orientation before any transform. By
+        /// default it is ignored, as torchvision ignores it. A video's rotation is always applied.
+        pub fn exif(self, exif: bool) -> Self {
+            Self(Description { exif, ..self.0 })
+        }
+
+        /// A picture whose header claims more pixels is a sample error. The default is 2^28 for
+        /// image files and 2^26 for videos.
+        pub fn max_pixels(self, pixels: u64) -> Self {
+            Self(Description { max_pixels: Some(pixels), ..self.0 })
+        }
+
+        /// The folder that a manifest's relative paths start from. The default is the manifest's.
+        pub fn root(self, root: impl Into<PathBuf>) -> Self {
+            Self(Description { root: Some(root.into()), ..self.0 })
+        }
+
+        /// A manifest's column of paths, by heading or by number from 1. By default it is detected.
+        pub fn path_column(self, column: impl ToString) -> Self {
+            Self(Description { path_column: Some(Column::Heading(column.to_string())), ..self.0 })
+        }
+
+        /// A manifest's column of labels, likewise, or `""` for none.
+        pub fn label_column(self, column: impl ToString) -> Self {
+            Self(Description { label_column: Some(Column::Heading(column.to_string())), ..self.0 })
+        }
+
+        /// Whether a manifest's labels are class names even where they look like numbers.
+        pub fn class_names(self, class_names: bool) -> Self {
+            Self(Description { class_names, ..self.0 })
+        }
+
+        /// Whether to decode in helper processes, so that a file which crashes or hangs a decoder
+        /// is only a sample error. They run the `forkless` command, which must be beside this
+        /// program or on the `PATH`. The default is to decode in this process.
+        pub fn isolate(self, isolate: bool) -> Self {
+            Self(Description { isolate, ..self.0 })
+        }
+
+        /// How long a helper may make no progress before it is replaced. The default is 30 seconds.
+        pub fn isolate_timeout(self, limit: Duration) -> Self {
+            Self(Description { isolate_timeout: Some(limit.as_secs_f64()), ..self.0 })
+        }
+
+        /// Checks the settings and reads the list of samples, which stays charged to `budget`.
+        pub fn open(self, budget: &Budget) -> Result<$dataset, Error> {
+            self.0.open(budget).map($dataset)
+        }
+    };
+}
+
+impl ImageDatasetBuilder {
+    shared_settings!(ImageDataset);
+}
+
+impl VideoDatasetBuilder {
+    /// Which frames make a clip. The default is the middle ones of 8 segments.
+    pub fn frames(self, frames: Frames) -> Self {
+        Self(Description { frames: Some(frames), ..self.0 })
+    }
+
+    /// Whether batches have a third field, `frame_indices`. By default they do not.
+    pub fn frame_indices(self, frame_indices: bool) -> Self {
+        Self(Description { frame_indices, ..self.0 })
+    }
+
+    shared_settings!(VideoDataset);
+}

@@ -1,0 +1,83 @@
+//! Several datasets joined end to end, or a selection from them.
+
+use std::{path::PathBuf, sync::Arc};
+
+use forkless_core::{BoxError, Dataset, Needs, Sample, Slot};
+
+use super::{Labelled, load::Planned};
+use crate::job::Reader;
+
+/// What torch's `ConcatDataset` and `Subset` make of datasets.
+#[derive(Clone, Debug)]
+pub struct Mixed {
+    parts: Vec<Labelled>,
+    /// Where each part ends.
+    ends: Vec<u64>,
+    selection: Option<Arc<[u64]>>,
+}
+
+impl Mixed {
+    /// `selection` numbers the samples of all parts in turn. `None` if a number is too high.
+    pub fn new(parts: Vec<Labelled>, selection: Option<Arc<[u64]>>) -> Option<Self> {
+        let mut total = 0;
+        let ends = parts.iter().map(|part| {
+            total += part.index.len();
+            total
+        });
+        let ends = ends.collect();
+        selection
+            .as_deref()
+            .unwrap_or_default()
+            .iter()
+            .all(|&index| index < total)
+            .then_some(Self { parts, ends, selection })
+    }
+
+    pub(crate) fn of_one(part: Labelled) -> Self {
+        Self { ends: vec![part.index.len()], parts: vec![part], selection: None }
+    }
+
+    /// The same samples, decoded by `reader`.
+    #[must_use]
+    pub fn read_by(mut self, reader: &Reader) -> Self {
+        self.parts.iter_mut().for_each(|part| part.reader = reader.clone());
+        self
+    }
+
+    /// The number of a sample's part, and its index there.
+    pub fn locate(&self, index: u64) -> (usize, u64) {
+        let index = self.selection.as_ref().map_or(index, |selection| selection[index as usize]);
+        let part = self.ends.partition_point(|&end| end <= index);
+        (part, index + self.parts[part].index.len() - self.ends[part])
+    }
+}
+
+impl Dataset for Mixed {
+    type Plan = Planned;
+
+    fn len(&self) -> u64 {
+        self.selection
+            .as_ref()
+            .map_or(self.ends.last().copied().unwrap_or(0), |selection| selection.len() as u64)
+    }
+
+    fn plan(&self, sample: &mut Sample<'_>) -> Result<(Planned, Needs), BoxError> {
+        let (part, index) = self.locate(sample.index());
+        self.parts[part].plan_at(index, sample)
+    }
+
+    fn execute(
+        &self,
+        planned: Planned,
+        sample: &mut Sample<'_>,
+        slot: Slot<'_>,
+    ) -> Result<(), BoxError> {
+        let (part, index) = self.locate(sample.index());
+        self.parts[part].execute_at(index, &planned, sample, slot)
+    }
+
+    fn path(&self, index: u64) -> Option<PathBuf> {
+        let (part, index) = self.locate(index);
+        Some(self.parts[part].index.path(index))
+    }
+}
