@@ -13,7 +13,8 @@ from typing import Any
 
 import numpy as np
 import torch
-from peers import BATCH_SIZE, MEAN, STD, Files, Job, photos, pillow_chain
+from job import MEAN, STD, Files, Job
+from peers import BATCH_SIZE, photos, pillow_chain
 from torchvision.datasets.folder import pil_loader
 
 import forkless
@@ -148,7 +149,7 @@ def main() -> None:
     arguments = parser.parse_args()
     warnings.simplefilter("once")
     cores = len(os.sched_getaffinity(0))
-    job = Job(train=True, paths=photos(arguments.folder, arguments.samples), cores=cores, epochs=1)
+    job = Job(pipeline="train", paths=photos(arguments.folder, arguments.samples), cores=cores, epochs=1)
     compare(job, arguments.rounds)
     if cores > 1:
         slowdown(job, arguments.folder)

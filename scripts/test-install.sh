@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
-# Installs the built wheel, and then the committed tree by its git URL, each in a new environment
-# outside the checkout, and runs the README's example and the command there.
+# Installs the built wheel, which has no video, and then the committed tree by its git URL, with and
+# without FFmpeg's headers, each in a new environment outside the checkout,
+# and runs the README's example and the command there.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 repository=$PWD
@@ -15,15 +16,26 @@ cd "$work"
 mkdir -p photos/{cats,dogs}
 for name in cats/{1..40} dogs/{1..40}; do printf 'P6 2 1 255 abcdef' >"photos/$name.ppm"; done
 
-for source in "$work"/forkless-*.whl "git+file://$repository"; do
-    echo "==> $source"
+mkdir -p videos/run
+ffmpeg -v error -f lavfi -i testsrc2=d=1 videos/run/a.mp4
+
+# The source, what asking for video must print, and any variables for pip.
+check() {
+    local source=$1 expected=$2
+    shift 2
+    echo "==> $source $*"
     rm -rf environment
     "$repository/.venv/bin/python" -m venv environment
-    environment/bin/pip install --quiet "$source"
-    environment/bin/forkless bench photos | grep samples/s
+    env "$@" environment/bin/pip install --quiet --no-cache-dir "$source"
+    { environment/bin/forkless bench videos --isolate 2>&1 || true; } | grep "$expected"
+    environment/bin/forkless bench photos --isolate | grep samples/s
     environment/bin/python -c 'import forkless; print(forkless.decode_image("photos/cats/1.ppm").shape)'
     # torch is borrowed from the checkout's environment, which saves installing 6 GB twice.
     packages=$(environment/bin/python -c 'import site; print(site.getsitepackages()[0])')
     dirname "$(readlink "$repository/.venv/libtorch")" >"$packages/torch.pth"
     environment/bin/python example.py
-done
+}
+
+check "$work"/forkless-*.whl "apt-get install"
+check "git+file://$repository" "apt-get install" PKG_CONFIG_LIBDIR=/nowhere
+check "git+file://$repository" samples/s
