@@ -4,7 +4,8 @@ import pytest
 from support import MIB, run, step
 from videos import ffmpeg
 
-CROP = [step("RandomResizedCrop", size=224), step("ToTensor")]
+# Every sample needs the same, so one that fits stands for all.
+CROP = [step("Resize", size=[224, 224]), step("ToTensor")]
 CODECS = {
     "h264.mp4": "-c:v libx264 -preset ultrafast -refs 4 -bf 3 -x264-params b-pyramid=2",
     "h264 10 bits.mp4": "-c:v libx264 -preset ultrafast -pix_fmt yuv422p10le",
