@@ -59,9 +59,8 @@ class Contest:
     def __init__(self, job: Job, folder: Path) -> None:
         self.job, self.script = job, PIPELINES[job.pipeline].script
         self.config = ROOT / "configs" / f"{PIPELINES[job.pipeline].config}.toml"
-        self.list, self.job_file = folder / "files.txt", folder / "job.json"
+        self.list = folder / "files.txt"
         self.list.write_text("".join(f"{path}\n" for path in job.paths))
-        self.job_file.write_text(json.dumps(asdict(job)))
 
     def run(self, name: str, *, measure_memory: bool = False) -> tuple[float, int | None]:
         """Samples a second, and the bytes that loading added."""
@@ -72,7 +71,7 @@ class Contest:
             return float(
                 output("bare-loop", transforms, self.list, self.job.cores, self.job.epochs)
             ), None
-        return self.run_peer(name, measure_memory)
+        return run_loader(Path(str(self.script.__file__)), name, self.job, measure_memory)
 
     def run_forkless(self) -> tuple[float, int]:
         options = ["--data", self.list, "--threads", self.job.cores, "--epochs", self.job.epochs]
@@ -82,8 +81,15 @@ class Contest:
         )
         return samples / seconds, report["resident_growth_bytes"]
 
-    def run_peer(self, name: str, measure_memory: bool) -> tuple[float, int]:
-        command = [sys.executable, str(self.script.__file__), name, str(self.job_file)]
+
+def run_loader(
+    script: Path, name: str, job: Job, measure_memory: bool = False
+) -> tuple[float, int]:
+    """Samples a second, and the bytes that loading added."""
+    with tempfile.NamedTemporaryFile("w") as job_file:
+        json.dump(asdict(job), job_file)
+        job_file.flush()
+        command = [sys.executable, str(script), name, job_file.name]
         with subprocess.Popen(
             command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
         ) as child:
@@ -96,9 +102,9 @@ class Contest:
                 peak = max(peak, tree_memory(child.pid))
                 time.sleep(0.05)
             rate = child.stdout.read()
-        if child.returncode:
-            raise SystemExit(f"{name} failed. To go on without it, pass --skip {name!r}")
-        return float(rate), peak - before
+    if child.returncode:
+        raise SystemExit(f"{name} failed. In compare.py, go on without it with --skip {name!r}")
+    return float(rate), peak - before
 
 
 def output(program: str, *arguments: object) -> str:

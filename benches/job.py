@@ -28,6 +28,7 @@ class Job:
     paths: list[str]
     cores: int
     epochs: int
+    budget: int | None = None
 
     @property
     def train(self) -> bool:

@@ -149,7 +149,9 @@ def main() -> None:
     arguments = parser.parse_args()
     warnings.simplefilter("once")
     cores = len(os.sched_getaffinity(0))
-    job = Job(pipeline="train", paths=photos(arguments.folder, arguments.samples), cores=cores, epochs=1)
+    job = Job(
+        pipeline="train", paths=photos(arguments.folder, arguments.samples), cores=cores, epochs=1
+    )
     compare(job, arguments.rounds)
     if cores > 1:
         slowdown(job, arguments.folder)

@@ -45,10 +45,14 @@ def with_video(settings: dict[str, Any] | None) -> dict[str, Any]:
 def build_wheel(
     wheel_directory: str, config_settings: Any = None, metadata_directory: str | None = None
 ) -> str:
-    return maturin.build_wheel(wheel_directory, with_video(config_settings), metadata_directory)
+    return str(
+        maturin.build_wheel(wheel_directory, with_video(config_settings), metadata_directory)
+    )
 
 
 def build_editable(
     wheel_directory: str, config_settings: Any = None, metadata_directory: str | None = None
 ) -> str:
-    return maturin.build_editable(wheel_directory, with_video(config_settings), metadata_directory)
+    return str(
+        maturin.build_editable(wheel_directory, with_video(config_settings), metadata_directory)
+    )

@@ -8,7 +8,9 @@ from support import ROOT, python
 from videos import X264, encode
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/video.md", "docs/crashes.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/python.md", "docs/video.md", "docs/crashes.md"]
+)
 def test_every_example_runs(page, photos, tmp_path):
     shutil.copytree(photos, tmp_path / "photos")
     (tmp_path / "videos/run").mkdir(parents=True)

@@ -40,10 +40,12 @@ KINDS = {
 def spoil(data, rng):
     """Half of the places are near the ends, where the container's tables are."""
     data = bytearray(data)
-    place = lambda: (
-        int(rng.integers(len(data)) if rng.random() < 0.5 else rng.integers(-1200, 1200))
-        % len(data)
-    )  # noqa: E731
+
+    def place():
+        return int(
+            rng.integers(len(data)) if rng.random() < 0.5 else rng.integers(-1200, 1200)
+        ) % len(data)
+
     kind, at = rng.integers(4), place()
     if kind == 0:
         del data[at:]

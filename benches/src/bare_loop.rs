@@ -43,7 +43,7 @@ fn run(chain: &Chain, paths: &[&str], samples: usize, threads: usize) -> Result<
             file.clear();
             fs::File::open(paths[position % paths.len()])?.read_to_end(&mut file)?;
             let header = probe(&mut Cursor::new(&file), file.len() as u64, false, MAX_PIXELS)?;
-            let plan = &chain.draw(header.size, 1, &mut Rng::new(position as u64))?[0].plan;
+            let plan = &chain.draw(header.size, 0, &mut Rng::new(position as u64))?[0][0].plan;
             let source = Source::File(&header, &file);
             scratch.resize(memory(source, plan).scratch.max(scratch.len()), 0);
             output.resize(plan.output_bytes(), 0);

@@ -9,8 +9,8 @@ use forkless_data::Kind;
 /// What a folder or manifest is loaded with when no config is given.
 fn default_config(kind: Kind) -> Config {
     let (frames, batch_size) = match kind {
-        Kind::Images => ("", 64),
         Kind::Videos => (r#"frames = { type = "Segments", count = 8, random = true }"#, 8),
+        _ => ("", 64),
     };
     let text = format!(
         "loader = {{ batch_size = {batch_size}, shuffle = true }}\n[dataset]\n{frames}{TRANSFORMS}"

@@ -5,7 +5,7 @@ use std::{borrow::Cow, fmt, ops::Index, sync::Arc};
 use crate::{
     Budget, Buffer, DType,
     budget::{Account, HeldBatch},
-    field::FieldSpec,
+    field::{FieldSpec, FieldSpecs, Fit},
 };
 
 /// Samples stacked field by field.
@@ -20,13 +20,19 @@ impl Batch {
     /// `held_in`, or else as work that is about to end.
     pub(crate) fn new(
         indices: Vec<u64>,
-        specs: &[FieldSpec],
+        (specs, own): (&[FieldSpec], &[FieldSpecs]),
         buffers: impl IntoIterator<Item = Buffer>,
         held_in: Option<&Budget>,
     ) -> Self {
         let mut held = None;
-        let fields = specs.iter().zip(buffers).map(|(spec, mut buffer)| {
-            let len = spec.bytes() * indices.len();
+        let fields = specs.iter().zip(buffers).enumerate().map(|(at, (spec, mut buffer))| {
+            let is_list = spec.fit == Fit::Listed;
+            let own = own.iter().filter(|_| spec.fit != Fit::Exact).map(|fields| &fields[at]);
+            let len = if is_list {
+                own.clone().map(FieldSpec::bytes).sum()
+            } else {
+                spec.bytes() * indices.len()
+            };
             let memory = if spec.is_free_to_keep {
                 let mut words = vec![0; len.div_ceil(8)];
                 bytemuck::cast_slice_mut(&mut words)[..len].copy_from_slice(&buffer[..len]);
@@ -38,8 +44,20 @@ impl Batch {
                 }
                 Memory::Charged { buffer, _counted: held.clone() }
             };
-            let shape = [indices.len()].into_iter().chain(spec.shape.iter().copied()).collect();
-            Field { name: spec.name.clone(), dtype: spec.dtype, shape, len, memory }
+            let shape = match is_list {
+                true => vec![len / spec.dtype.size()],
+                false => [indices.len()].into_iter().chain(spec.shape.iter().copied()).collect(),
+            };
+            let sample_shapes = own.map(|own| own.shape.to_vec()).collect();
+            Field {
+                name: spec.name.clone(),
+                dtype: spec.dtype,
+                shape,
+                sample_shapes,
+                is_list,
+                len,
+                memory,
+            }
         });
         Self { fields: fields.collect(), indices }
     }
@@ -72,11 +90,13 @@ impl Index<&str> for Batch {
 /// One field of every sample in a batch, as a contiguous array whose first axis is the sample.
 ///
 /// It stays charged to the budget until it is dropped. Fields of one number a sample, such as
-/// labels, and frame indices are the exception: they own ordinary memory and may be kept freely.
+/// labels, and small ones such as boxes are the exception: they own ordinary memory and may be kept freely.
 pub struct Field {
     name: Cow<'static, str>,
     dtype: DType,
     shape: Vec<usize>,
+    sample_shapes: Vec<Vec<usize>>,
+    is_list: bool,
     len: usize,
     memory: Memory,
 }
@@ -97,7 +117,17 @@ impl Field {
         self.dtype
     }
 
-    /// Its shape, starting with the number of samples.
+    /// Whether its samples lie end to end, each with one of [`sample_shapes`](Self::sample_shapes).
+    pub fn is_list(&self) -> bool {
+        self.is_list
+    }
+
+    /// Each sample's own shape, in a list or before it was padded. Otherwise there are none.
+    pub fn sample_shapes(&self) -> &[Vec<usize>] {
+        &self.sample_shapes
+    }
+
+    /// Its shape, starting with the number of samples. A list's is the number of its elements.
     pub fn shape(&self) -> &[usize] {
         &self.shape
     }
@@ -133,7 +163,7 @@ impl Field {
     /// If `T` is not as wide as an element.
     pub fn values<T: bytemuck::Pod>(&self) -> &[T] {
         assert_eq!(size_of::<T>(), self.dtype.size(), "{self:?} read as another type");
-        bytemuck::cast_slice(self.bytes())
+        if self.len == 0 { &[] } else { bytemuck::cast_slice(self.bytes()) }
     }
 }
 

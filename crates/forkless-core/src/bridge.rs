@@ -4,8 +4,10 @@
 pub use crate::{
     alone::load_alone,
     budget::{PoolUser, Tenant, release_freed_heap},
+    dataset::{Combine, Stack},
     engine::{
         Consumer, Engine, Loadable, MAX_LISTED_ERRORS, MAX_REPLACEMENTS, PassSettings, Waited,
     },
+    error::InFile,
     order::{BatchOrder, EpochKey, Permutation},
 };

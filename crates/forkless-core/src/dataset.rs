@@ -15,7 +15,7 @@ use smallvec::SmallVec;
 use crate::{
     BoxError, Budget, DType, Rng, Stage,
     budget::release_freed_heap,
-    field::{FieldSpec, FieldSpecs},
+    field::{FieldSpec, FieldSpecs, Fit},
     growth::Growth,
     stats::StageTimes,
 };
@@ -76,6 +76,28 @@ pub trait Dataset: Send + Sync + 'static {
         let _ = index;
         None
     }
+
+    /// What changes each batch once all of its samples have loaded.
+    #[doc(hidden)]
+    fn combiner(&self) -> Option<&dyn Combine> {
+        None
+    }
+}
+
+/// Work on a whole batch. It runs on the loader's threads.
+pub trait Combine {
+    /// `rng` is the batch's own.
+    fn combine(&self, fields: Vec<Stack<'_>>, rng: &mut Rng);
+}
+
+/// One field of a batch's samples.
+#[derive(Debug)]
+#[allow(missing_docs)]
+pub struct Stack<'a> {
+    pub dtype: DType,
+    /// One sample's.
+    pub shape: Vec<usize>,
+    pub rows: Vec<&'a mut [u8]>,
 }
 
 impl<D: Dataset> Dataset for Arc<D> {
@@ -100,6 +122,10 @@ impl<D: Dataset> Dataset for Arc<D> {
 
     fn path(&self, index: u64) -> Option<PathBuf> {
         D::path(self, index)
+    }
+
+    fn combiner(&self) -> Option<&dyn Combine> {
+        D::combiner(self)
     }
 }
 
@@ -130,21 +156,39 @@ impl Needs {
             dtype,
             shape: shape.into(),
             is_free_to_keep,
+            fit: Fit::Exact,
+            fill: 0,
         });
         self
     }
 
-    /// Adds a small field that, like a label, is not charged once it is delivered.
+    /// Makes the last field one whose shape differs from sample to sample, such as boxes. A batch
+    /// holds its samples end to end; see [`Field::is_list`](crate::Field::is_list).
+    pub fn listed(self) -> Self {
+        self.change_last(|field| field.fit = Fit::Listed)
+    }
+
+    /// Makes the last field a small one that, like a label, is not charged once it is delivered.
     #[doc(hidden)]
-    pub fn annotation(
-        self,
-        name: impl Into<Cow<'static, str>>,
-        dtype: DType,
-        shape: &[usize],
-    ) -> Self {
-        let mut needs = self.field(name, dtype, shape);
-        needs.fields.last_mut().expect("it has just been added").is_free_to_keep = true;
-        needs
+    pub fn free_to_keep(self) -> Self {
+        self.change_last(|field| field.is_free_to_keep = true)
+    }
+
+    /// Sets what the last field, of int64, is padded with.
+    #[doc(hidden)]
+    pub fn fill(self, fill: i64) -> Self {
+        self.change_last(|field| field.fill = fill)
+    }
+
+    fn change_last(mut self, change: impl FnOnce(&mut FieldSpec)) -> Self {
+        self.fields.last_mut().map(change);
+        self
+    }
+
+    /// The type and shape of each field.
+    #[doc(hidden)]
+    pub fn shapes(&self) -> impl Iterator<Item = (DType, &[usize])> {
+        self.fields.iter().map(|field| (field.dtype, &field.shape[..]))
     }
 
     /// Asks for `bytes` of working memory from the loader's pool, as [`Slot::scratch`].
@@ -170,6 +214,12 @@ pub struct Slot<'a> {
 }
 
 impl<'a> Slot<'a> {
+    /// Takes all of the fields, as bytes.
+    #[doc(hidden)]
+    pub fn take_fields(&mut self) -> SmallVec<[&'a mut [u8]; 4]> {
+        std::mem::take(&mut self.fields)
+    }
+
     /// Takes the field at `position` in the sample's [`Needs`], as elements or as bytes.
     ///
     /// # Panics

@@ -37,7 +37,7 @@ pub enum Error {
     /// Two samples of one batch differ in shape or type.
     #[error(
         "samples of one batch must have the same size, but {first} and {second}. End the \
-         transforms with a crop or a resize to a fixed height and width, or use a batch size of 1"
+         transforms with a crop or a resize to a fixed height and width, or set unequal to \"pad\" or \"list\""
     )]
     #[non_exhaustive]
     UnequalSamples {
@@ -201,3 +201,21 @@ impl fmt::Display for SourceError {
 }
 
 impl std::error::Error for SourceError {}
+
+/// A sample's failure that lies in another of its files than the first.
+#[derive(Debug, thiserror::Error)]
+#[error("{cause}")]
+#[allow(missing_docs)]
+pub struct InFile {
+    pub path: PathBuf,
+    pub cause: BoxError,
+}
+
+impl InFile {
+    /// The file that `error` names, if it is one of these, and the cause itself.
+    pub fn split(error: BoxError) -> (Option<PathBuf>, BoxError) {
+        error
+            .downcast::<Self>()
+            .map_or_else(|cause| (None, cause), |error| (Some(error.path), error.cause))
+    }
+}

@@ -24,16 +24,22 @@ pub enum DType {
     /// IEEE single precision.
     #[serde(rename = "float32", alias = "f32")]
     F32,
+    /// IEEE double precision.
+    #[serde(rename = "float64", alias = "f64")]
+    F64,
+    /// A byte that is 0 or 1.
+    #[serde(rename = "bool")]
+    Bool,
 }
 
 impl DType {
     /// Bytes in one element.
     pub fn size(self) -> usize {
         match self {
-            Self::U8 => 1,
+            Self::U8 | Self::Bool => 1,
             Self::F16 | Self::BF16 => 2,
             Self::F32 => 4,
-            Self::I64 => 8,
+            Self::I64 | Self::F64 => 8,
         }
     }
 }
@@ -46,8 +52,19 @@ impl fmt::Display for DType {
             Self::F16 => "float16",
             Self::BF16 => "bfloat16",
             Self::F32 => "float32",
+            Self::F64 => "float64",
+            Self::Bool => "bool",
         })
     }
+}
+
+/// How the samples of a batch share a field.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Fit {
+    /// All have one shape.
+    Exact,
+    Padded,
+    Listed,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -57,6 +74,9 @@ pub(crate) struct FieldSpec {
     pub shape: SmallVec<[usize; 4]>,
     /// A delivered batch has a copy of it that is not charged.
     pub is_free_to_keep: bool,
+    pub fit: Fit,
+    /// What an int64 field is padded with. Others are padded with zeros.
+    pub fill: i64,
 }
 
 impl FieldSpec {
@@ -71,4 +91,13 @@ pub(crate) type FieldSpecs = SmallVec<[FieldSpec; 2]>;
 pub(crate) fn describe(fields: &[FieldSpec]) -> String {
     let described = fields.iter().map(|f| format!("{} {} {:?}", f.name, f.dtype, f.shape));
     described.collect::<Vec<_>>().join(", ")
+}
+
+pub(crate) fn can_share_a_batch(first: &[FieldSpec], second: &[FieldSpec]) -> bool {
+    let is_alike = |(a, b): (&FieldSpec, &FieldSpec)| match a.fit {
+        Fit::Exact => a == b,
+        Fit::Padded => (&a.name, a.dtype, a.shape.len()) == (&b.name, b.dtype, b.shape.len()),
+        Fit::Listed => (&a.name, a.dtype) == (&b.name, b.dtype),
+    };
+    first.len() == second.len() && first.iter().zip(second).all(is_alike)
 }

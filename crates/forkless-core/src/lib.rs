@@ -27,7 +27,7 @@ pub use engine::Batches;
 pub use error::{BoxError, BudgetError, Error, SampleError, SourceError};
 pub use field::DType;
 pub use loader::{DataLoader, DataLoaderBuilder};
-pub use options::{LoaderOptions, OnError};
+pub use options::{LoaderOptions, OnError, Unequal};
 pub use rng::Rng;
 pub use size::ByteSize;
 pub use stats::{Stage, Stats};

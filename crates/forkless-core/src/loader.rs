@@ -9,7 +9,7 @@ use std::{
 };
 
 use crate::{
-    Batch, Batches, Budget, Dataset, Error, LoaderOptions, OnError, SampleError, Stats,
+    Batch, Batches, Budget, Dataset, Error, LoaderOptions, OnError, SampleError, Stats, Unequal,
     engine::{Engine, Loadable},
     order,
 };
@@ -152,6 +152,12 @@ impl DataLoaderBuilder {
         self
     }
 
+    /// What a batch makes of samples whose shapes differ. The default is [`Unequal::Raise`].
+    pub fn unequal(mut self, unequal: Unequal) -> Self {
+        self.options.unequal = unequal;
+        self
+    }
+
     /// Replaces every setting.
     #[doc(hidden)]
     pub fn options(mut self, options: LoaderOptions) -> Self {
@@ -163,6 +169,11 @@ impl DataLoaderBuilder {
     pub fn build(self) -> Result<DataLoader, Error> {
         self.options.validate()?;
         let Self { dataset, budget, options } = self;
+        if options.unequal == Unequal::List && dataset.combiner().is_some() {
+            return Err(Error::InvalidArgument(
+                "samples in a list cannot be mixed; pad them, or give them one size".into(),
+            ));
+        }
         let engine = Engine::new(budget, options.threads)?;
         Ok(DataLoader(Arc::new(Shared { engine, dataset, options, next_epoch: AtomicU64::new(0) })))
     }

@@ -23,6 +23,20 @@ pub enum OnError {
     Replace,
 }
 
+/// What a batch makes of samples whose shapes differ.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Unequal {
+    /// The batch is an error.
+    #[default]
+    Raise,
+    /// Each is padded at the end of every axis, to the batch's largest.
+    Pad,
+    /// They lie end to end; see [`Field::is_list`](crate::Field::is_list).
+    List,
+}
+
 /// Each setting is described at the method of [`DataLoaderBuilder`](crate::DataLoaderBuilder) that
 /// has its name.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -39,6 +53,7 @@ pub struct LoaderOptions {
     pub held_batches: u64,
     pub on_error: OnError,
     pub max_errors: Option<u64>,
+    pub unequal: Unequal,
 }
 
 impl Default for LoaderOptions {
@@ -53,6 +68,7 @@ impl Default for LoaderOptions {
             held_batches: 0,
             on_error: OnError::Raise,
             max_errors: None,
+            unequal: Unequal::Raise,
         }
     }
 }

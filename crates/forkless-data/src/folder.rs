@@ -9,7 +9,7 @@ use std::{
 
 use forkless_core::{Budget, Error, SourceError};
 
-use crate::{Index, IndexBuilder, Kind, frame_folder::frame_number};
+use crate::{Index, IndexBuilder, Kind, NO_LABEL, frame_folder::frame_number};
 
 const MAX_DEPTH: usize = 64;
 
@@ -71,6 +71,13 @@ pub fn scan_folder(root: &Path, kind: Kind, budget: &Budget) -> Result<Index, Er
     for name in &names {
         scan.index.push_class(name);
     }
+    scan.index.finish()
+}
+
+/// Every sample of `kind` under `root`, in no order and with no label.
+pub(crate) fn scan_tree(root: &Path, kind: Kind, budget: &Budget) -> Result<Index, Error> {
+    let mut scan = Scan { root, kind, index: IndexBuilder::new(root, budget), trail: Vec::new() };
+    scan.walk(Path::new(""), NO_LABEL)?;
     scan.index.finish()
 }
 

@@ -59,7 +59,16 @@ impl Index {
 
     /// The file of a sample.
     pub fn path(&self, index: u64) -> PathBuf {
-        self.root.join(OsStr::from_bytes(path_of(&self.paths, &self.entries()[index as usize])))
+        self.root.join(OsStr::from_bytes(self.relative(index)))
+    }
+
+    pub(crate) fn relative(&self, index: u64) -> &[u8] {
+        path_of(&self.paths, &self.entries()[index as usize])
+    }
+
+    /// Searches paths that are sorted as `compare` has it.
+    pub(crate) fn contains_by(&self, compare: impl Fn(&[u8]) -> Ordering) -> bool {
+        self.entries().binary_search_by(|entry| compare(path_of(&self.paths, entry))).is_ok()
     }
 
     /// The label of a sample.

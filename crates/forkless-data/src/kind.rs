@@ -5,6 +5,9 @@ use std::{fs, io::Read, os::unix::ffi::OsStrExt, path::Path};
 /// The extensions that torchvision's `ImageFolder` takes.
 const IMAGES: &[&str] = &["jpg", "jpeg", "png", "ppm", "bmp", "pgm", "tif", "tiff", "webp"];
 const OTHER_IMAGES: &[&str] = &["gif", "jpe", "jfif", "mpo", "pbm", "pnm"];
+// Loading refuses some of these, and says why.
+const RASTERS: &[&str] =
+    &["png", "tif", "tiff", "bmp", "pgm", "ppm", "webp", "pfm", "flo", "npy", "gif", "jpg", "jpeg"];
 const VIDEOS: &[&str] = &["mp4", "m4v", "mov", "mkv", "webm", "avi", "3gp"];
 const OTHER_VIDEOS: &[&str] = &["mpg", "mpeg", "flv", "ogv", "ts", "wmv", "qt"];
 
@@ -16,6 +19,10 @@ pub enum Kind {
     Images,
     /// Video files, and folders of numbered frames.
     Videos,
+    /// Masks, depth or flow.
+    Rasters,
+    /// NumPy's arrays.
+    Arrays,
 }
 
 impl Kind {
@@ -44,7 +51,12 @@ impl Kind {
     }
 
     pub(crate) fn extensions(self) -> &'static [&'static str] {
-        if self == Self::Images { IMAGES } else { VIDEOS }
+        match self {
+            Self::Images => IMAGES,
+            Self::Videos => VIDEOS,
+            Self::Rasters => RASTERS,
+            Self::Arrays => &["npy"],
+        }
     }
 
     /// Whether a folder's file of this name is a sample. macOS writes `._` files beside others.
@@ -54,7 +66,7 @@ impl Kind {
 
     /// Whether a manifest's cell looks like the path of one.
     pub(crate) fn could_be(self, cell: &[u8]) -> bool {
-        let others = if self == Self::Images { OTHER_IMAGES } else { OTHER_VIDEOS };
+        let others = if self == Self::Videos { OTHER_VIDEOS } else { OTHER_IMAGES };
         has_extension(cell, self.extensions()) || has_extension(cell, others)
     }
 }

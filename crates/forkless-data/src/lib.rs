@@ -9,6 +9,7 @@ mod frame_folder;
 mod index;
 mod kind;
 mod manifest;
+mod pairing;
 
 pub use encoding::{as_utf8, text};
 pub use file::open_regular;
@@ -17,3 +18,4 @@ pub use frame_folder::list_frames;
 pub use index::{Index, IndexBuilder, LABEL_BOUND, NO_LABEL};
 pub use kind::Kind;
 pub use manifest::{ManifestOptions, read_manifest};
+pub use pairing::{can_be_paired, pair_files};

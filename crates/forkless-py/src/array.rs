@@ -19,7 +19,8 @@ enum Owner {
 
 enum Memory {
     Pooled(Buffer),
-    Words(Vec<u64>),
+    /// With its length in bytes.
+    Words(Vec<u64>, usize),
 }
 
 #[pyclass(frozen, module = "forkless._native")]
@@ -27,6 +28,12 @@ pub struct Array {
     address: usize,
     shape: Vec<usize>,
     dtype: DType,
+    /// The shape of each sample, if they lie end to end.
+    #[pyo3(get)]
+    list_shapes: Option<Vec<Vec<usize>>>,
+    /// Whether a GPU can copy from it directly.
+    #[pyo3(get)]
+    is_pinned: bool,
     owner: ProcessLocal<Owner>,
 }
 
@@ -34,52 +41,68 @@ impl Array {
     pub fn of_field(mut field: Field, fences: Option<Arc<Fences>>) -> Self {
         let address = field.bytes_mut().as_mut_ptr().expose_provenance();
         let (shape, dtype) = (field.shape().to_vec(), field.dtype());
+        let (list_shapes, is_pinned) = (list_shapes(&field), fences.is_some());
         let owner = match fences {
             Some(fences) => Owner::Pinned(field, fences),
             None => Owner::Field(field),
         };
-        Self { address, shape, dtype, owner: ProcessLocal::new(owner) }
+        Self { address, shape, dtype, list_shapes, is_pinned, owner: ProcessLocal::new(owner) }
     }
 
-    /// An array for Python code to keep, all of which `fill` writes.
-    ///
-    /// Fresh pages cost as much as decoding into them, so it is pooled while the budget is mostly
-    /// free. Past that it is ordinary memory, so that code which keeps images starves no loader.
-    pub fn filled<E>(
-        shape: &[usize],
-        dtype: DType,
+    /// Arrays for Python code to keep, all of which `fill` writes.
+    pub fn filled<'a, E>(
+        fields: impl Iterator<Item = (DType, &'a [usize])>,
         budget: &Budget,
-        fill: impl FnOnce(&mut [u8]) -> Result<(), E>,
-    ) -> Result<Self, E> {
-        const WORTH_POOLING: usize = 64 << 10;
-        let len = shape.iter().product::<usize>() * dtype.size();
-        let pooled =
-            || budget.try_buffer("images held by Python code", len, budget.limit_bytes() / 4 * 3);
-        let mut memory = match (len >= WORTH_POOLING).then(pooled).flatten() {
-            Some(buffer) => Memory::Pooled(buffer),
-            None => Memory::Words(vec![0; len.div_ceil(8)]),
+        fill: impl FnOnce(&mut [&mut [u8]]) -> Result<(), E>,
+    ) -> Result<Vec<Self>, E> {
+        let allocate = |(dtype, shape): (DType, &'a [usize])| {
+            (dtype, shape, Memory::new(shape.iter().product::<usize>() * dtype.size(), budget))
         };
-        let bytes = match &mut memory {
-            Memory::Pooled(buffer) => buffer,
-            Memory::Words(words) => &mut bytemuck::cast_slice_mut(words)[..len],
+        let mut fields: Vec<_> = fields.map(allocate).collect();
+        fill(&mut fields.iter_mut().map(|field| field.2.bytes()).collect::<Vec<_>>())?;
+        let finish = |(dtype, shape, mut memory): (DType, &[usize], Memory)| {
+            let (address, shape) =
+                (memory.bytes().as_mut_ptr().expose_provenance(), shape.to_vec());
+            let owner = ProcessLocal::new(Owner::Own { _memory: memory });
+            Self { address, shape, dtype, list_shapes: None, is_pinned: false, owner }
         };
-        fill(bytes)?;
-        let address = bytes.as_mut_ptr().expose_provenance();
-        Ok(Self {
-            address,
-            shape: shape.to_vec(),
-            dtype,
-            owner: ProcessLocal::new(Owner::Own { _memory: memory }),
-        })
+        Ok(fields.into_iter().map(finish).collect())
     }
 
     pub fn copy_of(field: &Field, budget: &Budget) -> Self {
-        let copy = |bytes: &mut [u8]| {
-            bytes.copy_from_slice(field.bytes());
+        let copy = |fields: &mut [&mut [u8]]| {
+            fields[0].copy_from_slice(field.bytes());
             Ok::<(), std::convert::Infallible>(())
         };
-        let Ok(array) = Self::filled(field.shape(), field.dtype(), budget, copy);
-        array
+        let Ok(mut arrays) =
+            Self::filled([(field.dtype(), field.shape())].into_iter(), budget, copy);
+        arrays[0].list_shapes = list_shapes(field);
+        arrays.remove(0)
+    }
+}
+
+fn list_shapes(field: &Field) -> Option<Vec<Vec<usize>>> {
+    field.is_list().then(|| field.sample_shapes().into())
+}
+
+impl Memory {
+    /// Fresh pages cost as much as decoding into them, so it is pooled while the budget is mostly
+    /// free. Past that it is ordinary memory, so that code which keeps images starves no loader.
+    fn new(len: usize, budget: &Budget) -> Self {
+        const WORTH_POOLING: usize = 64 << 10;
+        let pooled =
+            || budget.try_buffer("images held by Python code", len, budget.limit_bytes() / 4 * 3);
+        (len >= WORTH_POOLING)
+            .then(pooled)
+            .flatten()
+            .map_or_else(|| Self::Words(vec![0; len.div_ceil(8)], len), Self::Pooled)
+    }
+
+    fn bytes(&mut self) -> &mut [u8] {
+        match self {
+            Self::Pooled(buffer) => buffer,
+            Self::Words(words, len) => &mut bytemuck::cast_slice_mut(words)[..*len],
+        }
     }
 }
 
@@ -90,7 +113,8 @@ impl Array {
     fn __array_interface__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
         let kind = match self.dtype {
             DType::U8 => 'u',
-            DType::F16 | DType::F32 => 'f',
+            DType::Bool => 'b',
+            DType::F16 | DType::F32 | DType::F64 => 'f',
             _ => 'i',
         };
         let interface = PyDict::new(py);

@@ -1,90 +1,79 @@
-//! Indexes of files, and the datasets that they make with chains of transforms.
+//! Sources with their chains of transforms, alone and joined.
 
-use std::{
-    os::unix::ffi::OsStrExt,
-    path::{Path, PathBuf},
-    sync::Arc,
-};
+use std::sync::{Arc, OnceLock};
 
 use forkless::{
-    Dataset,
-    bridge::{Description, Labelled, Mixed, Reader},
+    Dataset as _, Frames,
+    bridge::{Mixed, Recordset},
 };
-use forkless_data::IndexBuilder;
-use pyo3::{
-    exceptions::{PyIndexError, PyValueError},
-    prelude::*,
+use pyo3::{exceptions::PyIndexError, prelude::*};
+
+use crate::{
+    array::Array,
+    chain::{Context, load},
+    errors::{convert, parse},
 };
 
-use crate::{chain::Chain, errors::convert, warnings};
-
-/// The `[dataset]` table of a config, as JSON.
-pub fn description(json: &str) -> PyResult<Description> {
-    let value: serde_json::Value =
-        serde_json::from_str(json).map_err(|error| PyValueError::new_err(error.to_string()))?;
-    serde_json::from_value(value).map_err(|error| PyValueError::new_err(error.to_string()))
-}
-
-/// A dataset exists before its loaders, so each of them charges the index to its own budget.
-fn unlimited() -> forkless::Budget {
-    warnings::collect();
-    forkless::Budget::new(u64::MAX)
-}
-
-#[pyclass(frozen, weakref, module = "forkless._native")]
-pub struct Index(Arc<forkless_data::Index>);
+#[pyclass(frozen, module = "forkless._native")]
+pub struct Dataset(pub Recordset);
 
 #[pymethods]
-impl Index {
-    #[staticmethod]
-    fn read(
-        py: Python<'_>,
-        path: PathBuf,
-        is_manifest: bool,
-        root: Option<PathBuf>,
-        options: &str,
-    ) -> PyResult<Self> {
-        let mut source = description(options)?.source(path, is_manifest);
-        source.root = root;
-        Ok(Self(py.detach(|| source.read_index(&unlimited())).map_err(convert)?.into()))
-    }
-
-    #[staticmethod]
-    fn of_samples(samples: &Bound<'_, PyAny>) -> PyResult<Self> {
-        let mut index = IndexBuilder::new(Path::new(""), &unlimited());
-        for sample in samples.try_iter()? {
-            let (path, label): (PathBuf, i64) = sample?.extract()?;
-            let path = path.as_os_str().as_bytes();
-            if path.contains(&0) || label.unsigned_abs() >= forkless_data::LABEL_BOUND as u64 {
-                return Err(PyValueError::new_err("a path holds NUL, or a label is too large"));
-            }
-            index.push(path, label);
-        }
-        Ok(Self(index.finish().map_err(convert)?.into()))
-    }
-
+impl Dataset {
     fn __len__(&self) -> usize {
         self.0.len() as usize
     }
 
-    fn __getitem__(&self, index: u64) -> PyResult<(std::ffi::OsString, i64)> {
+    /// Each field's name, its numbers of clips and views, and whether it is text, and a list.
+    fn groups(&self) -> Vec<(String, Vec<usize>, bool, bool)> {
+        self.0
+            .groups()
+            .iter()
+            .map(|group| (group.name.clone(), group.nesting.clone(), group.is_text, group.is_list))
+            .collect()
+    }
+
+    /// `options` is the `mix` of a config, as JSON.
+    fn mixed(&self, options: &str) -> PyResult<Self> {
+        self.0.clone().mixed(parse(options)?).map(Self).map_err(convert)
+    }
+
+    /// A sample's fields. Each column of videos may have a function that gives its frames for a
+    /// frame count and a rate.
+    fn load(
+        &self,
+        py: Python<'_>,
+        index: u64,
+        choosers: Vec<Option<Py<PyAny>>>,
+        context: Context<'_>,
+    ) -> PyResult<Vec<Array>> {
         if index >= self.0.len() {
             return Err(PyIndexError::new_err("dataset index out of range"));
         }
-        Ok((self.0.path(index).into(), self.0.label(index)))
+        let choices: Vec<Arc<Choice>> = choosers.iter().map(|_| Arc::default()).collect();
+        let rules = choosers
+            .into_iter()
+            .zip(&choices)
+            .map(|(choose, choice)| Some(rule(choose?, choice.clone())));
+        let dataset = if choices.is_empty() { self.0.clone() } else { self.0.with_frames(rules) };
+        let path = dataset.path(index);
+        let result = load(py, path.as_deref(), context, |reader, sample| {
+            dataset.clone().read_by(reader).plan_at(index, sample)
+        });
+        choices
+            .iter()
+            .find_map(|choice| choice.get()?.as_ref().err())
+            .map_or(result, |error| Err(error.clone_ref(py)))
     }
+}
 
-    fn classes(&self) -> Vec<String> {
-        self.0.classes().to_vec()
-    }
+type Choice = OnceLock<PyResult<Vec<i64>>>;
 
-    fn labels(&self) -> Vec<i64> {
-        (0..self.0.len()).map(|index| self.0.label(index)).collect()
-    }
-
-    fn size_bytes(&self) -> u64 {
-        self.0.charged_bytes()
-    }
+/// A sample may be planned again, but the user's function is called once.
+fn rule(choose: Py<PyAny>, choice: Arc<Choice>) -> Frames {
+    Frames::custom(move |count, fps, _| {
+        let call = || Python::attach(|py| choose.call1(py, (count, fps))?.extract(py));
+        choice.get_or_init(call).as_ref().cloned().map_err(|_| "its frames were not chosen".into())
+    })
 }
 
 #[pyclass(frozen, module = "forkless._native")]
@@ -94,16 +83,8 @@ pub struct Samples(pub Mixed);
 impl Samples {
     /// `selection` holds 64-bit indices into all the parts in turn.
     #[new]
-    fn new(
-        parts: Vec<(PyRef<'_, Index>, PyRef<'_, Chain>)>,
-        selection: Option<&[u8]>,
-    ) -> PyResult<Self> {
-        let parts = parts.iter().map(|(index, chain)| Labelled {
-            index: index.0.clone(),
-            loader: chain.loader.clone(),
-            frame_indices: chain.frame_indices,
-            reader: Reader::default(),
-        });
+    fn new(parts: Vec<PyRef<'_, Dataset>>, selection: Option<&[u8]>) -> PyResult<Self> {
+        let parts = parts.iter().map(|part| part.0.clone());
         let selection = selection
             .map(|bytes| bytes.as_chunks().0.iter().copied().map(u64::from_ne_bytes).collect());
         let samples = Mixed::new(parts.collect(), selection);

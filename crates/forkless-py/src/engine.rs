@@ -10,11 +10,7 @@ use forkless_core::{
     LoaderOptions,
     bridge::{self, BatchOrder, Consumer, PassSettings, Waited},
 };
-use pyo3::{
-    exceptions::{PyIndexError, PyValueError},
-    prelude::*,
-    types::PyDict,
-};
+use pyo3::{exceptions::PyIndexError, prelude::*, types::PyDict};
 
 use crate::{
     array::Array,
@@ -50,8 +46,7 @@ impl Engine {
         pinning: Option<&Pinning>,
         helpers: Option<&Helpers>,
     ) -> PyResult<Pass> {
-        let options: LoaderOptions = serde_json::from_str(options)
-            .map_err(|error| PyValueError::new_err(error.to_string()))?;
+        let options: LoaderOptions = errors::parse(options)?;
         options.validate().map_err(convert)?;
         let settings = PassSettings {
             key: epoch.0,

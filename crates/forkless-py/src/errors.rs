@@ -45,3 +45,9 @@ pub fn convert(error: impl Into<Error>) -> PyErr {
         _ => general(error),
     }
 }
+
+/// Reads part of a config from JSON. Its message has no line and column, which users never see.
+pub fn parse<T: serde::de::DeserializeOwned>(json: &str) -> PyResult<T> {
+    let parsed = serde_json::from_str(json).and_then(serde_json::from_value);
+    parsed.map_err(|error| pyo3::exceptions::PyValueError::new_err(error.to_string()))
+}

@@ -9,8 +9,10 @@ mod datasets;
 mod engine;
 mod errors;
 mod helpers;
+mod mix;
 mod order;
 mod process;
+mod sources;
 mod warnings;
 
 use pyo3::prelude::*;
@@ -27,10 +29,12 @@ mod _native {
         budget::{Budget, PoolUser, Reservation, parse_size},
         chain::{Chain, probe},
         cuda::Pinning,
-        datasets::{Index, Samples},
+        datasets::{Dataset, Samples},
         engine::{Engine, Pass},
         helpers::{Helpers, serve},
+        mix::mix,
         order::{Epoch, Shuffle, Stream},
+        sources::{Columns, Index},
         warnings::take_warnings,
     };
 

@@ -29,6 +29,8 @@ pub(crate) fn tensor(field: Field) -> Tensor {
         DType::I64 => 4,
         DType::F16 => 5,
         DType::F32 => 6,
+        DType::F64 => 7,
+        DType::Bool => 11,
         DType::BF16 => 15,
         other => unreachable!("forkless-tch is released together with forkless, but lacks {other}"),
     };

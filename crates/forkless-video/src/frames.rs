@@ -59,6 +59,14 @@ enum Rule {
         random: bool,
         fps: Option<f64>,
     },
+    Clips {
+        clips: u64,
+        count: u64,
+        #[serde(default = "one")]
+        step: u64,
+        #[serde(default)]
+        random: bool,
+    },
     #[serde(skip)]
     Custom(Custom),
 }
@@ -103,6 +111,12 @@ impl Frames {
         Self::by(Rule::Window { count, step: 1, random: false, fps: None })
     }
 
+    /// Several clips of `count` frames, one from each equal part of the video. Where a part is too
+    /// short, they overlap. Clip `k` is the field `clip.k`, and has its own draw of the transforms.
+    pub fn clips(clips: u64, count: u64) -> Self {
+        Self::by(Rule::Clips { clips, count, step: 1, random: false })
+    }
+
     /// The indices that `choose` makes of a video's frame count, its average rate if it has one,
     /// and the sample's random stream. It runs on the loader's threads, and may be repeated.
     pub fn custom(
@@ -114,19 +128,21 @@ impl Frames {
         Self::by(Rule::Custom(Custom(Arc::new(choose))))
     }
 
-    /// Draws each segment's frame, or the window's place, at random.
+    /// Draws each segment's frame, or the place of a window or clip, at random.
     pub fn random(mut self, is_random: bool) -> Self {
         match &mut self.rule {
-            Rule::Segments { random, .. } | Rule::Window { random, .. } => *random = is_random,
+            Rule::Segments { random, .. }
+            | Rule::Window { random, .. }
+            | Rule::Clips { random, .. } => *random = is_random,
             _ => self.misplaced = Some("random"),
         }
         self
     }
 
-    /// Makes a window take every `frames`-th frame.
+    /// Makes a window take every `frames`-th frame, or a clip span that many for each of its own.
     pub fn step(mut self, frames: u64) -> Self {
         match &mut self.rule {
-            Rule::Window { step, .. } => *step = frames,
+            Rule::Window { step, .. } | Rule::Clips { step, .. } => *step = frames,
             _ => self.misplaced = Some("step"),
         }
         self
@@ -149,7 +165,13 @@ impl Frames {
         }
         match self.rule {
             Rule::Indices { ref indices } => check_count(indices.len() as u64),
-            Rule::Window { step: 0, .. } => Err("step is 0, but must be at least 1".into()),
+            Rule::Clips { clips: clips @ (0 | 257..), .. } => {
+                Err(format!("clips is {clips}, but must be from 1 to 256"))
+            }
+            Rule::Clips { clips, count, step: 1.., .. } => check_count(count.saturating_mul(clips)),
+            Rule::Window { step: 0, .. } | Rule::Clips { .. } => {
+                Err("step is 0, but must be at least 1".into())
+            }
             Rule::Window { step: 2.., fps: Some(_), .. } => {
                 Err("give a step or fps, not both".into())
             }
@@ -161,13 +183,31 @@ impl Frames {
         }
     }
 
-    /// Makes the choice for one video.
+    /// How many clips it makes, if it is a rule for several.
     #[doc(hidden)]
-    pub fn choose(&self, video: Timeline<'_>, rng: &mut Rng) -> Result<Vec<u32>, BoxError> {
+    pub fn clip_count(&self) -> Option<usize> {
+        if let Rule::Clips { clips, .. } = self.rule { Some(clips as usize) } else { None }
+    }
+
+    /// Makes the choice for one video, and gives each clip's frames.
+    #[doc(hidden)]
+    pub fn choose_clips(
+        &self,
+        video: Timeline<'_>,
+        rng: &mut Rng,
+    ) -> Result<Vec<Vec<u32>>, BoxError> {
+        let frames = self.choose(video, rng)?;
+        Ok(frames.chunks(frames.len() / self.clip_count().unwrap_or(1)).map(Vec::from).collect())
+    }
+
+    fn choose(&self, video: Timeline<'_>, rng: &mut Rng) -> Result<Vec<u32>, BoxError> {
         let total = video.count;
         let chosen: Vec<u64> = match self.rule {
             Rule::Indices { ref indices } => resolve(indices, total)?,
             Rule::Custom(ref choose) => resolve(&choose.0(total, video.fps, rng)?, total)?,
+            Rule::Clips { clips, count, step, random } => {
+                spread_clips([total, clips, count, step], random.then_some(rng))
+            }
             Rule::Segments { count, random: true } if total >= count => {
                 let len = total / count;
                 (0..count).map(|at| at * len + rng.below(len)).collect()
@@ -200,6 +240,30 @@ impl Frames {
         };
         Ok(chosen.into_iter().map(|frame| frame as u32).collect())
     }
+}
+
+/// A clip's frames are evenly spaced over `count * step`, both ends included but for the last frame.
+fn spread_clips([total, clips, count, step]: [u64; 4], mut rng: Option<&mut Rng>) -> Vec<u64> {
+    let (span, part) = (count.saturating_mul(step), total / clips);
+    let mut frames = Vec::new();
+    for clip in 0..clips {
+        let (offset, start, end, points) = if part > span {
+            let start = rng.as_mut().map_or((part - span - 1) / 2, |rng| rng.below(part - span));
+            (clip * part, start, start + span, count)
+        } else {
+            let (overlap, end) = (
+                total.saturating_sub(span).checked_div(clips - 1).unwrap_or(0),
+                span.min(total) - 1,
+            );
+            (clip * overlap, 0, end, end / step)
+        };
+        // As NumPy's linspace rounds.
+        let gap = (end - start) as f64 / (points.max(2) - 1) as f64;
+        let point =
+            |at: u64| if at < points { (at as f64 * gap + start as f64) as u64 } else { end };
+        frames.extend((0..count).map(|at| offset + point(at).min(end.saturating_sub(1))));
+    }
+    frames
 }
 
 fn check_count(count: u64) -> Result<(), String> {

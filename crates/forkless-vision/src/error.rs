@@ -13,7 +13,7 @@ pub enum ImageError {
     Empty,
     #[error("it is not a JPEG, PNG, WebP, BMP, TIFF, GIF or PNM picture{0}")]
     UnknownFormat(&'static str),
-    #[error("the file is cut short, as after an interrupted download or copy")]
+    #[error("the file is cut short, as after an interrupted download or copy; fetch it again")]
     Truncated,
     #[error("the {format} data is damaged: {detail}")]
     Damaged { format: &'static str, detail: String },

@@ -4,8 +4,10 @@
 use std::time::{Duration, Instant};
 
 use crate::{
-    ImageError, Plan, Size, Source,
+    Channels, Header, ImageError, Plan, Rect, Size, Source,
     kernels::{
+        colour,
+        erase::erase,
         remap, resize,
         rows::{Rows, RowsMut, buffer_len},
         store::Store,
@@ -44,6 +46,7 @@ pub fn memory(source: Source<'_>, plan: &Plan) -> Memory {
         Kernel::ResizeRows(resampling) | Kernel::ResizeColumns(resampling) => {
             resampling.table_bytes()
         }
+        Kernel::Filter(filtering) => filtering.heap_bytes(),
         _ => 8 * step.output.width as u64,
     });
     Memory {
@@ -96,19 +99,50 @@ pub fn execute(
             Kernel::ResizeColumns(resampling) => resize::columns(from, &resampling.taps(), to),
             Kernel::Remap { rows, columns, fill } => remap::gather(from, rows, columns, *fill, to),
             Kernel::Transpose => remap::transpose(from, to),
+            Kernel::Warp(warp) => warp.run(from, to),
+            Kernel::Colour(change, part) => colour::change(*change, from, part, to),
+            Kernel::Filter(filtering) => filtering.run(from, to),
         }
         (current, next, size) = (next, current, step.output);
     }
     if !program.steps.is_empty() {
         store.write(Rows::new(current, size, channels), 0);
     }
+    erase(plan, output);
     Ok(decoding)
+}
+
+/// Decodes `window` of a file once, for several plans to run on as a [`Source::Part`].
+///
+/// `scratch` is as [`part_memory`] says, and ends up with the pixels at its start.
+pub fn decode_part(
+    header: &Header,
+    bytes: &[u8],
+    window: &Rect,
+    scratch: &mut [u8],
+) -> Result<(), ImageError> {
+    let (pixels, scratch) = scratch.split_at_mut(part_len(window));
+    let (plan, mut done) = (Plan::new(header.size, Channels::Rgb), 0);
+    Source::File(header, bytes).decode(&plan, window, scratch, &mut |strip: Rows<'_>| {
+        remap::copy(strip, RowsMut::new(pixels, window.size(), 3).part(done, strip.size.height));
+        done += strip.size.height;
+    })
+}
+
+/// What [`decode_part`] needs.
+pub fn part_memory(header: &Header, window: &Rect) -> Memory {
+    let decoder = Source::File(header, &[]).memory(&Plan::new(header.size, Channels::Rgb), window);
+    decoder.plus(Memory { scratch: part_len(window), heap: 0 })
+}
+
+fn part_len(window: &Rect) -> usize {
+    Source::part_layout(window.size()).1.next_multiple_of(64)
 }
 
 /// The resize that runs on the decoder's strips, the size that they add up to, and the steps left.
 fn first_stage(program: &Program) -> (Option<&resize::Resampling>, Size, &[Step]) {
     match &program.steps[..] {
-        [Step { kernel: Kernel::ResizeRows(resampling), output }, rest @ ..] => {
+        [Step { kernel: Kernel::ResizeRows(resampling), output, .. }, rest @ ..] => {
             (Some(resampling), *output, rest)
         }
         steps => (None, program.window.size(), steps),

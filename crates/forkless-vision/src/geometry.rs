@@ -1,4 +1,4 @@
-//! Sizes and rectangles, in pixels.
+//! Sizes, rectangles and affine maps, in pixels.
 
 use std::{fmt, ops::Range};
 
@@ -22,6 +22,11 @@ impl Size {
     /// The number of pixels.
     pub fn area(self) -> usize {
         self.height.saturating_mul(self.width)
+    }
+
+    /// The size after, or before, an EXIF orientation is applied.
+    pub fn oriented(self, orientation: u8) -> Self {
+        if orientation > 4 { self.transposed() } else { self }
     }
 
     pub(crate) fn transposed(self) -> Self {
@@ -59,5 +64,36 @@ impl Rect {
     /// Its size.
     pub fn size(&self) -> Size {
         Size::new(self.rows.len(), self.columns.len())
+    }
+}
+
+/// Takes `(x, y)` to `(ax + by + c, dx + ey + f)`. The centre of the first pixel is at `(0.5, 0.5)`.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Matrix(pub [f64; 6]);
+
+impl Matrix {
+    pub(crate) const IDENTITY: Self = Self::shift(0.0, 0.0);
+
+    pub(crate) const fn shift(x: f64, y: f64) -> Self {
+        Self([1.0, 0.0, x, 0.0, 1.0, y])
+    }
+
+    #[inline]
+    pub(crate) fn apply(self, [x, y]: [f64; 2]) -> [f64; 2] {
+        let [a, b, c, d, e, f] = self.0;
+        [a * x + b * y + c, d * x + e * y + f]
+    }
+
+    /// This map, followed by `next`.
+    pub(crate) fn then(self, next: Self) -> Self {
+        let ([a, b, c, d, e, f], [p, q, _, r, s, _]) = (self.0, next.0);
+        let [x, y] = next.apply([c, f]);
+        Self([p * a + q * d, p * b + q * e, x, r * a + s * d, r * b + s * e, y])
+    }
+
+    pub(crate) fn inverse(self) -> Self {
+        let [a, b, c, d, e, f] = self.0;
+        let area = a * e - b * d;
+        Self::shift(-c, -f).then(Self([e / area, -b / area, 0.0, -d / area, a / area, 0.0]))
     }
 }

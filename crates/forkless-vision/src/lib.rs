@@ -1,4 +1,4 @@
-//! Image decoding and transforms.
+//! Decoding and transforms of images, and of the masks, flow and boxes that go with them.
 //!
 //! An image takes three steps, each on plain data: [`probe`] reads a [`Header`], a [`Chain`] of
 //! transforms draws a [`Plan`] for it, and [`execute`] runs the plan on only the pixels it needs.
@@ -6,22 +6,28 @@
 //! Programs should depend on the `forkless` crate, which re-exports the supported part of this one.
 
 mod decode;
+mod dense;
 mod error;
 mod execute;
 mod geometry;
 mod kernels;
+mod mix;
+mod op;
 mod plan;
 mod program;
+mod random;
 pub mod reference;
 mod transform;
 
-pub use decode::{Header, MAX_PIXELS, Source, probe};
-pub use error::ImageError;
-pub use execute::{Memory, execute, memory};
-pub use geometry::{Rect, Size};
-pub use plan::{Channels, Interpolation, Layout, Op, Output, Padding, PaddingMode, Plan, Tone};
-pub use transform::{
-    CenterCrop, Chain, CustomTransform, Image, ImageMut, Normalize, Pad, RandomCrop,
-    RandomHorizontalFlip, RandomResizedCrop, RandomVerticalFlip, Resize, Segment, ToTensor,
-    Transform,
+pub use decode::{Header, MAX_PIXELS, Source, npy::ArrayHeader, probe, raster::Raster};
+pub use dense::{
+    Dense, Geometry,
+    points::{mirrors, move_box, move_point},
 };
+pub use error::ImageError;
+pub use execute::{Memory, decode_part, execute, memory, part_memory};
+pub use geometry::{Matrix, Rect, Size};
+pub use mix::Mix;
+pub use op::{Affine, Colour, Filter, Interpolation, Op, Padding, PaddingMode};
+pub use plan::{Channels, Erasing, Layout, Output, Plan, Tone};
+pub use transform::{Chain, Segment, public as transforms, public::*};

@@ -4,7 +4,7 @@ use forkless_core::DType;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
-use crate::{Rect, Size, program::Program};
+use crate::{Op, Rect, Size, program::Program};
 
 /// The channels that images are converted to, as by Pillow's `convert`. Alpha is dropped.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -56,74 +56,6 @@ impl Layout {
     }
 }
 
-/// One of Pillow's resampling filters. All but `Nearest` antialias when they shrink.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-#[allow(missing_docs)]
-pub enum Interpolation {
-    Nearest,
-    #[default]
-    Bilinear,
-    Bicubic,
-    Lanczos,
-}
-
-/// What padding is filled with.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum PaddingMode {
-    /// One colour.
-    #[default]
-    Constant,
-    /// The pixel at the edge.
-    Edge,
-    /// The image mirrored, without repeating the edge.
-    Reflect,
-    /// The image mirrored, repeating the edge.
-    Symmetric,
-}
-
-/// Pixels to add on each side.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[allow(missing_docs)]
-pub struct Padding {
-    pub left: usize,
-    pub top: usize,
-    pub right: usize,
-    pub bottom: usize,
-    pub mode: PaddingMode,
-    pub fill: [u8; 3],
-}
-
-/// A change of geometry. Each one sees only what the one before has left.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[allow(missing_docs)]
-pub enum Op {
-    Crop(Rect),
-    Resize(Size, Interpolation),
-    FlipHorizontal,
-    FlipVertical,
-    Transpose,
-    Pad(Padding),
-}
-
-impl Op {
-    /// The size that it makes of an image of `size`.
-    pub fn output_size(&self, size: Size) -> Size {
-        match self {
-            Self::Crop(rect) => rect.size(),
-            Self::Resize(size, _) => *size,
-            Self::FlipHorizontal | Self::FlipVertical => size,
-            Self::Transpose => size.transposed(),
-            Self::Pad(p) => {
-                Size::new(p.top + size.height + p.bottom, p.left + size.width + p.right)
-            }
-        }
-    }
-}
-
 /// A change of every value, in single precision and rounded as torchvision rounds it.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Tone {
@@ -146,6 +78,18 @@ impl Tone {
     }
 }
 
+/// A box of the result that is overwritten.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[allow(missing_docs)]
+pub struct Erasing {
+    pub rect: Rect,
+    pub values: [f32; 3],
+    /// The seed of standard normal noise, which is added to the values.
+    pub noise: Option<u64>,
+    /// How many of the output's tones came before it. The others apply to it.
+    pub tones_before: usize,
+}
+
 /// How finished pixels are written.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[allow(missing_docs)]
@@ -155,12 +99,22 @@ pub struct Output {
     pub layout: Layout,
     /// How many planes on from one channel the next begins: 1, or the frames of a `CTHW` clip.
     pub plane_step: usize,
+    /// The three channels have been made equal, and only one is written.
+    pub is_gray: bool,
+    pub erasings: Vec<Erasing>,
 }
 
 impl Output {
     /// Bytes, channels last.
     pub fn pixels() -> Self {
-        Self { tones: SmallVec::new(), dtype: DType::U8, layout: Layout::Hwc, plane_step: 1 }
+        Self {
+            tones: SmallVec::new(),
+            dtype: DType::U8,
+            layout: Layout::Hwc,
+            plane_step: 1,
+            is_gray: false,
+            erasings: Vec::new(),
+        }
     }
 }
 
@@ -186,9 +140,14 @@ impl Plan {
         self.ops.iter().fold(self.source, |size, op| op.output_size(size))
     }
 
+    /// The channels of the result.
+    pub fn output_channels(&self) -> Channels {
+        if self.output.is_gray { Channels::Gray } else { self.channels }
+    }
+
     /// The shape of the result.
     pub fn shape(&self) -> [usize; 3] {
-        let (Size { height, width }, channels) = (self.size(), self.channels.count());
+        let (Size { height, width }, channels) = (self.size(), self.output_channels().count());
         match self.output.layout.is_channels_last() {
             false => [channels, height, width],
             true => [height, width, channels],
@@ -197,7 +156,7 @@ impl Plan {
 
     /// The bytes from the first of the result to its last.
     pub fn output_bytes(&self) -> usize {
-        let planes = (self.channels.count() - 1) * self.output.plane_step + 1;
+        let planes = (self.output_channels().count() - 1) * self.output.plane_step + 1;
         self.size().area().saturating_mul(planes * self.output.dtype.size())
     }
 
@@ -206,13 +165,9 @@ impl Plan {
         Program::compile(self).window
     }
 
-    /// Turns upright an image whose EXIF orientation, from 1 to 8, is given.
+    /// Makes a plan that was drawn for an upright image fit the image as it is stored.
     pub fn orient(&mut self, orientation: u8) {
-        let steps = [
-            (matches!(orientation, 5..=8), Op::Transpose),
-            (matches!(orientation, 2 | 3 | 6 | 7), Op::FlipHorizontal),
-            (matches!(orientation, 3 | 4 | 7 | 8), Op::FlipVertical),
-        ];
-        self.ops.extend(steps.into_iter().filter_map(|(wanted, op)| wanted.then_some(op)));
+        self.source = self.source.oriented(orientation);
+        self.ops.splice(..0, Op::orienting(orientation));
     }
 }

@@ -1,23 +1,35 @@
 //! A plan worked backwards from its result, so that each step computes only what the next reads.
 
 use crate::{
-    Op, Padding, Plan, Rect, Size,
+    Colour, Interpolation, Op, Padding, Plan, Rect, Size,
     kernels::{
+        filter::Filtering,
         remap::AxisMap,
         resize::{Resampling, vertical_first},
+        warp::Warp,
     },
 };
 
 pub(crate) enum Kernel {
     ResizeRows(Resampling),
     ResizeColumns(Resampling),
-    Remap { rows: AxisMap, columns: AxisMap, fill: [u8; 3] },
+    Remap {
+        rows: AxisMap,
+        columns: AxisMap,
+        fill: [u8; 3],
+    },
     Transpose,
+    Warp(Warp),
+    /// With the part of its input that is wanted.
+    Colour(Colour, Rect),
+    Filter(Filtering),
 }
 
 pub(crate) struct Step {
     pub kernel: Kernel,
     pub output: Size,
+    /// Its result is the same whether a flip comes before it or after.
+    ignores_flips: bool,
 }
 
 /// Crops have no step: they only narrow the window. Final flips are done while storing.
@@ -79,7 +91,7 @@ impl Program {
                 let horizontal = *op == Op::FlipHorizontal;
                 let rows = AxisMap::flip(input.height, !horizontal, rows);
                 let columns = AxisMap::flip(input.width, horizontal, columns);
-                if self.steps.is_empty() {
+                if self.steps.iter().all(|step| step.ignores_flips) {
                     self.flip_horizontal ^= horizontal;
                     self.flip_vertical ^= !horizontal;
                     self.window = Rect { rows: rows.source(), columns: columns.source() };
@@ -92,6 +104,29 @@ impl Program {
                 let rows = AxisMap::pad(input.height, top, mode, rows);
                 let columns = AxisMap::pad(input.width, left, mode, columns);
                 self.push(Kernel::Remap { rows, columns, fill });
+            }
+            Op::Affine(affine) => {
+                let maps = AxisMap::of_warp(affine, input, &self.window);
+                self.push(match maps.filter(|_| affine.interpolation == Interpolation::Nearest) {
+                    Some([rows, columns]) => Kernel::Remap { rows, columns, fill: affine.fill },
+                    None => Kernel::Warp(Warp::new(affine, input, Rect { rows, columns })),
+                });
+            }
+            &Op::Filter(filter) => {
+                self.push(Kernel::Filter(Filtering::new(filter, input, Rect { rows, columns })));
+            }
+            &Op::Colour(colour) => {
+                let (output, whole) = (self.window.size(), Rect::new(0, 0, input));
+                let part = match colour.is_global() {
+                    true => std::mem::replace(&mut self.window, whole),
+                    false => Rect::new(0, 0, output),
+                };
+                let ignores_flips = self.window.size() == output;
+                self.steps.push(Step {
+                    kernel: Kernel::Colour(colour, part),
+                    output,
+                    ignores_flips,
+                });
             }
         }
     }
@@ -106,7 +141,10 @@ impl Program {
                 *window = Rect { rows: rows.source(), columns: columns.source() }
             }
             Kernel::Transpose => std::mem::swap(&mut window.rows, &mut window.columns),
+            Kernel::Warp(warp) => *window = warp.source.clone(),
+            Kernel::Filter(filtering) => *window = filtering.source(),
+            Kernel::Colour(..) => {}
         }
-        self.steps.push(Step { kernel, output });
+        self.steps.push(Step { kernel, output, ignores_flips: false });
     }
 }

@@ -1,12 +1,18 @@
 //! The plain way to run a plan: decode everything, then one whole op at a time, a pixel at a time.
-//! Every fast path is tested against it.
-
-use forkless_core::DType;
-use half::{bf16, f16};
+//! Every fast path is tested against it. Warps, filters and colours have one kernel each, which is
+//! tested against Pillow; here it is given whole images.
 
 use crate::{
-    ImageError, Interpolation, Op, PaddingMode, Plan, Size, Source,
-    kernels::resize::{PRECISION_BITS, Resampling, vertical_first},
+    ImageError, Interpolation, Op, PaddingMode, Plan, Rect, Size, Source,
+    kernels::{
+        colour,
+        erase::{erase, write_element},
+        filter::Filtering,
+        remap::AxisMap,
+        resize::{PRECISION_BITS, Resampling, vertical_first},
+        rows::{Rows, RowsMut, buffer_len},
+        warp::Warp,
+    },
 };
 
 struct Picture {
@@ -51,9 +57,40 @@ impl Picture {
         self.transposed().with_width(height, filter).transposed()
     }
 
+    fn through(&self, size: Size, kernel: impl FnOnce(Rows<'_>, RowsMut<'_>)) -> Self {
+        let channels = self.channels;
+        let [mut from, mut to] = [self.size, size].map(|size| vec![0; buffer_len(size, channels)]);
+        let rows = RowsMut::new(&mut from, self.size, channels).rows();
+        rows.zip(self.values.chunks(self.size.width * channels))
+            .for_each(|(to, from)| to.copy_from_slice(from));
+        kernel(Rows::new(&from, self.size, channels), RowsMut::new(&mut to, size, channels));
+        self.draw(size, |y, x, c| Rows::new(&to, size, channels).row(y)[x * channels + c])
+    }
+
     fn apply(&self, op: &Op) -> Self {
         let (Size { height, width }, size) = (self.size, op.output_size(self.size));
+        let whole = Rect::new(0, 0, size);
         match op {
+            Op::Affine(affine) => {
+                let maps = AxisMap::of_warp(affine, self.size, &whole);
+                if let Some(maps) = maps.filter(|_| affine.interpolation == Interpolation::Nearest)
+                {
+                    let [rows, columns] = maps.map(|map| map.origins().collect::<Vec<_>>());
+                    let value = |y: usize, x: usize, c| {
+                        rows[y].zip(columns[x]).map_or(affine.fill[c], |(y, x)| self.at(y, x, c))
+                    };
+                    return self.draw(size, value);
+                }
+                let mut warp = Warp::new(affine, self.size, whole);
+                warp.source = Rect::new(0, 0, self.size);
+                self.through(size, |from, to| warp.run(from, to))
+            }
+            &Op::Colour(change) => {
+                self.through(size, |from, to| colour::change(change, from, &whole, to))
+            }
+            &Op::Filter(filter) => {
+                self.through(size, |from, to| Filtering::new(filter, size, whole).run(from, to))
+            }
             Op::Crop(rect) => {
                 self.draw(size, |y, x, c| self.at(rect.rows.start + y, rect.columns.start + x, c))
             }
@@ -120,7 +157,7 @@ pub fn execute(source: Source<'_>, plan: &Plan) -> Result<Vec<u8>, ImageError> {
     let decoded = Picture { size: plan.source, channels: plan.channels.count(), values };
     let picture = plan.ops.iter().fold(decoded, |picture, op| picture.apply(op));
 
-    let (mut bytes, [first, second, third]) = (Vec::new(), plan.shape());
+    let (mut bytes, [first, second, third]) = (vec![0; plan.output_bytes()], plan.shape());
     for i in 0..first * second * third {
         let (y, x, channel) = match plan.output.layout.is_channels_last() {
             false => (i / third % second, i % third, i / third / second),
@@ -129,12 +166,8 @@ pub fn execute(source: Source<'_>, plan: &Plan) -> Result<Vec<u8>, ImageError> {
         let byte = picture.at(y, x, channel);
         let value =
             plan.output.tones.iter().fold(f32::from(byte), |v, tone| tone.apply(v, channel));
-        match plan.output.dtype {
-            DType::F32 => bytes.extend(value.to_ne_bytes()),
-            DType::F16 => bytes.extend(f16::from_f32(value).to_ne_bytes()),
-            DType::BF16 => bytes.extend(bf16::from_f32(value).to_ne_bytes()),
-            _ => bytes.push(byte),
-        }
+        write_element(value, plan.output.dtype, &mut bytes[i * plan.output.dtype.size()..]);
     }
+    erase(plan, &mut bytes);
     Ok(bytes)
 }

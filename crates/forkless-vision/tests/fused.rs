@@ -15,7 +15,7 @@ fn random_plan(source: Size, rng: &mut Rng) -> Plan {
     let mut plan = Plan::new(source, [Channels::Rgb, Channels::Rgb, Channels::Gray][below(3)]);
     for _ in 0..below(6) {
         let size = plan.size();
-        plan.ops.push(match below(9) {
+        plan.ops.push(match below(14) {
             0..=2 => {
                 let crop = Size::new(1 + below(size.height), 1 + below(size.width));
                 Op::Crop(Rect::new(
@@ -30,12 +30,54 @@ fn random_plan(source: Size, rng: &mut Rng) -> Plan {
                     Interpolation::Bilinear,
                     Interpolation::Bicubic,
                     Interpolation::Lanczos,
+                    Interpolation::OpencvLinear,
                 ];
                 let [height, width] = [size.height, size.width]
                     .map(|side| if below(6) == 0 { side } else { 1 + below(70) });
-                Op::Resize(Size::new(height, width), filters[below(4)])
+                Op::Resize(Size::new(height, width), filters[below(5)])
             }
             6 | 7 => [Op::FlipHorizontal, Op::FlipVertical, Op::Transpose][below(3)].clone(),
+            9 | 10 => {
+                let mut near =
+                    |centre: f64, reach: f64| centre + reach * (below(2001) as f64 / 1000.0 - 1.0);
+                let mut to_source = Matrix([
+                    near(1.0, 1.5),
+                    near(0.0, 1.0),
+                    near(0.0, 30.0),
+                    near(0.0, 1.0),
+                    near(1.0, 1.5),
+                    near(0.0, 30.0),
+                ]);
+                if below(4) == 0 {
+                    (to_source.0[1], to_source.0[3]) = (0.0, 0.0);
+                }
+                let interpolation =
+                    [Interpolation::Nearest, Interpolation::Bilinear, Interpolation::Bicubic]
+                        [below(3)];
+                Op::Affine(Affine {
+                    to_source,
+                    size: Size::new(1 + below(70), 1 + below(70)),
+                    interpolation,
+                    fill: [4, 5, 6],
+                })
+            }
+            11 | 12 => {
+                use Colour::*;
+                let colours = [
+                    Invert,
+                    Contrast(1.4),
+                    Saturation(0.3),
+                    Hue(40),
+                    AutoContrast,
+                    Equalize,
+                    Permute([2, 0, 1]),
+                ];
+                Op::Colour(colours[below(colours.len())])
+            }
+            13 => {
+                let reach = Size::new(below(size.height.min(9)), below(size.width.min(9)));
+                Op::Filter([Filter::Sharpness(1.7), Filter::Blur { reach, sigma: 2.5 }][below(2)])
+            }
             _ => {
                 let [left, top, right, bottom] = [(); 4].map(|()| below(12));
                 let modes = [
@@ -57,6 +99,7 @@ fn random_plan(source: Size, rng: &mut Rng) -> Plan {
     }
     plan.output.dtype = [DType::U8, DType::F32, DType::F16, DType::BF16][below(4)];
     plan.output.layout = [Layout::Chw, Layout::Hwc][below(2)];
+    plan.output.is_gray = below(8) == 0;
     if plan.output.dtype != DType::U8 {
         let tones =
             [Tone::DivideBy255, Tone::Normalize { mean: [0.4, 0.5, 0.6], std: [0.2, 0.3, 0.25] }];
@@ -81,7 +124,7 @@ fn kind() -> impl Strategy<Value = Jpeg> {
 }
 
 proptest! {
-    #![proptest_config(Config { cases: 1500, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+    #![proptest_config(Config { cases: 2500, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
 
     #[test]
     fn on_pixels(height in 1..90usize, width in 1..90usize, seed: u64) {

@@ -1,13 +1,11 @@
 //! The parts of a dataset, for a language binding. None of this is supported for other programs.
 
 pub use crate::{
+    datasets::description::Description,
     isolate::{HelperLost, Helpers, serve, set_helper_command},
     job::Reader,
-    labelled::{
-        Labelled,
-        description::Description,
-        load::{Loader, Planned},
-        mixed::Mixed,
-    },
     probe::probe_with,
+    record::{
+        Recordset, mixed::Mixed, pictures::Loader, planned::Planned, schema::Group, table::Table,
+    },
 };

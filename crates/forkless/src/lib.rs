@@ -30,27 +30,27 @@
 pub mod bridge;
 mod config;
 mod crash;
+mod datasets;
 mod isolate;
 mod job;
-mod labelled;
 mod probe;
+mod record;
 
 pub use config::Config;
+pub use datasets::{
+    ImageDataset, ImageDatasetBuilder, Records, RecordsBuilder, VideoDataset, VideoDatasetBuilder,
+};
 pub use forkless_core::{
     Batch, Batches, BoxError, Budget, BudgetError, ByteSize, DType, DataLoader, DataLoaderBuilder,
     Dataset, Error, Field, Needs, OnError, Reservation, Rng, Sample, SampleError, Slot,
-    SourceError, Stage, Stats,
+    SourceError, Stage, Stats, Unequal,
 };
 pub use forkless_video::Frames;
-pub use forkless_vision::{Channels, Layout};
-pub use labelled::{ImageDataset, ImageDatasetBuilder, VideoDataset, VideoDatasetBuilder};
+pub use forkless_vision::{Channels, Layout, Mix};
 pub use probe::{Header, probe};
+pub use record::column::{BoxFormat, Column, Files, Info};
 
 /// Image transforms, with torchvision's names, arguments and defaults.
 pub mod transforms {
-    pub use forkless_vision::{
-        CenterCrop, CustomTransform, Image, ImageMut, Interpolation, Normalize, Pad, PaddingMode,
-        RandomCrop, RandomHorizontalFlip, RandomResizedCrop, RandomVerticalFlip, Resize, Size,
-        ToTensor, Transform,
-    };
+    pub use forkless_vision::transforms::*;
 }

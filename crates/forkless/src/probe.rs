@@ -54,8 +54,7 @@ fn read_header(reader: &Reader, path: &Path, sample: &mut Sample<'_>) -> Result<
         (reader.probe(Origin::Path(path.into()), as_image, sample)?, None, None)
     };
     let (size, orientation) = media.geometry();
-    let (width, height) =
-        if orientation > 4 { (size.height, size.width) } else { (size.width, size.height) };
+    let forkless_vision::Size { height, width } = size.oriented(orientation);
     Ok(Header { width, height, frames, fps })
 }
 

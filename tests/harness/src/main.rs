@@ -5,8 +5,8 @@ use std::{fs, io::Write, path::PathBuf, thread, time::Duration};
 
 use anyhow::Result;
 use clap::Parser;
-use forkless::{Config, Error};
-use serde_json::{Value, json};
+use forkless::{Config, Error, Field};
+use serde_json::{Map, Value, json};
 
 #[derive(Parser)]
 struct Arguments {
@@ -38,9 +38,22 @@ fn main() -> Result<()> {
                 if batches.len() < 2 {
                     thread::sleep(Duration::from_millis(arguments.stall));
                 }
+                let shape = |field: &Field| {
+                    if field.is_list() { json!("list") } else { json!(field.shape()) }
+                };
+                let fields: Map<_, _> = batch
+                    .fields()
+                    .iter()
+                    .map(|field| (field.name().into(), shape(field)))
+                    .collect();
+                let labels = batch
+                    .fields()
+                    .iter()
+                    .find(|field| field.name() == "label" && field.shape().len() == 1);
                 json!({
+                    "fields": fields,
                     "indices": batch.indices(),
-                    "labels": batch["label"].values::<i64>(),
+                    "labels": labels.map(Field::values::<i64>),
                     "shape": image.shape(),
                     "dtype": image.dtype(),
                 })

@@ -2,10 +2,15 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use super::{demand::Demand, pass::Pass, rows::Rows};
+use super::{
+    demand::Demand,
+    pass::Pass,
+    rows::{Row, Rows},
+    survey::Survey,
+};
 use crate::{
     Batch, Error, OnError, SampleError,
-    field::{FieldSpecs, describe},
+    field::{FieldSpecs, Fit, can_share_a_batch, describe},
     order::{BatchOrder, EpochKey},
     stats::StageTimes,
 };
@@ -29,6 +34,8 @@ pub(super) enum Outcome {
     Loaded,
     /// It loaded, but has other shapes than the batch's buffers, so it was not kept.
     Misfit(FieldSpecs),
+    /// It was only planned, since the buffers would have no room for these fields.
+    Surveyed(FieldSpecs),
     Failed(SampleError),
     /// The budget has no room for it now.
     Refused(Demand),
@@ -44,6 +51,10 @@ pub(super) struct Assembly {
     pub rows: Option<Arc<Rows>>,
     /// The shapes that the buffers must have, once an earlier try has shown them.
     pub settled_specs: Option<FieldSpecs>,
+    /// What the buffers have room for, if the samples are unequal.
+    pub survey: Survey,
+    /// The fields of unequal samples, by row.
+    pub own_fields: BTreeMap<usize, FieldSpecs>,
     pub times: StageTimes,
     pub requeues: u64,
     on_error: OnError,
@@ -62,6 +73,8 @@ impl Assembly {
             id,
             rows: None,
             settled_specs: None,
+            survey: Survey::default(),
+            own_fields: BTreeMap::new(),
             times: StageTimes::default(),
             requeues: 0,
             on_error,
@@ -79,6 +92,7 @@ impl Assembly {
     pub fn restart(&mut self, id: u64) -> Self {
         let mut fresh = Self::new(id, self.order.clone(), self.on_error);
         fresh.settled_specs = self.settled_specs.clone();
+        fresh.survey = std::mem::take(&mut self.survey);
         (fresh.times, fresh.requeues) = (self.times, self.requeues + self.next_row as u64);
         std::mem::replace(self, fresh)
     }
@@ -148,6 +162,17 @@ impl Assembly {
 
     /// Whether a complete batch must be loaded again, and if so prepares for that.
     pub fn needs_another_try(&mut self) -> bool {
+        let mut has_grown = false;
+        for (&row, outcome) in &self.exceptions {
+            if let Outcome::Surveyed(fields) = outcome {
+                self.survey.add(row, fields);
+                // A survey is not counted as work done again.
+                (has_grown, self.settled_specs, self.next_row) = (true, None, 0);
+            }
+        }
+        if has_grown {
+            return true;
+        }
         if self.exceptions.len() < self.order.indices.len() {
             return false;
         }
@@ -159,8 +184,11 @@ impl Assembly {
         }
         // The sample that happened to shape the buffers has failed. Which one that was depends on
         // timing, and the result must not.
-        let misfit = self.exceptions.values().find_map(|outcome| match outcome {
-            Outcome::Misfit(specs) => Some(specs.clone()),
+        let misfit = self.exceptions.iter().find_map(|(&row, outcome)| match outcome {
+            Outcome::Misfit(specs) if specs.iter().all(|spec| spec.fit == Fit::Exact) => {
+                Some(specs.clone())
+            }
+            Outcome::Misfit(own) => self.survey.batch_fields(row, own, self.order.capacity),
             _ => None,
         });
         let again = self.settled_specs.is_none() && misfit.is_some();
@@ -168,15 +196,29 @@ impl Assembly {
         again
     }
 
+    /// The rows that have loaded. The batch is not complete again until `take_back`.
+    pub fn lend_loaded(&mut self) -> Option<(FieldSpecs, Vec<Row>)> {
+        let rows = self.rows.as_ref()?;
+        let loaded = (0..self.order.indices.len()).filter(|row| !self.exceptions.contains_key(row));
+        self.unfinished += 1;
+        Some((rows.specs().clone(), loaded.map(|row| rows.lend(row)).collect()))
+    }
+
+    pub fn take_back(&mut self) {
+        self.unfinished -= 1;
+    }
+
     /// The batch or its error, and the failures that the policy has covered up, in order.
     pub fn finish(mut self, pass: &Pass) -> (Result<Batch, Error>, Vec<SampleError>) {
         let result = self.check(pass).map(|kept| {
             let rows = self.rows.take().and_then(Arc::into_inner);
-            let (specs, buffers) = rows.expect("a loaded row's writer is gone").into_packed(&kept);
+            let own: Vec<_> = kept.iter().filter_map(|row| self.own_fields.remove(row)).collect();
+            let (specs, buffers) =
+                rows.expect("a loaded row's writer is gone").into_packed(&kept, &own);
             let indices = kept.iter().map(|&row| self.index_at(row)).collect();
             Batch::new(
                 indices,
-                &specs,
+                (&specs, &own),
                 buffers,
                 (!pass.settings.short_lived).then_some(&pass.engine.budget),
             )
@@ -220,7 +262,10 @@ impl Assembly {
             }
         }
         let specs_at = |row: usize| match self.exceptions.get(&row) {
-            None => self.rows.as_ref().map(|rows| (row, rows.specs())),
+            None => self
+                .rows
+                .as_ref()
+                .map(|rows| (row, self.own_fields.get(&row).unwrap_or(rows.specs()))),
             Some(Outcome::Misfit(specs)) => Some((row, specs)),
             Some(_) => None,
         };
@@ -232,7 +277,7 @@ impl Assembly {
             };
             let first = loaded().next().expect("a misfit has loaded");
             let second = loaded()
-                .find(|other| other.1 != first.1)
+                .find(|other| !can_share_a_batch(other.1, first.1))
                 .map_or_else(|| "had other shapes a moment before".to_owned(), named);
             return Err(Error::UnequalSamples { first: named(first), second });
         }

@@ -11,6 +11,7 @@ mod consumer;
 mod demand;
 mod pass;
 mod rows;
+mod survey;
 mod worker;
 
 use std::{
@@ -25,7 +26,7 @@ pub use consumer::{Consumer, Waited};
 pub use worker::Loadable;
 
 use crate::{
-    Budget, Error, LoaderOptions, OnError, SampleError, Stats,
+    Budget, Error, LoaderOptions, OnError, SampleError, Stats, Unequal,
     budget::{ON_POOL_THREAD, PoolUser},
     machine,
     order::EpochKey,
@@ -44,6 +45,7 @@ pub struct PassSettings {
     pub max_errors: Option<u64>,
     pub prefetch_batches: usize,
     pub held_batches: u64,
+    pub unequal: Unequal,
     /// The consumer drops each batch at once, so others may wait for its bytes.
     pub short_lived: bool,
 }
@@ -60,6 +62,7 @@ impl PassSettings {
             max_errors,
             prefetch_batches,
             held_batches,
+            unequal: options.unequal,
             short_lived: false,
         }
     }

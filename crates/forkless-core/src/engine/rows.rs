@@ -1,28 +1,50 @@
 //! A batch's buffers while many threads write into them, each into its own row.
 #![allow(unsafe_code)]
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicBool, Ordering},
+use std::{
+    ops::Range,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
 };
 
 use smallvec::SmallVec;
 
-use crate::{Buffer, budget::Buffers, field::FieldSpecs};
+use crate::{
+    Buffer,
+    budget::Buffers,
+    field::{FieldSpecs, Fit},
+};
 
 pub(super) struct Rows {
     specs: FieldSpecs,
     buffers: Buffers,
+    /// For a listed field, where each row starts and the last one ends. Others have none.
+    bounds: Vec<Vec<usize>>,
     lent: Box<[AtomicBool]>,
 }
 
 impl Rows {
-    pub fn new(specs: FieldSpecs, buffers: Buffers, capacity: usize) -> Arc<Self> {
+    pub fn new(
+        specs: FieldSpecs,
+        buffers: Buffers,
+        capacity: usize,
+        bounds: Vec<Vec<usize>>,
+    ) -> Arc<Self> {
         assert_eq!(specs.len(), buffers.len());
         for (spec, buffer) in specs.iter().zip(&buffers) {
             assert_eq!(spec.bytes().checked_mul(capacity), Some(buffer.len()));
         }
-        Arc::new(Self { specs, buffers, lent: (0..capacity).map(|_| false.into()).collect() })
+        for (bounds, buffer) in bounds.iter().zip(&buffers) {
+            assert!(bounds.is_sorted() && bounds.last().is_none_or(|&end| end <= buffer.len()));
+        }
+        Arc::new(Self {
+            specs,
+            buffers,
+            bounds,
+            lent: (0..capacity).map(|_| false.into()).collect(),
+        })
     }
 
     pub fn specs(&self) -> &FieldSpecs {
@@ -38,12 +60,27 @@ impl Rows {
         Row { rows: self.clone(), row }
     }
 
-    /// Moves the rows in `kept`, which ascends, to the front.
-    pub fn into_packed(mut self, kept: &[usize]) -> (FieldSpecs, Buffers) {
-        for (spec, buffer) in self.specs.iter().zip(&mut self.buffers) {
-            let bytes = spec.bytes();
-            for (to, &from) in kept.iter().enumerate().filter(|(to, from)| to != *from) {
-                buffer.copy_within(from * bytes..(from + 1) * bytes, to * bytes);
+    /// No two rows overlap.
+    fn place(&self, field: usize, row: usize) -> Range<usize> {
+        match self.bounds.get(field).filter(|bounds| !bounds.is_empty()) {
+            Some(bounds) => bounds[row]..bounds[row + 1],
+            None => row * self.specs[field].bytes()..(row + 1) * self.specs[field].bytes(),
+        }
+    }
+
+    /// Moves the rows in `kept`, which ascends, to the front. `own` has their fields if they differ.
+    pub fn into_packed(mut self, kept: &[usize], own: &[FieldSpecs]) -> (FieldSpecs, Buffers) {
+        for field in 0..self.specs.len() {
+            let mut end = 0;
+            for (at, &row) in kept.iter().enumerate() {
+                let mut place = self.place(field, row);
+                if self.specs[field].fit == Fit::Listed {
+                    place.end = place.start + own[at][field].bytes();
+                }
+                if place.start != end {
+                    self.buffers[field].copy_within(place.clone(), end);
+                }
+                end += place.len();
             }
         }
         (self.specs, self.buffers)
@@ -58,11 +95,11 @@ pub(super) struct Row {
 
 impl Row {
     pub fn fields(&mut self) -> SmallVec<[&mut [u8]; 4]> {
-        let fields = self.rows.specs.iter().zip(&self.rows.buffers).map(|(spec, buffer)| {
-            let bytes = spec.bytes();
+        let fields = self.rows.buffers.iter().enumerate().map(|(field, buffer)| {
+            let place = self.rows.place(field, self.row);
             // SAFETY: the row lies inside the buffer, as `new` and `lend` checked. Only this `Row`
             // has it, and no slice of a whole buffer is made while `Rows` is shared.
-            unsafe { std::slice::from_raw_parts_mut(buffer.as_raw().add(self.row * bytes), bytes) }
+            unsafe { std::slice::from_raw_parts_mut(buffer.as_raw().add(place.start), place.len()) }
         });
         fields.collect()
     }

@@ -4,19 +4,23 @@ use std::{
     any::Any,
     panic::{AssertUnwindSafe, catch_unwind},
     path::PathBuf,
-    sync::{Arc, atomic::Ordering::Relaxed},
+    sync::{Arc, MutexGuard, atomic::Ordering::Relaxed},
     time::Instant,
 };
 
 use super::{
-    assembly::{Allocation, Job, Outcome},
+    assembly::{Allocation, Assembly, Job, Outcome},
     demand::{Demand, cost, row_wants},
     pass::{Pass, State},
     rows::{Row, Rows},
+    survey::pad,
 };
 use crate::{
-    BoxError, Dataset, Needs, Sample, SampleError, Slot, Stage,
+    BoxError, DType, Dataset, Needs, Sample, SampleError, Slot, Stage, Unequal,
     budget::{Access, Buffers, Refusal, kernel_refusal, release_freed_heap},
+    dataset::{Combine, Stack},
+    error::InFile,
+    field::{FieldSpecs, Fit},
     growth::Growth,
     stats::StageTimes,
 };
@@ -29,6 +33,7 @@ type WithPlan<'a> = &'a mut dyn FnMut(&mut Sample<'_>, Needs, Execute<'_>) -> Re
 pub trait Loadable: Send + Sync {
     fn len(&self) -> u64;
     fn path(&self, index: u64) -> Option<PathBuf>;
+    fn combiner(&self) -> Option<&dyn Combine>;
     /// Plans the sample, then lets `then` execute the plan once.
     fn plan(&self, sample: &mut Sample<'_>, then: WithPlan<'_>) -> Result<(), BoxError>;
 }
@@ -40,6 +45,10 @@ impl<D: Dataset> Loadable for D {
 
     fn path(&self, index: u64) -> Option<PathBuf> {
         catch_unwind(AssertUnwindSafe(|| Dataset::path(self, index))).ok().flatten()
+    }
+
+    fn combiner(&self) -> Option<&dyn Combine> {
+        Dataset::combiner(self)
     }
 
     fn plan(&self, sample: &mut Sample<'_>, then: WithPlan<'_>) -> Result<(), BoxError> {
@@ -83,8 +92,11 @@ pub(super) fn work(pass: &Arc<Pass>) {
                 assembly.record(claim.job, outcome, pass.settings.key, dataset_len);
                 if assembly.is_complete() && assembly.needs_another_try() {
                     abandoned = Some(Box::new(state.restart(at)));
+                } else if assembly.is_complete() && pass.settings.dataset.combiner().is_some() {
+                    (state, consumer_should_look) = (combine(pass, state, at), true);
                 }
-                consumer_should_look |= at == 0 && state.window[0].is_complete();
+                consumer_should_look |=
+                    at == 0 && state.window.front().is_some_and(Assembly::is_complete);
             }
             None => abandoned = Some(Box::new(outcome)),
         }
@@ -110,6 +122,43 @@ pub(super) fn work(pass: &Arc<Pass>) {
     if work_remains {
         pass.ring();
     }
+}
+
+/// Lets the dataset change the complete batch at `at`, outside the lock.
+fn combine<'a>(
+    pass: &'a Pass,
+    mut state: MutexGuard<'a, State>,
+    at: usize,
+) -> MutexGuard<'a, State> {
+    let assembly = &mut state.window[at];
+    let (Some(combiner), Some((specs, mut rows))) =
+        (pass.settings.dataset.combiner(), assembly.lend_loaded())
+    else {
+        return state;
+    };
+    let (id, mut rng) =
+        (assembly.id, pass.settings.key.stream(assembly.order.first_position, u32::MAX));
+    state.running += 1;
+    drop(state);
+    let start = Instant::now();
+    let empty = specs.iter().map(|spec| Stack {
+        dtype: spec.dtype,
+        shape: spec.shape.to_vec(),
+        rows: Vec::new(),
+    });
+    let mut stacks: Vec<Stack<'_>> = empty.collect();
+    for row in &mut rows {
+        stacks.iter_mut().zip(row.fields()).for_each(|(stack, field)| stack.rows.push(field));
+    }
+    combiner.combine(stacks, &mut rng);
+    drop(rows);
+    let mut state = pass.state();
+    state.running -= 1;
+    if let Some(assembly) = state.window.iter_mut().find(|assembly| assembly.id == id) {
+        assembly.times.add(Stage::Transform, start.elapsed());
+        assembly.take_back();
+    }
+    state
 }
 
 fn claim(pass: &Pass, state: &mut State) -> Option<Claim> {
@@ -152,19 +201,34 @@ fn load(pass: &Arc<Pass>, claim: &mut Claim) -> (Outcome, StageTimes) {
 
     let mut outcome = Outcome::Loaded;
     let (mut admission, mut is_planned) = (None, false);
-    let mut with_plan = |sample: &mut Sample<'_>, needs, execute: Execute<'_>| {
+    let mut with_plan = |sample: &mut Sample<'_>, mut needs: Needs, execute: Execute<'_>| {
+        let own = unequal_fields(&mut needs, pass.settings.unequal);
         sample.times.fill_to(Stage::Plan, start.elapsed());
         let planning = demand.planning.max(sample.growth.end_planning(demand.growth));
         demand = Demand { needs, growth: demand.growth.max(sample.growth.asked), planning };
         is_planned = true;
-        match admit(pass, claim, &demand) {
+        match admit(pass, claim, &mut demand, own.as_ref()) {
             Ok(admitted) => {
                 let Admission { row, working, fits } = admission.insert(admitted);
                 if !*fits {
                     outcome = Outcome::Misfit(demand.needs.fields.clone());
                 }
                 let scratch = working.first_mut().map_or(&mut [][..], |buffer| buffer);
-                execute(sample, Slot { fields: row.fields(), scratch })
+                let Some(own) = &own else {
+                    return execute(sample, Slot { fields: row.fields(), scratch });
+                };
+                let fields =
+                    row.fields().into_iter().zip(own).map(|(row, own)| &mut row[..own.bytes()]);
+                execute(sample, Slot { fields: fields.collect(), scratch })?;
+                for ((row, own), batch) in
+                    row.fields().into_iter().zip(own).zip(&demand.needs.fields)
+                {
+                    if own.fit == Fit::Padded {
+                        let fill = if own.dtype == DType::I64 { own.fill } else { 0 }.to_ne_bytes();
+                        pad(row, &own.shape, &batch.shape, &fill[..own.dtype.size()]);
+                    }
+                }
+                Ok(())
             }
             Err(turned_away) => {
                 outcome = *turned_away;
@@ -183,11 +247,26 @@ fn load(pass: &Arc<Pass>, claim: &mut Claim) -> (Outcome, StageTimes) {
         *known = sample.growth.peak.max(*known);
         outcome = refusal(pass, claim, demand);
     } else if let Err(cause) = result.unwrap_or_else(|panic| Err(panic_error(&*panic))) {
-        outcome =
-            Outcome::Failed(SampleError { name: pass.name(sample.index), cause: cause.into() });
+        let (mut name, (path, cause)) = (pass.name(sample.index), InFile::split(cause));
+        name.path = path.or(name.path);
+        outcome = Outcome::Failed(SampleError { name, cause: cause.into() });
     }
     sample.times.fill_to(Stage::Other, start.elapsed());
     (outcome, sample.times)
+}
+
+/// Applies the loader's setting, and gives the fields if any may differ within the batch.
+fn unequal_fields(needs: &mut Needs, unequal: Unequal) -> Option<FieldSpecs> {
+    for field in
+        needs.fields.iter_mut().filter(|field| field.fit == Fit::Exact && !field.is_free_to_keep)
+    {
+        field.fit = match unequal {
+            Unequal::Raise => Fit::Exact,
+            Unequal::Pad => Fit::Padded,
+            Unequal::List => Fit::Listed,
+        };
+    }
+    needs.fields.iter().any(|field| field.fit != Fit::Exact).then(|| needs.fields.clone())
 }
 
 struct Admission {
@@ -198,14 +277,32 @@ struct Admission {
     fits: bool,
 }
 
-/// Gets a planned sample its row and its working memory, all at once or not at all.
-fn admit(pass: &Arc<Pass>, claim: &mut Claim, demand: &Demand) -> Result<Admission, Box<Outcome>> {
-    let (fields, needs_work) = (&demand.needs.fields, demand.working_bytes() > 0);
+/// Gets a planned sample its row and its working memory, all at once or not at all. If it has
+/// fields of its `own`, those of `demand` become the batch's.
+fn admit(
+    pass: &Arc<Pass>,
+    claim: &mut Claim,
+    demand: &mut Demand,
+    own: Option<&FieldSpecs>,
+) -> Result<Admission, Box<Outcome>> {
     let mut state = pass.state();
     let at = state.window.iter().position(|assembly| assembly.id == claim.batch);
     // The result of a batch that has been abandoned is never looked at.
     let at = at.ok_or_else(|| Box::new(Outcome::Loaded))?;
-    let allocation = state.window[at].rows_to_allocate(fields);
+    let (assembly, row) = (&mut state.window[at], claim.job.row);
+    if let Some(own) = own {
+        if claim.capacity == 1 && assembly.rows.is_none() {
+            assembly.survey.add(row, own);
+        }
+        let fields = assembly.survey.batch_fields(row, own, claim.capacity);
+        demand.needs.fields = fields.ok_or_else(|| Box::new(Outcome::Surveyed(own.clone())))?;
+        if assembly.rows_to_allocate(&demand.needs.fields) == Allocation::OwnRow {
+            return Err(Box::new(Outcome::Misfit(own.clone())));
+        }
+        assembly.own_fields.insert(row, own.clone());
+    }
+    let (fields, needs_work) = (&demand.needs.fields, demand.working_bytes() > 0);
+    let allocation = assembly.rows_to_allocate(fields);
 
     let mut granted = Buffers::new();
     if needs_work || allocation != Allocation::Nothing {
@@ -227,11 +324,13 @@ fn admit(pass: &Arc<Pass>, claim: &mut Claim, demand: &Demand) -> Result<Admissi
         })?;
     }
 
-    let mut new_rows = |count| Rows::new(fields.clone(), granted.drain(2..).collect(), count);
-    let assembly = &mut state.window[at];
+    let Assembly { rows, survey, .. } = &mut state.window[at];
+    let mut new_rows = |count| {
+        Rows::new(fields.clone(), granted.drain(2..).collect(), count, survey.bounds(fields))
+    };
     let row = match allocation {
         Allocation::OwnRow => new_rows(1).lend(0),
-        _ => assembly.rows.get_or_insert_with(|| new_rows(claim.capacity)).lend(claim.job.row),
+        _ => rows.get_or_insert_with(|| new_rows(claim.capacity)).lend(row),
     };
     if std::mem::take(&mut claim.retrying) {
         state.retrying = false;

@@ -12,8 +12,21 @@ from forkless import frames, transforms
 from forkless._budget import Budget
 from forkless._datasets import ImageFolder, ImageList
 from forkless._errors import BudgetError, Error, ManifestError, SampleError
+from forkless._fields import (
+    Arrays,
+    Boxes,
+    Depths,
+    Flows,
+    Images,
+    Info,
+    Keypoints,
+    Masks,
+    PerBox,
+    Videos,
+)
 from forkless._functions import decode_image, probe, sample_rng
 from forkless._native import VERSION
+from forkless._records import Records
 from forkless._videos import VideoFolder, VideoList
 
 if TYPE_CHECKING:
@@ -22,16 +35,27 @@ if TYPE_CHECKING:
 
 __version__ = VERSION
 __all__ = [
+    "Arrays",
+    "Boxes",
     "Budget",
     "BudgetError",
     "DataLoader",
+    "Depths",
     "Error",
+    "Flows",
     "ImageFolder",
     "ImageList",
+    "Images",
+    "Info",
+    "Keypoints",
     "ManifestError",
+    "Masks",
+    "PerBox",
+    "Records",
     "SampleError",
     "VideoFolder",
     "VideoList",
+    "Videos",
     "decode_image",
     "frames",
     "install",

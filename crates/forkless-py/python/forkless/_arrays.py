@@ -54,7 +54,9 @@ def from_numpy(array: Any, output: Output) -> Any:
 def view(array: _native.Array, output: Output, *, first_row: bool = False) -> Any:
     """The native array's own memory, which lives as long as any view of it."""
     values = np.asarray(array)
-    result = from_numpy(values[0] if first_row else values, output)
+    if first_row:
+        values = values.reshape(array.list_shapes[0]) if array.list_shapes else values[0, ...]
+    result = from_numpy(values, output)
     if array.dtype != "bfloat16":
         return result
     if output == "numpy":
@@ -102,47 +104,3 @@ def are_equal(first: Any, second: Any) -> bool:
         return bool(first.equal(second) if is_tensor(first) else np.array_equal(first, second))
     except Exception:
         return False
-
-
-def numpy_convert(sample: Any) -> Any:
-    return map_leaves(lambda value: value.numpy() if is_tensor(value) else value, sample)
-
-
-def numpy_collate(samples: list[Any]) -> Any:
-    """torch's ``default_collate``, giving arrays."""
-    first = samples[0]
-    if isinstance(first, str | bytes):
-        return samples
-    if isinstance(first, Mapping):
-        return {key: numpy_collate([sample[key] for sample in samples]) for key in first}
-    if isinstance(first, list | tuple):
-        columns = [numpy_collate(list(column)) for column in zip(*samples, strict=True)]
-        return type(first)(*columns) if hasattr(first, "_fields") else columns
-    return np.stack([np.asarray(sample) for sample in samples])
-
-
-def torch_collate(samples: list[Any]) -> Any:
-    """``default_collate``, with large tensors stacked into NumPy's memory. NumPy asks for huge
-    pages, where torch takes a page fault for every 4 KiB of every batch."""
-    import torch
-    from torch.utils.data._utils.collate import collate, default_collate_fn_map
-
-    def stack(tensors: list[Any], **options: Any) -> Any:
-        first = tensors[0]
-        is_plain = type(first) is torch.Tensor and first.is_cpu and first.layout is torch.strided
-        size = len(tensors) * size_of(first) if is_plain and not first.is_nested else 0
-        if (
-            size < 4 << 20
-            or not first.is_contiguous()
-            or not all(_is_like(first, t) for t in tensors)
-        ):
-            return default_collate_fn_map[torch.Tensor](tensors, **options)
-        memory = torch.from_numpy(np.empty(size, np.uint8)).view(first.dtype)
-        return torch.stack(tensors, out=memory.view(len(tensors), *first.shape))
-
-    return collate(samples, collate_fn_map={**default_collate_fn_map, torch.Tensor: stack})
-
-
-def _is_like(first: Any, other: Any) -> bool:
-    is_same_kind = type(other) is type(first) and other.dtype == first.dtype
-    return bool(is_same_kind and other.shape == first.shape and not other.requires_grad)

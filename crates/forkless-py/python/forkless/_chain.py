@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from forkless import _arrays, _native, _steps, _torchvision, transforms
-from forkless._inspection import forwarded_to, is_unchanged, library_class
+from forkless import _arrays, _native, _steps, _torchvision
+from forkless._inspection import is_of_a_library, library_class, name_of
+from forkless._lowering import Lowering, flatten
 from forkless._torchvision import Form, NotLowered
 
 
@@ -21,34 +22,56 @@ class Tail:
     steps: list[Callable[[Any], Any]]
     takes_pil: bool
     takes_tv_image: bool
+    takes_views: bool
     # forkless's own datasets give tensors even where the last step leaves a PIL image.
     ends_in_tensor: bool
 
+    @property
+    def given_steps(self) -> list[Any]:
+        """Without the wrappers that let them take a record."""
+        return [
+            vars(step).get("step", step) if _steps.is_own(step) else step for step in self.steps
+        ]
+
+    def input_kind(self, output: _arrays.Output) -> _arrays.Output:
+        return "torch" if any(map(is_of_a_library, self.given_steps)) else output
+
+    def apply(self, value: Any) -> Any:
+        for step in self.steps:
+            value = step(value)
+        return value
+
     def run(
         self,
-        pixels: _native.Array,
+        pixels: Any,
         output: _arrays.Output,
         *,
         first_row: bool = False,
         info_from: str | None = None,
     ) -> Any:
-        if self.takes_pil:
-            image = _steps.to_pil(_arrays.view(pixels, "numpy", first_row=first_row))
+        """``pixels`` is a native array, or a tuple with one for each view."""
+
+        def start(view: _native.Array) -> Any:
+            if not self.takes_pil:
+                image = _arrays.view(view, self.input_kind(output), first_row=first_row)
+                wrap = self.takes_tv_image and library_class("torchvision.tv_tensors", "Image")
+                return wrap(image) if wrap else image
+            image = _steps.to_pil(_arrays.view(view, "numpy", first_row=first_row))
             if info_from:
                 with sys.modules["PIL.Image"].open(info_from) as original:
                     image.info = original.info
-        else:
-            kind = "torch" if any(map(is_of_a_library, self.steps)) else output
-            image = _arrays.view(pixels, kind, first_row=first_row)
-        if self.takes_tv_image:
-            image = library_class("torchvision.tv_tensors", "Image")(image)
-        for step in self.steps:
-            image = step(image)
-        if self.ends_in_tensor and _arrays.is_pil_image(image):
-            return _arrays.from_numpy(
-                np.atleast_3d(np.array(image)).transpose(2, 0, 1).copy(), output
-            )
-        return image
+            return image
+
+        def end(image: Any) -> Any:
+            if not _arrays.is_pil_image(image):
+                return image
+            planes = np.atleast_3d(np.array(image)).transpose(2, 0, 1).copy()
+            return _arrays.from_numpy(planes, output)
+
+        result = self.apply(_arrays.map_leaves(start, pixels))
+        if not self.ends_in_tensor:
+            return result
+        return tuple(map(end, result)) if type(result) is tuple else end(result)
 
 
 @dataclass
@@ -64,86 +87,52 @@ class Chain:
         return not self.tail.steps and not self.tail.takes_pil
 
 
-def name_of(step: Any) -> str:
-    return str(getattr(step, "__qualname__", type(step).__name__))
-
-
-def is_of_a_library(step: Any) -> bool:
-    """Whether it is one of torchvision's or timm's, which are written for PIL images and tensors."""
-    package = type(step).__module__.split(".")[0]
-    return package in ("torchvision", "timm") and not type(step).__name__.startswith("Lambda")
-
-
-def flatten(transform: Any, depth: int = 0) -> Iterator[Any]:
-    """The steps inside containers, and inside wrappers that only forward."""
-    kind, module = type(transform), library_class("torch.nn", "Module")
-    is_module = module is not None and isinstance(transform, module)
-    inner: Any = None
-    if transform is None:
-        return
-    if depth > 32:
-        raise ValueError("transforms are nested over 32 deep; does one contain itself?")
-    if kind is transforms.Compose or (_torchvision.identify(transform) or ("", ""))[1] == "Compose":
-        inner = transform.transforms if is_unchanged(transform) else None
-    elif kind in (library_class("torch.nn", "Sequential"), library_class("torch.nn", "Identity")):
-        inner = list(transform._modules.values()) if is_unchanged(transform) else None
-    elif not is_module or (kind.__call__ is module.__call__ and is_unchanged(transform)):
-        target = forwarded_to(transform, "forward" if is_module else "__call__")
-        inner = None if target is None else [target]
-    if inner is None:
-        yield transform
-    for step in inner or ():
-        yield from flatten(step, depth + 1)
-
-
-def split(transform: Any, *, from_pillow: bool, **options: Any) -> Chain:
+def split(transform: Any, *, from_pillow: bool, is_record: bool = False, **options: Any) -> Chain:
     """With ``from_pillow`` the result is what the transform makes of a PIL image."""
-    steps = list(flatten(transform))
+    steps, lowering = list(flatten(transform)), Lowering(from_pillow, is_record)
     try:
         # `decode_image` comes here for every sample, so first try with one check of the whole.
-        return _split(steps, from_pillow, options, check_each=False)
+        return _split(steps, lowering, options, check_each=False)
     except ValueError:
-        return _split(steps, from_pillow, options, check_each=True)
+        return _split(steps, lowering, options, check_each=True)
 
 
 def _split(
-    steps: list[Any], from_pillow: bool, options: dict[str, Any], *, check_each: bool
+    steps: list[Any], lowering: Lowering, options: dict[str, Any], *, check_each: bool
 ) -> Chain:
     lowered: list[_steps.Step] = []
     form, is_tv_image, obstacle, count = Form.PIL, False, "", 0
     for step in steps:
-        is_own = type(step).__module__ == transforms.__name__ and isinstance(step, _steps.Transform)
         try:
-            if is_own:
-                more, after = (
-                    [step._step()],
-                    Form.FLOATS if type(step) is transforms.ToTensor else form,
-                )
-            else:
-                # forkless's own datasets give tensors, so nothing has to make one first.
-                is_tensor = not from_pillow and form is Form.PIL and _torchvision.takes_tensor(step)
-                more, after = _torchvision.lower(step, Form.BYTES if is_tensor else form)
+            more, after = lowering.lower(step, form)
             if check_each:
                 _steps.native_chain(lowered + more, channels=options.get("channels", "rgb"))
         except (NotLowered, ValueError) as problem:
-            if is_own:
+            if _steps.is_own(step) and isinstance(problem, ValueError):
                 raise
             obstacle = str(problem)
             break
         lowered, form, count = lowered + more, after, count + 1
         is_tv_image = {"ToImage": True, "ToPureTensor": False}.get(name_of(step), is_tv_image)
+        if lowering.from_pillow and _torchvision.name_of(step) in ("FiveCrop", "TenCrop"):
+            obstacle = "torchvision gives it all of the crops at once"
+            break
 
     rest = steps[count:]
+    # A function that follows a library's augmentation expects the PIL image which that gives.
+    before = [step for step in steps[:count] if not _torchvision.is_plain_geometry(step)]
     is_written_for_pil = any(map(_torchvision.takes_pil, rest)) or any(
-        map(is_of_a_library, rest[:1])
+        map(is_of_a_library, rest and [*before, rest[0]])
     )
-    takes_pil = form is Form.PIL and (from_pillow or is_written_for_pil)
-    if "frames" in options:
-        rest, takes_pil = [_torchvision.for_clips(step) for step in rest], False
+    takes_pil = form is Form.PIL and (lowering.from_pillow or is_written_for_pil)
+    if "frames" in options or lowering.is_record:
+        rest, takes_pil = [_torchvision.for_tensors(step) for step in rest], False
     if rest and options.keys() & {"dtype", "layout"}:
         raise ValueError(
             f"dtype and layout need every transform to be native, but {name_of(rest[0])} is not"
         )
     native = _steps.native_chain(lowered, **options | ({"layout": "HWC"} if takes_pil else {}))
-    tail = Tail(rest, takes_pil, is_tv_image, ends_in_tensor=not from_pillow)
+    tail = Tail(
+        rest, takes_pil, is_tv_image, native.has_views, ends_in_tensor=not lowering.from_pillow
+    )
     return Chain(native, tail, [name_of(step) for step in steps[:count]], obstacle)

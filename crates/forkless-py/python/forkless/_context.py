@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import random
 import sys
 import threading
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -35,6 +37,7 @@ class Sample:
 class Current(threading.local):
     sample: Sample | None = None
     worker: Worker | None = None
+    stream: _native.Stream | None = None
 
 
 current = Current()
@@ -42,6 +45,8 @@ current = Current()
 
 def stream() -> _native.Stream:
     """The sample's own stream, or outside a loader, one that follows the global seed."""
+    if current.stream:
+        return current.stream
     sample = current.sample
     if sample is None or sample.is_seeded:
         torch = sys.modules.get("torch")
@@ -50,6 +55,16 @@ def stream() -> _native.Stream:
     if sample.stream is None:
         sample.stream = sample.epoch.stream(sample.position, sample.attempt)
     return sample.stream
+
+
+@contextlib.contextmanager
+def drawing_from(seed: int) -> Iterator[None]:
+    """Inside it, forkless's transforms make the choices of ``seed``."""
+    outer, current.stream = current.stream, _native.Stream(seed)
+    try:
+        yield
+    finally:
+        current.stream = outer
 
 
 def budget() -> Budget:

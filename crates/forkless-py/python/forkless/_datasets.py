@@ -9,7 +9,7 @@ import os
 from collections.abc import Callable
 from typing import Any
 
-from forkless import _chain, _context, _native, _steps
+from forkless import _arrays, _chain, _context, _native, _structure
 from forkless._errors import SampleError, give_native_warnings
 from forkless._functions import image_options
 
@@ -18,22 +18,98 @@ StrPath = str | os.PathLike[str]
 Source = tuple[str, bool, str | None, str]
 
 
-def _absolute(path: StrPath) -> str:
-    return os.path.join(os.getcwd(), os.path.expanduser(path))
+def absolute(path: StrPath, folder: str | None = None) -> str:
+    return os.path.join(folder or os.getcwd(), os.path.expanduser(path))
 
 
 def folder_source(root: StrPath, **options: Any) -> Source:
-    return _absolute(root), False, None, json.dumps(options)
+    return absolute(root), False, None, json.dumps(options)
 
 
 def manifest_source(manifest: StrPath, root: StrPath | None, **options: Any) -> Source:
-    return _absolute(manifest), True, None if root is None else _absolute(root), json.dumps(options)
+    return absolute(manifest), True, None if root is None else absolute(root), json.dumps(options)
 
 
-class Labelled:
-    """Files with labels. An item is ``(image, label)``."""
+class Native:
+    """A native index or native columns, and a transform."""
 
     transform: Callable[[Any], Any] | None
+    _index: Any
+
+    def _read_index(self) -> Any:
+        raise NotImplementedError
+
+    def _split(self) -> _chain.Chain:
+        raise NotImplementedError
+
+    def _bind(self, chain: _chain.Chain) -> _native.Dataset:
+        return chain.native.with_index(self._index)
+
+    def _frames_rules(self) -> list[Any]:
+        """That of each field of videos."""
+        return []
+
+    def _choosers(self) -> list[Any]:
+        return []
+
+    def _item(
+        self,
+        groups: list[_structure.Group],
+        fields: list[_native.Array],
+        tail: _chain.Tail,
+        output: _arrays.Output,
+        *,
+        first_row: bool,
+    ) -> Any:
+        return labelled_item(groups, fields, tail, output, first_row=first_row)
+
+    def __len__(self) -> int:
+        return len(self._index)
+
+    def __getitem__(self, index: int) -> Any:
+        index, chain = range(len(self))[operator.index(index)], self._split()
+        dataset = self._bind(chain)
+        try:
+            fields = dataset.load(index, self._choosers(), _context.for_native())
+            groups = _structure.groups_of(dataset)
+            return self._item(groups, fields, chain.tail, _context.output(), first_row=False)
+        except SampleError as error:
+            error.index = index
+            raise
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_index": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._index = self._read_index()
+
+    def __copy__(self) -> Native:
+        copied = object.__new__(type(self))
+        vars(copied).update(vars(self))
+        return copied
+
+
+def labelled_item(
+    groups: list[_structure.Group],
+    fields: list[_native.Array],
+    tail: _chain.Tail,
+    output: _arrays.Output,
+    *,
+    first_row: bool,
+    info_from: str | None = None,
+) -> tuple[Any, ...]:
+    """The image or clip after the Python part of its chain, the label, and any frame indices."""
+    pixels, *rest = _structure.item(groups, fields).values()
+    run = functools.partial(tail.run, output=output, first_row=first_row, info_from=info_from)
+    has_clips = len(groups[0].nesting) > tail.takes_views
+    pictures = tuple(map(run, pixels)) if has_clips else run(pixels)
+    return pictures, *(_structure.value(field, output, first_row=first_row) for field in rest)
+
+
+class Labelled(Native):
+    """Files with labels. An item is ``(image, label)``."""
+
     classes: list[str]
     class_to_idx: dict[str, int]
 
@@ -45,10 +121,13 @@ class Labelled:
     ) -> None:
         self.transform, self._source, self._options = transform, source, options
         self._split()
-        self._index = _native.Index.read(*source)
+        self._index = self._read_index()
         give_native_warnings()
         self.classes = self._index.classes()
         self.class_to_idx = {name: label for label, name in enumerate(self.classes)}
+
+    def _read_index(self) -> _native.Index:
+        return _native.Index.read(*self._source)
 
     def _split(self) -> _chain.Chain:
         return _chain.split(self.transform, from_pillow=False, **self._options)
@@ -57,32 +136,6 @@ class Labelled:
     def targets(self) -> tuple[int, ...]:
         """Every sample's label."""
         return tuple(self._index.labels())
-
-    def __len__(self) -> int:
-        return len(self._index)
-
-    def __getitem__(self, index: int) -> tuple[Any, ...]:
-        index = range(len(self))[operator.index(index)]
-        try:
-            return self._load(*self._index[index])
-        except SampleError as error:
-            error.index = index
-            raise
-
-    def _load(self, path: str, label: int) -> tuple[Any, ...]:
-        chain = self._split()
-        return chain.tail.run(_steps.decode(chain.native, path), _context.output()), label
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_index": None}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _index=_native.Index.read(*state["_source"]))
-
-    def __copy__(self) -> Labelled:
-        copied = object.__new__(type(self))
-        vars(copied).update(vars(self))
-        return copied
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self._source[0]!r}, {len(self)} samples)"

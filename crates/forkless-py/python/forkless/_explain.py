@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from forkless import _native, _start
 from forkless._budget import Budget
-from forkless._chain import name_of
+from forkless._inspection import name_of
 from forkless._route import Route
 from forkless._run import Runtime
 from forkless._torch_base import default_collate
@@ -53,7 +53,7 @@ def _work(loader: DataLoader[Any], route: Route) -> Iterator[str]:
             "one of forkless's datasets, with a rule of forkless.frames for video."
         )
     for part in route.parts:
-        chain, steps = part.chain, part.chain.tail.steps
+        chain, steps = part.chain, part.chain.tail.given_steps
         yield f"{native} {', '.join(['read', 'decode', *chain.native_names] + ['collate'] * is_whole)}."
         if steps:
             yield f"{python} {', '.join(map(name_of, steps))}."
@@ -63,6 +63,8 @@ def _work(loader: DataLoader[Any], route: Route) -> Iterator[str]:
             yield f"{python} making PIL images. End the transform with ToTensor to avoid that."
         if part.target_transform:
             yield f"{python} target_transform. Change the dataset's samples instead to avoid that."
+    if vars(loader)["mix"] is not None:
+        yield f"{native if is_whole else python} mixing each batch."
     if vars(loader)["isolate"]:
         yield "What forkless decodes, it decodes in helper processes. Python code is not isolated."
     if in_parallel and not is_whole:

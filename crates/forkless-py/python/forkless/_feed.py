@@ -28,9 +28,10 @@ class Feed:
         capacity: int = 1,
         copied: bool = False,
         pinning: _native.Pinning | None = None,
+        samples: _native.Samples | None = None,
     ) -> None:
-        """``options`` are keys of a config's loader."""
-        samples = run.route.samples
+        """``options`` are keys of a config's loader. ``samples`` stand in for the route's."""
+        samples = run.route.samples if samples is None else samples
         assert samples is not None
         assert run.engine is not None
         copy_to = run.budget._native if copied else None

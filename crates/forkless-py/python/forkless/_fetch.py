@@ -10,10 +10,11 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from forkless import _arrays, _chain, _context, _native
+from forkless import _chain, _context, _native
+from forkless._datasets import labelled_item
 from forkless._errors import BudgetError, SampleError, also_of_type
 from forkless._feed import Feed
-from forkless._inspection import library_class
+from forkless._inspection import is_of_a_library, library_class
 from forkless._order import Task
 from forkless._run import Cancelled, Loaded, Run
 
@@ -167,7 +168,7 @@ class Fetcher:
             with contextlib.suppress(SampleError, IndexError, TypeError):
                 feed.take()
         try:
-            (pixels, _, *frame_indices), failure = feed.take(is_cancelled=self.is_cancelled), None
+            fields, failure = feed.take(is_cancelled=self.is_cancelled), None
         except SampleError as error:
             failure = error
         number, place = route.samples.locate(operator.index(index) % len(route.samples))
@@ -177,16 +178,15 @@ class Fetcher:
                 raise failure
             return _through_pillow(dataset, place, failure)
         self._enter(position, _TAIL_ATTEMPT)
-        path, label = part.index[place]
+        if not part.from_pillow:
+            return dataset._item(part.groups, fields, tail, self._run.output, first_row=True)
         # A user's own step may look at the metadata, to apply EXIF orientation for example.
-        wants_info = part.from_pillow and not (
-            tail.steps and all(map(_chain.is_of_a_library, tail.steps))
+        is_known = tail.steps and all(map(is_of_a_library, tail.steps))
+        path = None if is_known else part.index[place][0]
+        image, label = labelled_item(
+            part.groups, fields, tail, self._run.output, first_row=True, info_from=path
         )
-        image = tail.run(
-            pixels, self._run.output, first_row=True, info_from=path if wants_info else None
-        )
-        rest = (_arrays.view(field, self._run.output, first_row=True) for field in frame_indices)
-        return image, label if target_transform is None else target_transform(label), *rest
+        return image, label if target_transform is None else target_transform(label)
 
 
 def _through_pillow(dataset: Any, place: int, failure: SampleError) -> Any:

@@ -118,3 +118,13 @@ def code_in(code: CodeType) -> Iterator[CodeType]:
 
 def names_in(function: FunctionType) -> set[str]:
     return {name for code in code_in(function.__code__) for name in code.co_names}
+
+
+def name_of(step: Any) -> str:
+    return str(getattr(step, "__qualname__", type(step).__name__))
+
+
+def is_of_a_library(step: Any) -> bool:
+    """Whether it is one of torchvision's or timm's, which are written for PIL images and tensors."""
+    package = type(step).__module__.split(".")[0]
+    return package in ("torchvision", "timm") and not type(step).__name__.startswith("Lambda")

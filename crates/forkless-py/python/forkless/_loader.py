@@ -40,6 +40,10 @@ class DataLoader(BaseLoader[T_co]):
         isolate: Decode in helper processes, so that a file which crashes or hangs one of
             forkless's decoders is only a :class:`SampleError`.
         isolate_timeout: The seconds for which a helper may make no progress.
+        unequal: For samples whose shapes differ: ``"raise"``, ``"pad"`` them to the batch's
+            largest, or give a ``"list"``. A ``collate_fn`` of your own decides this itself.
+        mix: MixUp, CutMix or a random choice of them, for each batch: forkless's, torchvision's
+            or timm's.
 
     >>> [batch.tolist() for batch in DataLoader(range(5), batch_size=2, num_workers=2)]
     [[0, 1], [2, 3], [4]]
@@ -80,6 +84,8 @@ class DataLoader(BaseLoader[T_co]):
         share_dataset: bool = False,
         isolate: bool = False,
         isolate_timeout: float = 30.0,
+        unequal: str = "raise",
+        mix: Callable[..., Any] | None = None,
     ) -> None:
         own = {name: value for name, value in locals().items() if name in DEFAULTS}
         inherited = timeout.settings if isinstance(timeout, Timeout) else None

@@ -21,6 +21,8 @@ DEFAULTS: dict[str, Any] = {
     "share_dataset": False,
     "isolate": False,
     "isolate_timeout": 30.0,
+    "unequal": "raise",
+    "mix": None,
 }
 
 
@@ -32,6 +34,13 @@ def check(arguments: dict[str, Any]) -> None:
         raise ValueError(
             f"max_errors is {max_errors!r}, but must be None, or a whole number from 0"
         )
+    unequal, mix = arguments["unequal"], arguments["mix"]
+    if unequal not in ("raise", "pad", "list"):
+        raise ValueError(f'unequal is {unequal!r}, but must be "raise", "pad" or "list"')
+    if mix is not None and (not callable(mix) or isinstance(mix, type)):
+        raise TypeError(f"mix is {mix!r}, but must be such as MixUp(num_classes=1000)")
+    if mix is not None and unequal == "list":
+        raise ValueError("samples in a list cannot be mixed; pad them, or give them one size")
     limit = arguments["isolate_timeout"]
     if not (isinstance(limit, int | float) and 0 < limit < 1e9):
         raise ValueError(f"isolate_timeout is {limit!r}, but must be a number of seconds above 0")

@@ -6,7 +6,9 @@ import itertools
 import sys
 from collections.abc import Iterator
 
-from forkless import _arrays, _native
+import numpy as np
+
+from forkless import _native, _structure
 from forkless._errors import BudgetError, SampleError
 from forkless._feed import Feed
 from forkless._fetch import Fetcher, UsersObjects, single_samples
@@ -22,7 +24,8 @@ class NativeSource:
         run: Run,
         objects: UsersObjects,
         tasks: Iterator[Task],
-        pinning: _native.Pinning | None,
+        samples: _native.Samples | None,
+        unequal: str,
     ) -> None:
         accepts_cut_files = getattr(
             sys.modules.get("PIL.ImageFile"), "LOAD_TRUNCATED_IMAGES", False
@@ -34,26 +37,32 @@ class NativeSource:
             "held_batches": run.held_batches,
             "on_error": "raise" if self._asks_pillow else run.on_error,
             "max_errors": run.max_errors,
+            "unequal": unequal,
         }
-        self._feed = Feed(run, tasks, options, capacity=run.batch_size or 1, pinning=pinning)
+        self._feed = Feed(
+            run,
+            tasks,
+            options,
+            capacity=run.batch_size or 1,
+            pinning=run.runtime.pinning,
+            samples=samples,
+        )
         self._run, self._objects = run, objects
 
     def take(self) -> Loaded | None:
         task = self._feed.peek()
         if task is None:
             return None
+        run, part = self._run, self._run.route.parts[0]
         try:
-            pixels, *numbers = (
-                _arrays.view(field, self._run.output)
-                for field in self._feed.take(self._run.timeout)
-            )
+            fields = self._feed.take(run.timeout)
         except SampleError:
             if not self._asks_pillow:
                 raise
         else:
-            return Loaded(
-                [pixels, *map(self._run.pin or (lambda same: same), numbers)], len(pixels)
-            )
+            values = _structure.batch(part.groups, fields, run.output, run.pin)
+            count = len(fields[0].list_shapes or np.asarray(fields[0]))
+            return Loaded(_structure.fill(part.template, values), count)
         return Fetcher(self._run, self._objects).fetch(task)
 
     def is_ready(self) -> bool:

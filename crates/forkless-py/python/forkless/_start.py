@@ -9,10 +9,11 @@ import warnings
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from forkless import _arrays, _gpu, _hooks, _native, _order
+from forkless import _arrays, _collate, _gpu, _hooks, _mixing, _native, _order, _steps
 from forkless._copying import CannotCopy, check_globals, contents
 from forkless._fetch import UsersObjects
 from forkless._isolation import helper_command
+from forkless._records import collation_exceptions
 from forkless._route import Route, find_route
 from forkless._run import Run, Source
 from forkless._settings import DEFAULTS, check
@@ -42,6 +43,7 @@ def collates_natively(loader: DataLoader[Any], route: Route) -> bool:
         route.is_native
         and loader.batch_sampler is not None
         and loader.collate_fn is default_collate
+        and (vars(loader)["mix"] is None or _mixing.lower(vars(loader)["mix"]) is not None)
     )
 
 
@@ -81,7 +83,11 @@ def start(loader: DataLoader[Any]) -> tuple[Run, Source]:
         pin=_gpu.pin_with_torch(device) if output == "torch" and _pins(loader, device) else None,
     )
     ledger, indexes = run.budget._native, [run.budget._charge(part.index) for part in route.parts]
-    runtime.charges = [*indexes, ledger.reserve_index(route.selection_bytes), ledger.use_pool()]
+    runtime.charges = [
+        *indexes,
+        ledger.reserve_index(len(route.selection or b"")),
+        ledger.use_pool(),
+    ]
 
     tasks: Iterator[_order.Task] = _order.tasks(sampler, run.is_batched)
     if run.is_iterable:
@@ -115,23 +121,29 @@ def _pins(loader: DataLoader[Any], device: Any) -> bool:
     return _gpu.has_accelerator()
 
 
+def _collate_fn(loader: DataLoader[Any], run: Run) -> Any:
+    collate_fn: Any = loader.collate_fn
+    mix, unequal = vars(loader)["mix"], vars(loader)["unequal"]
+    if collate_fn is default_convert and run.output == "numpy":
+        collate_fn = _collate.numpy_convert
+    elif collate_fn is default_collate:
+        collate_fn = _collate.numpy_collate if run.output == "numpy" else _collate.torch_collate
+        exceptions = collation_exceptions(loader.dataset)
+        if unequal != "raise" or "list" in exceptions.values():
+            collate_fn = _collate.Unequal(collate_fn, unequal, exceptions)
+    return collate_fn if mix is None else _mixing.MixAfter(collate_fn, mix)
+
+
 def _source(
     loader: DataLoader[Any], run: Run, tasks: Iterator[_order.Task], worker_seed: int
 ) -> Source:
-    collate_fn = loader.collate_fn
-    if run.output == "numpy":
-        for torchs, numpys in [
-            (default_collate, _arrays.numpy_collate),
-            (default_convert, _arrays.numpy_convert),
-        ]:
-            collate_fn = numpys if collate_fn is torchs else collate_fn
-    elif collate_fn is default_collate:
-        collate_fn = _arrays.torch_collate
     parts = [(part.dataset, part.chain.tail, part.target_transform) for part in run.route.parts]
-    objects = UsersObjects(loader.dataset, collate_fn, parts)
+    objects = UsersObjects(loader.dataset, _collate_fn(loader, run), parts)
     if collates_natively(loader, run.route):
         run.runtime.pinning = _gpu.native_pinning(run.pin) if run.pin else None
-        return NativeSource(run, objects, tasks, run.runtime.pinning)
+        mix, unequal = vars(loader)["mix"], vars(loader)["unequal"]
+        samples = None if mix is None else run.route.mixed(_steps.encode(_mixing.lower(mix)))
+        return NativeSource(run, objects, tasks, samples, unequal)
 
     _hooks.install()
     if run.workers:
@@ -157,7 +169,11 @@ def _source(
 def _crew(loader: DataLoader[Any], run: Run, objects: UsersObjects, worker_seed: int) -> Crew:
     runtime, share = run.runtime, vars(loader)["share_dataset"]
     origin = [run.workers, loader.worker_init_fn, *[part.index for part in run.route.parts]]
-    origin += contents([loader.dataset, loader.collate_fn]) if loader.persistent_workers else []
+    origin += (
+        contents([loader.dataset, loader.collate_fn, vars(loader)["mix"]])
+        if loader.persistent_workers
+        else []
+    )
     if loader.persistent_workers and runtime.crew:
         loader._close_passes(
             "with persistent_workers, a new pass ends the one before", only_started=True

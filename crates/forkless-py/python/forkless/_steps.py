@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import json
 import os
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -33,11 +34,16 @@ def _to_json(value: Any) -> Any:
 
 def native_chain(steps: list[Step], **options: Any) -> _native.Chain:
     """Raises ValueError if the steps cannot work. ``options`` are keys of a config's dataset."""
-    return _parse(_encode({"transforms": steps, **options}))
+    return _parse(encode({"transforms": steps, **options}))
 
 
-_encode = json.JSONEncoder(default=_to_json).encode
+encode = json.JSONEncoder(default=_to_json).encode
 _parse = functools.lru_cache(maxsize=256)(_native.Chain)
+
+
+def is_own(transform: Any) -> bool:
+    """Whether it is exactly one of forkless's classes."""
+    return type(transform).__module__.startswith("forkless.")
 
 
 def is_encoded(image: object) -> bool:
@@ -45,10 +51,13 @@ def is_encoded(image: object) -> bool:
     return isinstance(image, str | os.PathLike | bytes | bytearray | memoryview)
 
 
-def decode(chain: _native.Chain, source: Any) -> _native.Array:
+def decode(chain: _native.Chain, source: Any) -> Any:
+    """A native array, or a tuple with one for each view."""
     if isinstance(source, str | os.PathLike):
-        return chain.on_file(source, _context.for_native())
-    return chain.on_encoded(bytes(source), _context.for_native())
+        views = chain.on_file(source, _context.for_native())
+    else:
+        views = chain.on_encoded(bytes(source), _context.for_native())
+    return tuple(views) if chain.has_views else views[0]
 
 
 def has_channels_first(image: Any) -> bool:
@@ -60,12 +69,20 @@ def apply(steps: list[Step], image: Any) -> Any:
     if getattr(image, "ndim", 0) != 4:
         return _apply(steps, image, _context.stream())
     seed = _context.stream().draw()
-    frames = [_apply(steps, frame, _native.Stream(seed)) for frame in image]
+    frames = [_apply(steps, frame, _native.Stream(seed), at) for at, frame in enumerate(image)]
+    return (
+        tuple(map(stack, zip(*frames, strict=True)))
+        if isinstance(frames[0], tuple)
+        else stack(frames)
+    )
+
+
+def stack(frames: Sequence[Any]) -> Any:
     clip = np.stack(frames)
     return _arrays.from_numpy(clip, "torch") if _arrays.is_tensor(frames[0]) else clip
 
 
-def _apply(steps: list[Step], image: Any, stream: _native.Stream) -> Any:
+def _apply(steps: list[Step], image: Any, stream: _native.Stream, position: int = 0) -> Any:
     """Runs steps on 8-bit pixels. The result is of the same kind, unless it is made of floats."""
     is_pil = _arrays.is_pil_image(image)
     pixels = np.asarray(image)
@@ -87,16 +104,20 @@ def _apply(steps: list[Step], image: Any, stream: _native.Stream) -> Any:
     layout = "CHW" if is_first or gives_floats else "HWC"
     chain = native_chain(steps, channels=channels, layout=layout)
     size = (interleaved.shape[0], interleaved.shape[1])
-    result = np.asarray(
-        chain.on_pixels(interleaved.tobytes(), size, (stream, _context.budget()._native, None))
-    )
-    if pixels.ndim == 2 and not gives_floats:
-        result = result.squeeze(0 if layout == "CHW" else 2)
-    if _arrays.is_tensor(image):
-        return _arrays.from_numpy(result, "torch")
-    if gives_floats:
-        return _arrays.from_numpy(result, _context.output())
-    return to_pil(result) if is_pil else result
+    context = (stream, _context.budget()._native, None)
+
+    def like_image(view: _native.Array) -> Any:
+        result = np.asarray(view)
+        if pixels.ndim == 2 and not gives_floats:
+            result = result.squeeze(0 if layout == "CHW" else 2)
+        if _arrays.is_tensor(image):
+            return _arrays.from_numpy(result, "torch")
+        if gives_floats:
+            return _arrays.from_numpy(result, _context.output())
+        return to_pil(result) if is_pil else result
+
+    views = tuple(map(like_image, chain.on_pixels(interleaved.tobytes(), size, position, context)))
+    return views if chain.has_views else views[0]
 
 
 def to_pil(pixels: Any) -> Any:
@@ -112,28 +133,35 @@ def is_float(image: Any) -> bool:
 class Transform:
     """Its attributes are the step's arguments, read afresh for every pass."""
 
+    _follows_to_tensor = False
+
     def __init__(self, **arguments: Any) -> None:
         vars(self).update(arguments)
         name = type(self).__name__
         try:
-            native_chain([TO_TENSOR, self._step()] if name == "Normalize" else [self._step()])
+            native_chain([TO_TENSOR] * self._follows_to_tensor + [self._step()])
         except ValueError as error:
             raise ValueError(f"{self!r}: {str(error).split(f'{name}: ')[-1]}") from None
 
     def _step(self) -> Step:
         step = {name: value for name, value in vars(self).items() if value is not None}
         step.pop("inplace", None)
-        if not step.pop("antialias", True):
-            raise ValueError("antialias must be True, since resizing is always as in Pillow")
         if "interpolation" in step:
             step["interpolation"] = filter_name(step["interpolation"])
-        own = next(kind for kind in type(self).__mro__ if kind.__module__ == "forkless.transforms")
+        if not step.pop("antialias", True) and step["interpolation"] != "nearest":
+            if step["interpolation"] not in ("bilinear", "opencv_linear"):
+                raise ValueError("antialias can be turned off only for bilinear interpolation")
+            step["interpolation"] = "opencv_linear"
+        own = next(kind for kind in type(self).__mro__ if kind.__module__.startswith("forkless."))
         return {"type": own.__name__, **step}
 
     def __call__(self, image: Any) -> Any:
-        """Takes a path, a file's bytes, a PIL image, a tensor or an array."""
+        """Takes a path, a file's bytes, a PIL image, a tensor, an array, or a tuple of views."""
         if is_encoded(image):
-            return _arrays.view(decode(native_chain([self._step()]), image), _context.output())
+            views = decode(native_chain([self._step()]), image)
+            return _arrays.map_leaves(lambda view: _arrays.view(view, _context.output()), views)
+        if isinstance(image, tuple):
+            return tuple(map(self, image))
         return self._on_floats(image) if is_float(image) else apply([self._step()], image)
 
     def _on_floats(self, image: Any) -> Any:

@@ -6,10 +6,35 @@ import enum
 import sys
 from typing import Any
 
-from forkless._inspection import is_unchanged, library_class
+from forkless._inspection import library_class
 from forkless._steps import TO_TENSOR, Step, filter_name
 
 V1, V2 = "torchvision.transforms", "torchvision.transforms.v2"
+
+_CROPS = ("Resize", "RandomResizedCrop", "CenterCrop", "RandomCrop", "Pad")
+_FLIPS = ("RandomHorizontalFlip", "RandomVerticalFlip")
+# Each one's arguments, and whether torchvision gives a tensor what it gives a PIL image.
+_AUGMENTATIONS = {
+    "FiveCrop": ("size", True),
+    "TenCrop": ("size vertical_flip", True),
+    "RandomRotation": ("degrees interpolation expand center fill", False),
+    "RandomAffine": ("degrees translate scale shear interpolation fill center", False),
+    "ColorJitter": ("brightness contrast saturation hue", False),
+    "RandomPhotometricDistort": ("brightness contrast saturation hue", False),
+    "Grayscale": ("num_output_channels", True),
+    "RandomGrayscale": ("p", True),
+    "GaussianBlur": ("kernel_size sigma", True),
+    "RandomInvert": ("p", True),
+    "RandomPosterize": ("bits p", True),
+    "RandomSolarize": ("threshold p", True),
+    "RandomAdjustSharpness": ("sharpness_factor p", False),
+    "RandomAutocontrast": ("p", True),
+    "RandomEqualize": ("p", True),
+    "RandomChannelPermutation": ("", True),
+    "RandAugment": ("num_ops magnitude num_magnitude_bins interpolation fill", False),
+    "TrivialAugmentWide": ("num_magnitude_bins interpolation fill", False),
+    "AutoAugment": ("interpolation fill", False),
+}
 
 
 class Form(enum.Enum):
@@ -30,19 +55,44 @@ def identify(transform: Any) -> tuple[str, str] | None:
     return next(((v, name) for v in (V1, V2) if type(transform) is library_class(v, name)), None)
 
 
+def name_of(transform: Any) -> str:
+    """Its name if it is exactly torchvision's, and otherwise none."""
+    return type(transform).__name__ if identify(transform) else ""
+
+
 def takes_pil(transform: Any) -> bool:
     """Whether it turns a PIL image into a tensor."""
-    return (identify(transform) or ("", ""))[1] in ("ToTensor", "PILToTensor", "ToImage")
+    return name_of(transform) in ("ToTensor", "PILToTensor", "ToImage")
 
 
 def takes_tensor(transform: Any) -> bool:
-    """Whether it changes the type of a tensor."""
-    return (identify(transform) or ("", ""))[1] in ("ToDtype", "ConvertImageDtype")
+    """Whether it works only on tensors."""
+    return name_of(transform) in ("ToDtype", "ConvertImageDtype", "RandomErasing")
 
 
-def for_clips(transform: Any) -> Any:
-    """A clip is a tensor already, which what converts PIL images would refuse."""
-    name = (identify(transform) or ("", ""))[1]
+def is_plain_geometry(transform: Any) -> bool:
+    return name_of(transform) in _CROPS + _FLIPS
+
+
+def only_tidies_boxes(transform: Any) -> bool:
+    """Whether it does what is done to a record's boxes anyway."""
+    name = name_of(transform)
+    if name == "SanitizeBoundingBoxes":
+        return (transform.min_size, getattr(transform, "min_area", 1)) == (1, 1)
+    return name == "ClampBoundingBoxes"
+
+
+def container(transform: Any) -> Step | None:
+    """The step of one that holds others, without them."""
+    name = name_of(transform)
+    if name == "RandomOrder":
+        return {"type": "RandomChoice", "count": len(transform.transforms), "replace": False}
+    return {"type": name, "p": transform.p} if name in ("RandomApply", "RandomChoice") else None
+
+
+def for_tensors(transform: Any) -> Any:
+    """Clips and records are tensors already, which what converts PIL images would refuse."""
+    name = name_of(transform)
     if name == "ToTensor":
         return library_class(V1, "ConvertImageDtype")(sys.modules["torch"].float32)
     return library_class("torch.nn", "Identity")() if name == "PILToTensor" else transform
@@ -50,15 +100,16 @@ def for_clips(transform: Any) -> Any:
 
 def lower(transform: Any, form: Form) -> tuple[list[Step], Form]:
     """The steps that a transform amounts to on an image of ``form``, and the form it leaves."""
-    identity = identify(transform)
-    if identity is None:
-        raise NotLowered("forkless has no native form of it")
-    if not is_unchanged(transform):
-        raise NotLowered("it has a hook or a replaced method")
-    version, name = identity
-    if name in ("RandomHorizontalFlip", "RandomVerticalFlip"):
+    version, name = identify(transform) or ("", "")
+    if name in _AUGMENTATIONS:
+        return _augmentation(transform, version, name, form), form
+    if name == "RandomErasing" and form is not Form.PIL:
+        value = transform.value
+        shows = {"mode": "pixel"} if value is None or isinstance(value, str) else {"value": value}
+        return [{"type": name, **_attributes(transform, "p scale ratio"), **shows}], form
+    if name in _FLIPS:
         return [{"type": name, "p": transform.p}], form
-    if name in ("Resize", "RandomResizedCrop", "CenterCrop", "RandomCrop", "Pad"):
+    if name in _CROPS:
         if form is Form.FLOATS:
             raise NotLowered("it works on floats here; put it before the conversion to a tensor")
         return [{"type": name, **_geometry(transform, version, name, form)}], form
@@ -79,15 +130,55 @@ def lower(transform: Any, form: Form) -> tuple[list[Step], Form]:
     raise NotLowered("forkless has no native form of it here")
 
 
+def _attributes(transform: Any, names: str) -> Step:
+    values = {name: getattr(transform, name) for name in names.split()}
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def _augmentation(transform: Any, version: str, name: str, form: Form) -> list[Step]:
+    names, suits_tensors = _AUGMENTATIONS[name]
+    if form is Form.FLOATS or (form is Form.BYTES and not suits_tensors):
+        raise NotLowered("it works on a tensor here; put it before the conversion to one")
+    step = _attributes(transform, names)
+    if "interpolation" in step:
+        step |= {
+            "interpolation": filter_name(step["interpolation"]),
+            "fill": _fill(transform, version),
+        }
+    if name == "AutoAugment":
+        policies = transform._policies if version == V2 else transform.policies
+        if policies != transform._get_policies(transform.policy):
+            raise NotLowered("its policies have been changed")
+        step["policy"] = transform.policy.value
+    if name == "RandomPhotometricDistort":
+        return _distortion(step, transform.p)
+    return [{"type": name, **step}]
+
+
+def _distortion(ranges: Step, p: float) -> list[Step]:
+    def maybe(step: Step) -> Step:
+        return {"type": "RandomApply", "transforms": [step], "p": p}
+
+    def jitter(*names: str) -> Step:
+        steps = [
+            maybe({"type": "ColorJitter", name: ranges[name]}) for name in names if name in ranges
+        ]
+        return {"type": "Compose", "transforms": steps}
+
+    orders = [jitter("contrast", "saturation", "hue"), jitter("saturation", "hue", "contrast")]
+    choice = {"type": "RandomChoice", "transforms": orders}
+    return [jitter("brightness"), choice, maybe({"type": "RandomChannelPermutation"})]
+
+
 def _geometry(transform: Any, version: str, name: str, form: Form) -> Step:
     arguments = {} if name == "Pad" else {"size": transform.size}
     if name in ("Resize", "RandomResizedCrop"):
         arguments["interpolation"] = filter_name(transform.interpolation)
         # Only there does torch's resize stay within a level or two of Pillow's.
-        if form is not Form.PIL and not (
-            arguments["interpolation"] == "bilinear" and transform.antialias
-        ):
-            raise NotLowered("on a tensor only antialiased bilinear is the same; put it first")
+        if form is not Form.PIL and arguments["interpolation"] != "bilinear":
+            raise NotLowered("on a tensor only bilinear is the same; put it first")
+        if form is not Form.PIL and not transform.antialias:
+            arguments["interpolation"] = "opencv_linear"
     if name == "Resize":
         arguments["max_size"] = transform.max_size
     if name == "RandomResizedCrop":
@@ -102,14 +193,10 @@ def _geometry(transform: Any, version: str, name: str, form: Form) -> Step:
 
 
 def _padding(transform: Any, version: str, name: str) -> Step:
-    padding, fill = transform.padding or 0, transform.fill
-    if version == V2:
-        if transform._fill.keys() != {"others"}:
-            raise NotLowered("its fill depends on the input's type")
-        fill = transform._fill["others"]
+    padding = transform.padding or 0
     arguments = {
         "padding": padding,
-        "fill": _whole(fill or 0),
+        "fill": _fill(transform, version),
         "padding_mode": transform.padding_mode,
     }
     if name == "RandomCrop":
@@ -120,6 +207,12 @@ def _padding(transform: Any, version: str, name: str) -> Step:
             left, right, top, bottom = transform.padding
             arguments["padding"] = [left, top, right, bottom]
     return arguments
+
+
+def _fill(transform: Any, version: str) -> Any:
+    if version == V2 and transform._fill.keys() != {"others"}:
+        raise NotLowered("its fill depends on the input's type")
+    return _whole((transform._fill["others"] if version == V2 else transform.fill) or 0)
 
 
 def _whole(fill: Any) -> Any:

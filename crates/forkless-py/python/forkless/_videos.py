@@ -9,18 +9,18 @@ from typing import Any
 
 import numpy as np
 
-from forkless import _arrays, _chain, _context
+from forkless import _chain
 from forkless._datasets import Labelled, StrPath, folder_source, manifest_source
 from forkless._functions import image_options, sample_rng
-from forkless.frames import Indices, Segments, Window
+from forkless.frames import Clips, Indices, Segments, Window
 
 Chooser = Callable[[int, Any, np.random.Generator], Iterable[int]]
-Frames = Indices | Segments | Window | Chooser
+Frames = Indices | Segments | Window | Clips | Chooser
 
 
 def frames_table(frames: Frames | None) -> dict[str, Any]:
     """What native code is told. A function is called in place of the default rule."""
-    if isinstance(frames, Indices | Segments | Window):
+    if isinstance(frames, Indices | Segments | Window | Clips):
         return frames._table()
     if frames is None or (callable(frames) and not isinstance(frames, type)):
         return Segments(8)._table()
@@ -28,6 +28,11 @@ def frames_table(frames: Frames | None) -> dict[str, Any]:
         f"frames is {frames!r:.100}, but must be one of forkless.frames, such as Segments(8), or a "
         "function (frame_count, fps, rng) -> indices"
     )
+
+
+def chooser(frames: Frames | None) -> Callable[[int, float | None], list[int]] | None:
+    """What native code calls in place of a rule, for the sample being loaded."""
+    return functools.partial(_choose, frames, sample_rng()) if callable(frames) else None
 
 
 def _choose(
@@ -42,7 +47,7 @@ def _choose(
         ) from None
 
 
-class Clips(Labelled):
+class LabelledVideos(Labelled):
     """Videos with labels. An item is ``(clip, label)``, and then the frame indices if asked for."""
 
     frames: Frames | None
@@ -51,19 +56,14 @@ class Clips(Labelled):
         frames = frames_table(self.frames)
         return _chain.split(self.transform, from_pillow=False, frames=frames, **self._options)
 
-    def _load(self, path: str, label: int) -> tuple[Any, ...]:
-        chain, output = self._split(), _context.output()
-        choose = (
-            functools.partial(_choose, self.frames, sample_rng()) if callable(self.frames) else None
-        )
-        pixels, frames = chain.native.on_video(path, choose, _context.for_native())
-        item = chain.tail.run(pixels, output), label
-        if not self._options["frame_indices"]:
-            return item
-        return *item, _arrays.from_numpy(np.array(frames, np.int64), output)
+    def _frames_rules(self) -> list[Any]:
+        return [self.frames]
+
+    def _choosers(self) -> list[Any]:
+        return [chooser(self.frames)]
 
 
-class VideoFolder(Clips):
+class VideoFolder(LabelledVideos):
     """A folder with a subfolder for each class, which holds videos or folders of numbered frames.
 
     Args:
@@ -101,7 +101,7 @@ class VideoFolder(Clips):
         super().__init__(folder_source(root, frames=frames_table(None)), transform, options)
 
 
-class VideoList(Clips):
+class VideoList(LabelledVideos):
     """The videos, or folders of numbered frames, that a text file lists, one ``path label`` a line.
 
     The arguments are those of :class:`ImageList` and :class:`VideoFolder`.

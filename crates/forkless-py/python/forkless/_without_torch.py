@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
-from forkless._arrays import numpy_collate, numpy_convert
+from forkless._collate import numpy_collate, numpy_convert
 
 T = TypeVar("T")
 

@@ -16,7 +16,7 @@ from typing import Any
 
 from forkless import _steps
 
-__all__ = ["Indices", "Segments", "Window"]
+__all__ = ["Clips", "Indices", "Segments", "Window"]
 
 
 class _Rule:
@@ -66,3 +66,17 @@ class Window(_Rule):
     step: int = 1
     random: bool = False
     fps: float | None = field(default=None, kw_only=True)
+
+
+@dataclass
+class Clips(_Rule):
+    """Several clips, one from each equal part of the video: from its middle, or a random place.
+
+    Each has ``count`` frames, evenly spaced over ``count * step``, and its own draw of the
+    transforms. Where a part is too short they overlap. A sample has a tuple of clips.
+    """
+
+    clips: int
+    count: int
+    step: int = 1
+    random: bool = False

@@ -17,39 +17,96 @@ from typing import Any
 import numpy as np
 
 from forkless import _arrays, _context, _steps
+from forkless._augment import (
+    AutoAugment,
+    ColorJitter,
+    GaussianBlur,
+    Grayscale,
+    RandAugment,
+    RandomAdjustSharpness,
+    RandomAffine,
+    RandomAutocontrast,
+    RandomChannelPermutation,
+    RandomEqualize,
+    RandomErasing,
+    RandomGrayscale,
+    RandomInvert,
+    RandomPairRotation,
+    RandomPairShift,
+    RandomPosterize,
+    RandomRotation,
+    RandomSolarize,
+    TimmAugment,
+    ToBgr,
+    TrivialAugmentWide,
+)
+from forkless._containers import EachFrame, RandomApply, RandomChoice, Views, checked
+from forkless._mixing import CutMix, MixUp
 
 __all__ = [
+    "AutoAugment",
     "CenterCrop",
+    "ColorJitter",
     "Compose",
+    "CutMix",
+    "EachFrame",
+    "FiveCrop",
+    "GaussianBlur",
+    "Grayscale",
     "InterpolationMode",
+    "MixUp",
+    "MultiScaleCrop",
     "Normalize",
     "Pad",
+    "RandAugment",
+    "RandomAdjustSharpness",
+    "RandomAffine",
+    "RandomApply",
+    "RandomAutocontrast",
+    "RandomChannelPermutation",
+    "RandomChoice",
     "RandomCrop",
+    "RandomEqualize",
+    "RandomErasing",
+    "RandomGrayscale",
     "RandomHorizontalFlip",
+    "RandomInvert",
+    "RandomPairRotation",
+    "RandomPairShift",
+    "RandomPosterize",
     "RandomResizedCrop",
+    "RandomRotation",
+    "RandomSolarize",
     "RandomVerticalFlip",
     "Resize",
+    "SpreadCrops",
+    "TenCrop",
+    "TimmAugment",
+    "ToBgr",
     "ToTensor",
+    "TrivialAugmentWide",
+    "Views",
 ]
 
 
 class InterpolationMode(enum.Enum):
-    """Pillow's filters. Their names, and torchvision's and Pillow's constants, work as well."""
+    """Pillow's filters, and OpenCV's ``INTER_LINEAR``, which is bilinear without antialiasing.
+
+    Their names, and torchvision's and Pillow's constants, work as well.
+    """
 
     NEAREST = "nearest"
     BILINEAR = "bilinear"
     BICUBIC = "bicubic"
     LANCZOS = "lanczos"
+    OPENCV_LINEAR = "opencv_linear"
 
 
 class Compose:
     """Transforms one after another."""
 
     def __init__(self, transforms: Sequence[Callable[[Any], Any]]) -> None:
-        self.transforms = list(transforms)
-        for transform in self.transforms:
-            if not callable(transform) or isinstance(transform, type):
-                raise TypeError(f"Compose takes transforms or functions, not {transform!r}")
+        self.transforms = checked("Compose", transforms)
 
     def __call__(self, image: Any) -> Any:
         if _steps.is_encoded(image):
@@ -65,7 +122,10 @@ class Compose:
 
 
 class Resize(_steps.Transform):
-    """Resizes to ``(height, width)``, or the shorter side to one number."""
+    """Resizes to ``(height, width)``, or the shorter side to one number.
+
+    The longer side is then truncated, or with ``round`` rounded to the nearest, as mmcv does.
+    """
 
     def __init__(
         self,
@@ -73,17 +133,63 @@ class Resize(_steps.Transform):
         interpolation: Any = InterpolationMode.BILINEAR,
         max_size: int | None = None,
         antialias: bool = True,
+        *,
+        round: bool = False,
     ) -> None:
         super().__init__(
-            size=size, interpolation=interpolation, max_size=max_size, antialias=antialias
+            size=size,
+            interpolation=interpolation,
+            max_size=max_size,
+            antialias=antialias,
+            round=round,
         )
 
 
 class CenterCrop(_steps.Transform):
-    """Cuts out the middle, after padding a smaller image with black."""
+    """Cuts out the middle, after padding a smaller image with black.
+
+    An offset that ends in a half goes to the even number, or with ``floor`` down, as in mmcv.
+    """
+
+    def __init__(self, size: int | Sequence[int], *, floor: bool = False) -> None:
+        super().__init__(size=size, floor=floor)
+
+
+class FiveCrop(_steps.Transform):
+    """Five views: the four corners and the middle."""
 
     def __init__(self, size: int | Sequence[int]) -> None:
         super().__init__(size=size)
+
+
+class TenCrop(_steps.Transform):
+    """Ten views: those of :class:`FiveCrop`, and those of the flipped image."""
+
+    def __init__(self, size: int | Sequence[int], vertical_flip: bool = False) -> None:
+        super().__init__(size=size, vertical_flip=vertical_flip)
+
+
+class SpreadCrops(_steps.Transform):
+    """``count`` views at equal steps along the side that has more room."""
+
+    def __init__(self, size: int | Sequence[int], count: int) -> None:
+        super().__init__(size=size, count=count)
+
+
+class MultiScaleCrop(_steps.Transform):
+    """Cuts out a corner or the middle, and resizes it.
+
+    Its height and width are ``scales`` of the shorter side, at most ``max_gap`` places apart.
+    """
+
+    def __init__(
+        self,
+        size: int | Sequence[int],
+        scales: Sequence[float] = (1.0, 0.875, 0.75, 0.66),
+        max_gap: int = 1,
+        interpolation: Any = InterpolationMode.BILINEAR,
+    ) -> None:
+        super().__init__(size=size, scales=scales, max_gap=max_gap, interpolation=interpolation)
 
 
 class RandomCrop(_steps.Transform):
@@ -180,6 +286,7 @@ class ToTensor(_steps.Transform):
 class Normalize(_steps.Transform):
     """Subtracts ``mean`` and divides by ``std``, for each channel. It follows ``ToTensor``."""
 
+    _follows_to_tensor = True
     mean: Sequence[float] | float
     std: Sequence[float] | float
 

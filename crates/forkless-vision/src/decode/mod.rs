@@ -1,10 +1,13 @@
 //! From a file's bytes to rows of 8-bit pixels. The format comes from the bytes, not the name.
 
+pub(crate) mod element;
 mod exif;
 mod jpeg;
+pub(crate) mod npy;
 mod other;
 mod patched;
 mod png;
+pub(crate) mod raster;
 mod samples;
 mod tiff;
 
@@ -72,6 +75,21 @@ pub fn probe(
     exif: bool,
     max_pixels: u64,
 ) -> Result<Header, ImageError> {
+    let header = probe_any(reader, file_len, exif, max_pixels)?;
+    if let Format::Whole { codec: Codec::Tiff, .. } = header.format {
+        reader.rewind()?;
+        tiff::check_picture(reader)?;
+    }
+    Ok(header)
+}
+
+/// It also takes files whose numbers are no colours.
+fn probe_any(
+    reader: &mut (impl BufRead + Seek),
+    file_len: u64,
+    exif: bool,
+    max_pixels: u64,
+) -> Result<Header, ImageError> {
     let header = match reader.fill_buf()? {
         [] => Err(ImageError::Empty),
         [0xff, 0xd8, 0xff, ..] => jpeg::probe(reader, exif),
@@ -84,12 +102,14 @@ pub fn probe(
             None => Err(ImageError::UnknownFormat(what_else(start))),
         },
     }?;
-    match header.size.area() as u64 {
+    check_size(header.size, max_pixels).map(|()| header)
+}
+
+fn check_size(size: Size, max_pixels: u64) -> Result<(), ImageError> {
+    match size.area() as u64 {
         0 => Err(ImageError::damaged("image", "its header gives a height or width of 0")),
-        pixels if pixels > max_pixels => {
-            Err(ImageError::TooLarge { size: header.size, limit: max_pixels })
-        }
-        _ => Ok(header),
+        pixels if pixels > max_pixels => Err(ImageError::TooLarge { size, limit: max_pixels }),
+        _ => Ok(()),
     }
 }
 

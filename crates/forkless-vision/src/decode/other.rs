@@ -31,7 +31,7 @@ impl Kind {
         }
     }
 
-    fn open<'a>(
+    pub fn open<'a>(
         self,
         reader: impl BufRead + Seek + 'a,
     ) -> Result<(impl ImageDecoder + 'a, Size), ImageError> {
@@ -64,7 +64,7 @@ impl Kind {
         frames + (128 << 10)
     }
 
-    fn error(self, error: image::ImageError) -> ImageError {
+    pub fn error(self, error: image::ImageError) -> ImageError {
         match error {
             image::ImageError::IoError(error) => error.into(),
             image::ImageError::Unsupported(what) => ImageError::unsupported(self.format().1, what),

@@ -2,10 +2,13 @@
 
 use std::io::{BufRead, Cursor, Seek};
 
-use png::{BitDepth, Decoder, DecodingError, Limits, Reader, Transformations};
+use png::{BitDepth, ColorType, Decoder, DecodingError, Limits, Reader, Transformations};
 
 use super::{
-    Codec, Format, Header, exif,
+    Codec, Format, Header,
+    element::{Element, Number},
+    exif,
+    raster::{Cells, Raster, RowSink},
     samples::{Depth, Emitter, Samples},
 };
 use crate::{ImageError, Size};
@@ -13,9 +16,12 @@ use crate::{ImageError, Size};
 /// For the decoder's rows and the chunks that it keeps.
 const MAX_DECODER_BYTES: usize = 16 << 20;
 
-fn open<R: BufRead + Seek>(reader: R) -> Result<(Reader<R>, Size, usize), ImageError> {
+fn open<R: BufRead + Seek>(
+    reader: R,
+    change: Transformations,
+) -> Result<(Reader<R>, Size, usize), ImageError> {
     let mut decoder = Decoder::new_with_limits(reader, Limits { bytes: MAX_DECODER_BYTES });
-    decoder.set_transformations(Transformations::EXPAND);
+    decoder.set_transformations(change);
     decoder.set_ignore_text_chunk(true);
     decoder.set_ignore_iccp_chunk(true);
     let reader = decoder.read_info().map_err(error)?;
@@ -31,7 +37,7 @@ fn scratch_len<R: BufRead + Seek>(reader: &Reader<R>, size: Size, row_len: usize
 }
 
 pub(super) fn probe(reader: impl BufRead + Seek, exif: bool) -> Result<Header, ImageError> {
-    let (reader, size, row_len) = open(reader)?;
+    let (reader, size, row_len) = open(reader, Transformations::EXPAND)?;
     let metadata = reader.info().exif_metadata.as_deref();
     let heap = (256 << 10) + 8 * row_len as u64 + 2 * metadata.map_or(0, <[u8]>::len) as u64;
     Ok(Header {
@@ -51,7 +57,7 @@ pub(super) fn decode(
     scratch: &mut [u8],
     emitter: &mut Emitter<'_>,
 ) -> Result<(), ImageError> {
-    let (mut reader, found, row_len) = open(Cursor::new(bytes))?;
+    let (mut reader, found, row_len) = open(Cursor::new(bytes), Transformations::EXPAND)?;
     if (found, scratch_len(&reader, found, row_len)) != (size, scratch.len()) {
         return Err(ImageError::Changed);
     }
@@ -68,6 +74,41 @@ pub(super) fn decode(
     for y in 0..if has_end { emitter.window.rows.end } else { size.height } {
         let row = reader.next_row().map_err(error)?.ok_or(ImageError::Truncated)?;
         emitter.row(y, 0, row.data(), &samples);
+    }
+    Ok(())
+}
+
+/// How the file stores its numbers, or its palette's indices.
+pub(super) fn cells(reader: impl BufRead + Seek) -> Result<Cells, ImageError> {
+    Ok(cells_of(&open(reader, Transformations::IDENTITY)?.0))
+}
+
+fn cells_of<R: BufRead + Seek>(reader: &Reader<R>) -> Cells {
+    let (colour, depth) = reader.output_color_type();
+    let element = Element { number: Number::Unsigned, bits: depth as usize, is_big_endian: true };
+    Cells::interleaved(element, colour.samples()).stretched(colour == ColorType::Indexed)
+}
+
+pub(super) fn decode_raw(
+    bytes: &[u8],
+    raster: &Raster,
+    scratch: &mut [u8],
+    sink: RowSink<'_>,
+) -> Result<(), ImageError> {
+    let (mut reader, size, row_len) = open(Cursor::new(bytes), Transformations::IDENTITY)?;
+    if (size, cells_of(&reader)) != (raster.size, raster.cells)
+        || scratch_len(&reader, size, row_len) > scratch.len()
+    {
+        return Err(ImageError::Changed);
+    }
+    if reader.info().interlaced {
+        scratch.fill(0);
+        reader.next_frame(scratch).map_err(error)?;
+        (0..size.height).for_each(|y| sink(y, &scratch[y * row_len..]));
+        return Ok(());
+    }
+    for y in 0..size.height {
+        sink(y, reader.next_row().map_err(error)?.ok_or(ImageError::Truncated)?.data());
     }
     Ok(())
 }

@@ -3,7 +3,10 @@
 use super::Sink;
 use crate::{
     Channels, Rect, Size,
-    kernels::rows::{Rows, buffer_len, stride},
+    kernels::{
+        colour::luma,
+        rows::{Rows, buffer_len, stride},
+    },
 };
 
 /// Few enough rows to stay in the nearest cache, and enough to make a call worth while.
@@ -133,10 +136,6 @@ impl Samples {
 /// `a * b / 255`, rounded.
 fn scale(a: u8, b: u8) -> u8 {
     ((u32::from(a) * u32::from(b) + 127) / 255) as u8
-}
-
-fn luma([r, g, b]: [u8; 3]) -> u8 {
-    ((19_595 * u32::from(r) + 38_470 * u32::from(g) + 7_471 * u32::from(b) + 0x8000) >> 16) as u8
 }
 
 /// Cuts a window out of a decoder's rows, converts it and passes it on in strips.

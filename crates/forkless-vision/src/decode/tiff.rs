@@ -9,8 +9,11 @@ use tiff::{
 };
 
 use super::{
-    Codec, Format, Header, exif,
+    Codec, Format, Header,
+    element::{Element, Number},
+    exif,
     patched::Patched,
+    raster::{Cells, Raster, RowSink},
     samples::{Colour, Depth, Emitter, Samples},
 };
 use crate::{ImageError, Size};
@@ -21,7 +24,9 @@ const BLACK_IS_ZERO: u8 = 1;
 struct Page<R: Read + Seek> {
     decoder: Decoder<Patched<R>>,
     size: Size,
-    samples: Samples,
+    colour: Colour,
+    cells: Cells,
+    is_planar: bool,
     row_len: usize,
     len: usize,
 }
@@ -52,32 +57,80 @@ fn open<R: Read + Seek>(mut reader: R) -> Result<Page<R>, ImageError> {
         _ => return Err(unsupported()),
     };
     let formats = decoder.find_tag_unsigned_vec::<u16>(Tag::SampleFormat).map_err(error)?;
-    let depth = match bits {
-        _ if formats.is_some_and(|formats| formats.iter().any(|&format| format != 1)) => {
-            return Err(ImageError::unsupported(
-                "TIFF",
-                "its samples are signed or floating-point",
-            ));
-        }
-        1 | 2 | 4 => Depth::Packed(bits.into()),
-        8 => Depth::Byte,
-        16 => Depth::NATIVE_WORD,
+    let number = match (formats.and_then(|formats| formats.into_iter().max()).unwrap_or(1), bits) {
+        (1, 1 | 2 | 4 | 8 | 16 | 32 | 64) => Number::Unsigned,
+        (2, 8 | 16 | 32 | 64) => Number::Signed,
+        (3, 16 | 32 | 64) => Number::Float,
         _ => return Err(unsupported()),
     };
     let layout = decoder.image_buffer_layout().map_err(error)?;
-    let plane_stride = layout.plane_stride.filter(|_| layout.planes > 1).map_or(0, usize::from);
+    let mut cells = Cells::interleaved(Element::native(number, bits.into()), per_pixel)
+        .stretched(patch.is_some());
+    if let Some(plane_stride) = layout.plane_stride.filter(|_| layout.planes > 1) {
+        (cells.pixel_step, cells.channel_step) = (cells.channel_step, plane_stride.into());
+    }
     Ok(Page {
         decoder: decoder.with_limits(limits),
         size: Size::new(height as usize, width as usize),
-        samples: Samples {
-            colour,
-            depth,
-            per_pixel: if plane_stride > 0 { 1 } else { per_pixel },
-            plane_stride,
-        },
+        colour,
+        cells,
+        is_planar: layout.planes > 1,
         row_len: layout.row_stride.map_or(0, usize::from),
         len: layout.complete_len,
     })
+}
+
+impl<R: Read + Seek> Page<R> {
+    /// Its numbers as colours.
+    fn samples(&self) -> Result<Samples, ImageError> {
+        let Cells { element, channels, channel_step, .. } = self.cells;
+        let depth = match (element.number, element.bits) {
+            (Number::Unsigned, bits @ ..8) => Depth::Packed(bits),
+            (Number::Unsigned, 8) => Depth::Byte,
+            (Number::Unsigned, 16) => Depth::NATIVE_WORD,
+            _ => {
+                return Err(ImageError::unsupported(
+                    "TIFF",
+                    "its samples are signed or floating-point, or over 16 bits",
+                ));
+            }
+        };
+        let (per_pixel, plane_stride) =
+            if self.is_planar { (1, channel_step) } else { (channels, 0) };
+        Ok(Samples { colour: self.colour.clone(), depth, per_pixel, plane_stride })
+    }
+
+    fn read(&mut self, size: Size, scratch: &mut [u8]) -> Result<(), ImageError> {
+        if (self.size, self.len) != (size, scratch.len()) {
+            return Err(ImageError::Changed);
+        }
+        // What a damaged file leaves unwritten must not show an earlier sample.
+        scratch.fill(0);
+        self.decoder.read_image_bytes(scratch).map(drop).map_err(error)
+    }
+}
+
+pub(super) fn check_picture(reader: impl Read + Seek) -> Result<(), ImageError> {
+    open(reader)?.samples().map(drop)
+}
+
+/// How the file stores its numbers, or its palette's indices.
+pub(super) fn cells(reader: impl Read + Seek) -> Result<Cells, ImageError> {
+    Ok(open(reader)?.cells)
+}
+
+pub(super) fn decode_raw(
+    bytes: &[u8],
+    raster: &Raster,
+    scratch: &mut [u8],
+    sink: RowSink<'_>,
+) -> Result<(), ImageError> {
+    let mut page = Some(open(Cursor::new(bytes))?)
+        .filter(|page| page.cells == raster.cells)
+        .ok_or(ImageError::Changed)?;
+    page.read(raster.size, scratch)?;
+    (0..raster.size.height).for_each(|y| sink(y, &scratch[y * page.row_len..]));
+    Ok(())
 }
 
 fn palette<R: Read + Seek>(decoder: &mut Decoder<R>, bits: u8) -> Result<Colour, ImageError> {
@@ -112,13 +165,8 @@ pub(super) fn decode(
     emitter: &mut Emitter<'_>,
 ) -> Result<(), ImageError> {
     let mut page = open(Cursor::new(bytes))?;
-    if (page.size, page.len) != (size, scratch.len()) {
-        return Err(ImageError::Changed);
-    }
-    // What a damaged file leaves unwritten must not show an earlier sample.
-    scratch.fill(0);
-    page.decoder.read_image_bytes(scratch).map_err(error)?;
-    emitter.image(scratch, page.row_len, &page.samples);
+    page.read(size, scratch)?;
+    emitter.image(scratch, page.row_len, &page.samples()?);
     Ok(())
 }
 

@@ -1,6 +1,11 @@
 //! The loops over pixels.
 
+pub mod colour;
+pub mod erase;
+pub mod filter;
 pub mod remap;
 pub mod resize;
 pub mod rows;
+pub mod simd;
 pub mod store;
+pub mod warp;

@@ -1,9 +1,9 @@
-//! Moving pixels without changing them: padding, flips and transposition.
+//! Moving pixels without changing them: padding, flips, shifts and transposition.
 
 use std::ops::Range;
 
 use super::rows::{Rows, RowsMut};
-use crate::PaddingMode;
+use crate::{Affine, Matrix, PaddingMode, Rect, Size};
 
 /// Where each wanted position along one axis of the output comes from.
 pub(crate) struct AxisMap {
@@ -11,16 +11,31 @@ pub(crate) struct AxisMap {
     before: usize,
     mode: PaddingMode,
     flipped: bool,
+    /// The point that position 0 shows, and the step to the next, if the axis is scaled.
+    line: Option<[f64; 2]>,
     wanted: Range<usize>,
 }
 
 impl AxisMap {
     pub fn flip(len: usize, flipped: bool, wanted: Range<usize>) -> Self {
-        Self { len, before: 0, mode: PaddingMode::Constant, flipped, wanted }
+        Self { len, before: 0, mode: PaddingMode::Constant, flipped, line: None, wanted }
     }
 
     pub fn pad(len: usize, before: usize, mode: PaddingMode, wanted: Range<usize>) -> Self {
-        Self { len, before, mode, flipped: false, wanted }
+        Self { len, before, mode, flipped: false, line: None, wanted }
+    }
+
+    /// The rows and the columns of a nearest warp that only scales and shifts. Pillow adds the step
+    /// up for those, and the rounding errors of that decide ties.
+    pub fn of_warp(affine: &Affine, image: Size, wanted: &Rect) -> Option<[Self; 2]> {
+        let Matrix([a, b, c, d, e, f]) = affine.to_source;
+        let axis = |len, step: f64, start: f64, wanted: &Range<usize>| Self {
+            line: Some([start + step * 0.5, step]),
+            ..Self::flip(len, false, wanted.clone())
+        };
+        (b == 0.0 && d == 0.0).then(|| {
+            [axis(image.height, e, f, &wanted.rows), axis(image.width, a, c, &wanted.columns)]
+        })
     }
 
     /// The positions that are read. It is never empty, even if all that is wanted is padding.
@@ -36,10 +51,13 @@ impl AxisMap {
         self.origins().map(move |origin| origin.map(|at| at - start))
     }
 
-    fn origins(&self) -> impl Iterator<Item = Option<usize>> {
+    pub fn origins(&self) -> impl Iterator<Item = Option<usize>> {
         let len = self.len as isize;
-        self.wanted.clone().map(move |position| {
-            let at = position as isize - self.before as isize;
+        let [start, step] = self.line.unwrap_or([-(self.before as f64), 1.0]);
+        let mut point = (0..self.wanted.start).fold(start, |point, _| point + step);
+        self.wanted.clone().map(move |_| {
+            let at = point.floor() as isize;
+            point += step;
             let mirrored = |period: isize, last: isize| {
                 let phase = at.rem_euclid(period.max(1));
                 if phase < len { phase } else { last - phase }

@@ -1,6 +1,6 @@
 //! Rows of interleaved 8-bit pixels, padded so that SIMD code may run past their ends.
 
-use crate::Size;
+use crate::{Rect, Size};
 
 /// Readable bytes that follow the last pixel of every row, in the row or after the last one.
 pub(crate) const OVERRUN: usize = 32;
@@ -36,6 +36,19 @@ impl<'a> Rows<'a> {
         }
     }
 
+    pub fn part(self, rect: &Rect) -> Self {
+        let data = &self.data[rect.rows.start * self.stride..];
+        let rows = Self { data, size: Size::new(rect.rows.len(), self.size.width), ..self };
+        rows.columns(rect.columns.start, rect.columns.len())
+    }
+
+    /// The bytes from `offset` on in a row, and past its end.
+    #[inline(always)]
+    pub fn sixteen(&self, y: usize, offset: usize) -> [u8; 16] {
+        *self.data[y * self.stride + offset..].first_chunk().expect("rows are padded")
+    }
+
+    #[inline]
     pub fn row(&self, y: usize) -> &'a [u8] {
         &self.data[y * self.stride..][..self.size.width * self.channels]
     }

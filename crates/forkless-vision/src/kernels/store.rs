@@ -26,6 +26,8 @@ pub(crate) struct Store<'a> {
 struct Arrangement {
     size: Size,
     is_interleaved: bool,
+    /// Only the first of three channels is written.
+    is_gray: bool,
     /// Elements from one channel to the next, unless they are interleaved.
     plane_stride: usize,
     flip_horizontal: bool,
@@ -54,8 +56,14 @@ impl<'a> Store<'a> {
         };
         let (size, is_interleaved) = (plan.size(), plan.output.layout.is_channels_last());
         let plane_stride = size.area() * plan.output.plane_step;
-        let arrangement =
-            Arrangement { size, is_interleaved, plane_stride, flip_horizontal, flip_vertical };
+        let arrangement = Arrangement {
+            size,
+            is_interleaved,
+            is_gray: plan.output.is_gray,
+            plane_stride,
+            flip_horizontal,
+            flip_vertical,
+        };
         Self { elements, arrangement }
     }
 
@@ -97,7 +105,12 @@ impl Arrangement {
                 if self.flip_vertical { self.size.height - 1 - (top + y) } else { top + y };
             let (gray, colour) =
                 (rows.row(y).as_chunks::<1>().0.iter(), rows.row(y).as_chunks::<3>().0.iter());
+            let firsts = || colour.clone().map(|pixel| std::array::from_ref(&pixel[0]));
             match (rows.channels, self.flip_horizontal) {
+                (3, false) if self.is_gray => self.write_row(firsts(), target, output, convert),
+                (3, true) if self.is_gray => {
+                    self.write_row(firsts().rev(), target, output, convert)
+                }
                 (3, false) => self.write_row(colour, target, output, convert),
                 (3, true) => self.write_row(colour.rev(), target, output, convert),
                 (_, false) => self.write_row(gray, target, output, convert),

@@ -1,8 +1,11 @@
 //! Arguments that torchvision takes as one number or as several.
 
+use std::ops::RangeInclusive;
+
 use serde::{Deserialize, Serialize};
 
-use crate::Size;
+use super::Transform;
+use crate::{Interpolation, Size};
 
 /// No side that a transform is asked for may be longer.
 pub(super) const MAX_SIDE: usize = 1 << 20;
@@ -76,6 +79,69 @@ impl Numbers<usize> {
     }
 }
 
-pub(super) fn require(condition: bool, problem: impl FnOnce() -> String) -> Result<(), String> {
+pub(crate) fn require(condition: bool, problem: impl FnOnce() -> String) -> Result<(), String> {
     condition.then_some(()).ok_or_else(problem)
+}
+
+impl Numbers<f64> {
+    /// `[least, most]`, or one number for that far either way from `neutral`. A factor stays above 0.
+    pub(super) fn spread(&self, neutral: f64) -> [f64; 2] {
+        match *self.as_slice() {
+            [reach] if neutral > 0.0 => [(neutral - reach).max(0.0), neutral + reach],
+            [reach] => [neutral - reach, neutral + reach],
+            _ => self.cycled(),
+        }
+    }
+
+    pub(super) fn check_spread(
+        &self,
+        name: &str,
+        neutral: f64,
+        bounds: RangeInclusive<f64>,
+    ) -> Result<(), String> {
+        let numbers = self.as_slice();
+        require(numbers.len() == 2 || matches!(numbers, &[reach] if reach >= 0.0), || {
+            format!("{name} is {numbers:?}, but must be one number from 0 up, or [least, most]")
+        })?;
+        check_range(name, self.spread(neutral), bounds)
+    }
+}
+
+pub(super) fn check_range(
+    name: &str,
+    [least, most]: [f64; 2],
+    bounds: RangeInclusive<f64>,
+) -> Result<(), String> {
+    require(least <= most && bounds.contains(&least) && bounds.contains(&most), || {
+        let (low, high) = bounds.into_inner();
+        format!(
+            "{name} is from {least} to {most}, but must lie from {low} to {high}, the smaller first"
+        )
+    })
+}
+
+pub(crate) fn check_probability(name: &str, p: f64) -> Result<(), String> {
+    require((0.0..=1.0).contains(&p), || format!("{name} is {p}, but must be from 0 to 1"))
+}
+
+pub(super) fn list(transforms: impl IntoIterator<Item: Into<Transform>>) -> Vec<Transform> {
+    transforms.into_iter().map(Into::into).collect()
+}
+
+// Defaults, which serde takes from functions.
+
+pub(super) fn half() -> f64 {
+    0.5
+}
+
+pub(super) fn one() -> usize {
+    1
+}
+
+pub(super) fn yes() -> bool {
+    true
+}
+
+pub(super) fn nearest() -> Interpolation {
+    Interpolation::Nearest
 }

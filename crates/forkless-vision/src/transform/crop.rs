@@ -4,8 +4,8 @@ use forkless_core::Rng;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Draw,
     arguments::{Numbers, require},
+    draft::{Draw, Works},
     pad::{self, pad},
 };
 use crate::{ImageError, Interpolation, Op, PaddingMode, Plan, Rect, Size};
@@ -15,12 +15,19 @@ use crate::{ImageError, Interpolation, Op, PaddingMode, Plan, Rect, Size};
 #[serde(deny_unknown_fields)]
 pub struct CenterCrop {
     size: Numbers<usize>,
+    #[serde(default)]
+    floor: bool,
 }
 
 impl CenterCrop {
     /// `size` is a square's side, or `[height, width]`.
     pub fn new(size: impl Into<Numbers<usize>>) -> Self {
-        Self { size: size.into() }
+        Self { size: size.into(), floor: false }
+    }
+
+    setters! {
+        /// Rounds the offsets down, as mmcv does. By default a half goes to the even number.
+        floor: bool,
     }
 }
 
@@ -43,7 +50,10 @@ impl Draw for CenterCrop {
             PaddingMode::Constant,
             [0; 3],
         );
-        let offset = |image: usize, crop: usize| round(image.saturating_sub(crop) as f64 / 2.0);
+        let offset = |image: usize, crop: usize| {
+            let room = image.saturating_sub(crop);
+            if self.floor { room / 2 } else { middle(room) }
+        };
         plan.ops.push(Op::Crop(Rect::new(
             offset(image.height, crop.height),
             offset(image.width, crop.width),
@@ -116,9 +126,13 @@ impl Draw for RandomCrop {
         Ok(())
     }
 
-    fn fills(&self) -> bool {
-        self.padding_mode == PaddingMode::Constant
-            && (self.pad_if_needed || self.padding.cycled() != [0; 4])
+    fn works(&self) -> Works {
+        let pads = self.pad_if_needed || self.padding.cycled() != [0; 4];
+        if pads && self.padding_mode == PaddingMode::Constant {
+            Works::OnPlacesWithFill
+        } else {
+            Works::OnPlaces
+        }
     }
 }
 
@@ -223,12 +237,21 @@ fn missing(crop: Size, image: Size) -> [usize; 2] {
     [crop.width.saturating_sub(image.width), crop.height.saturating_sub(image.height)]
 }
 
-fn place_at_random(crop: Size, image: Size, rng: &mut Rng) -> Rect {
+pub(super) fn too_small(image: Size, name: &str, crop: Size) -> ImageError {
+    ImageError::Unfit(format!("it is {image}, smaller than the {name} of {crop}; resize it first"))
+}
+
+/// torchvision's offset of a centred crop.
+pub(super) fn middle(room: usize) -> usize {
+    round(room as f64 / 2.0)
+}
+
+pub(super) fn place_at_random(crop: Size, image: Size, rng: &mut Rng) -> Rect {
     let mut offset = |room: usize| rng.below(room as u64 + 1) as usize;
     Rect::new(offset(image.height - crop.height), offset(image.width - crop.width), crop)
 }
 
 /// As Python rounds.
-fn round(value: f64) -> usize {
+pub(super) fn round(value: f64) -> usize {
     value.round_ties_even() as usize
 }

@@ -3,7 +3,7 @@
 use forkless_core::Rng;
 use serde::{Deserialize, Serialize};
 
-use super::{Draw, arguments::require};
+use super::{arguments::check_probability, draft::Draw};
 use crate::{ImageError, Op, Plan};
 
 macro_rules! flip {
@@ -30,7 +30,7 @@ macro_rules! flip {
 
         impl Draw for $name {
             fn validate(&self, _: usize) -> Result<(), String> {
-                require((0.0..=1.0).contains(&self.p), || format!("p is {}, but must be from 0 to 1", self.p))
+                check_probability("p", self.p)
             }
 
             fn draw(&self, plan: &mut Plan, rng: &mut Rng) -> Result<(), ImageError> {

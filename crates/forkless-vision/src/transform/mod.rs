@@ -1,51 +1,75 @@
 //! Transforms as users state them: torchvision's names, arguments and defaults.
 
-mod arguments;
+/// Methods that each set the field of their name.
+macro_rules! setters {
+    ($($(#[$doc:meta])* $name:ident: $type:ty),* $(,)?) => {$(
+        $(#[$doc])*
+        #[must_use]
+        pub fn $name(mut self, $name: impl Into<$type>) -> Self {
+            self.$name = Into::<$type>::into($name).into();
+            self
+        }
+    )*};
+}
+
+mod affine;
+pub(crate) mod arguments;
 mod chain;
+mod colour;
+mod control;
 mod crop;
 mod custom;
+mod draft;
+mod erase;
 mod flip;
+mod multi_scale;
 mod pad;
+mod pair;
+mod policy;
 mod resize;
 mod tone;
+mod views;
 
 use std::{fmt, sync::Arc};
 
-pub use chain::{Chain, Segment};
-pub use crop::{CenterCrop, RandomCrop, RandomResizedCrop};
-pub use custom::{CustomTransform, Image, ImageMut};
-pub use flip::{RandomHorizontalFlip, RandomVerticalFlip};
-use forkless_core::Rng;
-pub use pad::Pad;
-pub use resize::Resize;
+pub use chain::Chain;
+pub use draft::Segment;
+use draft::Step;
 use serde::{Deserialize, Serialize};
-pub use tone::{Normalize, ToTensor};
 
-use crate::{ImageError, Plan};
-
-/// What every built-in transform does.
-trait Draw {
-    /// Says what is wrong with the arguments, for images of `channels` channels.
-    fn validate(&self, channels: usize) -> Result<(), String>;
-
-    /// Makes the random choices, and adds their result to `plan`.
-    fn draw(&self, plan: &mut Plan, rng: &mut Rng) -> Result<(), ImageError>;
-
-    /// Whether it may fill pixels with a colour, which has no meaning after normalising.
-    fn fills(&self) -> bool {
-        false
-    }
+/// The transforms, and what their arguments are made of.
+pub mod public {
+    pub use super::{
+        Transform,
+        affine::{RandomAffine, RandomRotation},
+        colour::*,
+        control::{Compose, EachFrame, RandomApply, RandomChoice},
+        crop::{CenterCrop, RandomCrop, RandomResizedCrop},
+        custom::{CustomTransform, Image, ImageMut},
+        erase::{ErasingMode, RandomErasing},
+        flip::{RandomHorizontalFlip, RandomVerticalFlip},
+        multi_scale::MultiScaleCrop,
+        pad::Pad,
+        pair::{RandomPairRotation, RandomPairShift},
+        policy::{AutoAugment, AutoAugmentPolicy, RandAugment, TimmAugment, TrivialAugmentWide},
+        resize::Resize,
+        tone::{Normalize, ToTensor},
+        views::{FiveCrop, SpreadCrops, TenCrop, Views},
+    };
+    pub use crate::{Interpolation, PaddingMode, Size};
 }
+use policy::TimmOp;
+use public::*;
 
 macro_rules! transforms {
-    ($($name:ident),*) => {
+    ($($(#[$attribute:meta])* $name:ident),*) => {
         /// One step of a chain. Each built-in transform converts into it.
         #[derive(Clone, Debug, Serialize, Deserialize)]
         #[serde(tag = "type")]
         #[non_exhaustive]
         #[allow(missing_docs)]
         pub enum Transform {
-            $($name($name),)*
+            $($(#[$attribute])* $name($name),)*
             /// See [`Transform::custom`].
             #[serde(skip)]
             Custom(Arc<dyn CustomTransform>),
@@ -58,11 +82,11 @@ macro_rules! transforms {
         })*
 
         impl Transform {
-            /// Its name and behaviour, or else the user's own code.
-            fn built_in(&self) -> Result<(&'static str, &dyn Draw), &Arc<dyn CustomTransform>> {
+            /// Its name and behaviour.
+            fn step(&self) -> (&'static str, &dyn Step) {
                 match self {
-                    $(Self::$name(transform) => Ok((stringify!($name), transform)),)*
-                    Self::Custom(custom) => Err(custom),
+                    $(Self::$name(transform) => (stringify!($name), transform),)*
+                    Self::Custom(custom) => ("custom", custom),
                 }
             }
         }
@@ -74,11 +98,43 @@ transforms!(
     CenterCrop,
     RandomCrop,
     RandomResizedCrop,
+    MultiScaleCrop,
     RandomHorizontalFlip,
     RandomVerticalFlip,
     Pad,
+    RandomAffine,
+    RandomRotation,
+    RandomPairShift,
+    RandomPairRotation,
+    ColorJitter,
+    Grayscale,
+    RandomGrayscale,
+    GaussianBlur,
+    RandomInvert,
+    RandomPosterize,
+    RandomSolarize,
+    RandomAdjustSharpness,
+    RandomAutocontrast,
+    RandomEqualize,
+    RandomChannelPermutation,
+    ToBgr,
+    RandAugment,
+    TrivialAugmentWide,
+    AutoAugment,
+    TimmAugment,
+    #[doc(hidden)]
+    TimmOp,
+    Compose,
+    RandomApply,
+    RandomChoice,
+    EachFrame,
+    Views,
+    FiveCrop,
+    TenCrop,
+    SpreadCrops,
     ToTensor,
-    Normalize
+    Normalize,
+    RandomErasing
 );
 
 impl Transform {

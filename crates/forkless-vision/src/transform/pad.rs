@@ -4,8 +4,8 @@ use forkless_core::Rng;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Draw,
     arguments::{MAX_SIDE, Numbers, require},
+    draft::{Draw, Works},
 };
 use crate::{ImageError, Op, Padding, PaddingMode, Plan};
 
@@ -52,8 +52,12 @@ impl Draw for Pad {
         Ok(())
     }
 
-    fn fills(&self) -> bool {
-        self.padding_mode == PaddingMode::Constant
+    fn works(&self) -> Works {
+        if self.padding_mode == PaddingMode::Constant {
+            Works::OnPlacesWithFill
+        } else {
+            Works::OnPlaces
+        }
     }
 }
 

@@ -4,12 +4,12 @@ use forkless_core::Rng;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Draw,
     arguments::{Numbers, require},
+    draft::Draw,
 };
 use crate::{ImageError, Interpolation, Op, Plan, Size};
 
-/// Resizes, with antialiasing.
+/// Resizes.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Resize {
@@ -17,12 +17,19 @@ pub struct Resize {
     #[serde(default)]
     interpolation: Interpolation,
     max_size: Option<usize>,
+    #[serde(default)]
+    round: bool,
 }
 
 impl Resize {
     /// `size` is `[height, width]`, or one number for the shorter side, keeping the proportions.
     pub fn new(size: impl Into<Numbers<usize>>) -> Self {
-        Self { size: size.into(), interpolation: Interpolation::default(), max_size: None }
+        Self {
+            size: size.into(),
+            interpolation: Interpolation::default(),
+            max_size: None,
+            round: false,
+        }
     }
 
     /// The filter. The default is bilinear.
@@ -35,11 +42,17 @@ impl Resize {
         Self { max_size: Some(max_size), ..self }
     }
 
+    setters! {
+        /// Rounds the longer side to the nearest, as mmcv does. By default it is truncated.
+        round: bool,
+    }
+
     fn output_size(&self, input: Size) -> Size {
         let &[mut short] = self.size.as_slice() else { return self.size.size() };
-        let mut long = short * input.height.max(input.width) / input.height.min(input.width);
+        let divide = |a: usize, b: usize| (a + if self.round { b / 2 } else { 0 }) / b;
+        let mut long = divide(short * input.height.max(input.width), input.height.min(input.width));
         if let Some(most) = self.max_size.filter(|&most| long > most) {
-            (short, long) = (most * short / long, most);
+            (short, long) = (divide(most * short, long), most);
         }
         if input.width <= input.height { Size::new(long, short) } else { Size::new(short, long) }
     }

@@ -4,8 +4,8 @@ use forkless_core::Rng;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Draw,
     arguments::{Numbers, require},
+    draft::{Draw, State, Works},
 };
 use crate::{ImageError, Plan, Tone};
 
@@ -37,6 +37,14 @@ impl Draw for ToTensor {
             Tone::DivideBy255
         });
         Ok(())
+    }
+
+    fn works(&self) -> Works {
+        Works::OnResult
+    }
+
+    fn advance(&self, state: &mut State) -> Result<(), String> {
+        require(!std::mem::replace(&mut state.is_float, true), || "it may stand only once".into())
     }
 }
 
@@ -70,5 +78,13 @@ impl Draw for Normalize {
             .tones
             .push(Tone::Normalize { mean: self.mean.cycled(), std: self.std.cycled() });
         Ok(())
+    }
+
+    fn works(&self) -> Works {
+        Works::OnResult
+    }
+
+    fn advance(&self, state: &mut State) -> Result<(), String> {
+        require(state.is_float, || "put ToTensor before it".into())
     }
 }

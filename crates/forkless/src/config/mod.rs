@@ -12,7 +12,7 @@ use forkless_core::{
 };
 use serde::Deserialize;
 
-use crate::labelled::{description::Description, mixed::Mixed};
+use crate::datasets::description::Description;
 
 /// The newest version of the file format.
 const VERSION: u32 = 1;
@@ -59,7 +59,10 @@ impl Config {
         let text = read_text(path).map_err(|problem| SourceError::new(path, None, problem))?;
         let mut config =
             Self::parse(&text).map_err(|(line, problem)| SourceError::new(path, line, problem))?;
-        let Description { folder, manifest, root, .. } = &mut config.dataset;
+        let Description { folder, manifest, root, fields, .. } = &mut config.dataset;
+        if fields.is_some() {
+            root.get_or_insert_default();
+        }
         for relative in [folder, manifest, root].into_iter().flatten() {
             *relative = path.parent().unwrap_or(Path::new("")).join(&relative);
         }
@@ -84,10 +87,15 @@ impl Config {
         })
     }
 
-    /// Reads `data`, a folder or a manifest, in place of what the config names.
+    /// Reads `data`, a folder or a manifest, in place of what the config names. With `fields`, it
+    /// is the folder that their paths start from.
     #[must_use]
     pub fn with_data(mut self, data: impl Into<PathBuf>) -> Self {
         let data = data.into();
+        if self.dataset.fields.is_some() {
+            self.dataset.root = Some(data);
+            return self;
+        }
         let is_manifest = !data.is_dir();
         self.dataset = self.dataset.source(data, is_manifest);
         self
@@ -108,7 +116,7 @@ impl Config {
 
     /// Opens the dataset, and gives a builder that has the config's settings.
     pub fn open(&self, budget: &Budget) -> Result<DataLoaderBuilder, Error> {
-        let dataset = Mixed::of_one(self.dataset.open(budget)?);
+        let dataset = self.dataset.open(budget)?;
         Ok(DataLoader::builder(dataset, budget).options(self.loader.clone()))
     }
 }

@@ -74,7 +74,7 @@ fn exit_with_parent() {
 
 /// What a helper needs for an order: to decode, to run a plan, and for its result.
 pub(super) fn memory(media: &Media, order: &Order) -> Memory {
-    let plans = order.plans.iter().map(|plan| forkless_vision::memory(media.source(), plan));
+    let plans = order.plans.iter().map(|plan| forkless_vision::memory(media.source(order), plan));
     let result = Memory { scratch: picture_len(order), heap: 0 };
     plans.fold(Memory::default(), Memory::max).plus(result).plus(media.memory(order))
 }

@@ -14,7 +14,9 @@ use std::{
 use forkless_core::BoxError;
 use forkless_data::open_regular;
 use forkless_video::{Host, VideoIndex};
-use forkless_vision::{Header, ImageError, Memory, Plan, Rect, Size, Source};
+use forkless_vision::{
+    Header, ImageError, Memory, Plan, Rect, Size, Source, decode_part, part_memory,
+};
 use serde::{Deserialize, Serialize};
 
 /// Most headers fit, and a larger read would only be repeated by the read of the whole file.
@@ -129,18 +131,25 @@ impl Media {
     }
 
     /// The kind of source that `decode` gives, for working out what running a plan on it needs.
-    pub fn source(&self) -> Source<'_> {
+    pub fn source(&self, order: &Order) -> Source<'_> {
         match &self.contents {
-            Contents::Image(header) => Source::File(header, &[]),
-            Contents::Video(_) => Source::Pixels(&[]),
+            Contents::Image(header) if order.pictures.len() == 1 => Source::File(header, &[]),
+            _ => Source::Pixels(&[]),
         }
     }
 
     /// What `decode` needs, apart from running the plans.
     pub fn memory(&self, order: &Order) -> Memory {
         match &self.contents {
-            Contents::Image(_) => {
-                Memory { scratch: self.identity.len().next_multiple_of(64), heap: 0 }
+            Contents::Image(header) => {
+                let shared =
+                    (order.pictures.len() > 1).then(|| part_memory(header, &order.window()));
+                let Memory { scratch, heap } = shared.unwrap_or_default();
+                Memory {
+                    scratch: self.identity.len().next_multiple_of(64)
+                        + scratch.next_multiple_of(64),
+                    heap,
+                }
             }
             Contents::Video(index) => {
                 let Memory { scratch, heap } = index.memory(&order.window());
@@ -161,13 +170,20 @@ impl Media {
         let file = self.open()?;
         match (&self.contents, &self.origin, file) {
             (Contents::Image(header), origin, file) => {
-                let read = &mut scratch[..self.identity.len()];
+                let (read, scratch) =
+                    scratch.split_at_mut(self.identity.len().next_multiple_of(64));
+                let read = &mut read[..self.identity.len()];
                 file.map_or(Ok(()), |file| file.read_exact_at(read, 0))
                     .map_err(ImageError::from)?;
                 let bytes = if let Origin::Bytes(bytes) = origin { &**bytes } else { read };
                 let reading = start.elapsed();
+                if order.pictures.len() == 1 {
+                    return each(0, Source::File(header, bytes)).map(|()| reading);
+                }
+                let window = order.window();
+                decode_part(header, bytes, &window, scratch)?;
                 (0..order.pictures.len())
-                    .try_for_each(|at| each(at, Source::File(header, bytes)))?;
+                    .try_for_each(|at| each(at, Source::Part(&window, scratch)))?;
                 Ok(reading)
             }
             (Contents::Video(index), _, file) => {

@@ -15,6 +15,9 @@ use media::{Media, Order};
 pub use reader::Reader;
 pub(crate) use render::Render;
 
+/// What the copies of a plan take. It adds up when each frame of a clip has its own.
+const RENDER_BYTES: u64 = 4 << 10;
+
 /// One picture of a sample.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Picture {
@@ -66,10 +69,14 @@ impl Job {
     }
 
     pub fn memory(&self) -> Memory {
-        let source =
-            if self.reader.is_isolated() { Source::Pixels(&[]) } else { self.media.source() };
+        let source = if self.reader.is_isolated() {
+            Source::Pixels(&[])
+        } else {
+            self.media.source(&self.order)
+        };
         let renders = self.renders.iter().map(|render| render.memory(source));
-        renders.fold(Memory::default(), Memory::max).plus(self.reading)
+        let plans = Memory { scratch: 0, heap: (self.renders.len() as u64 - 1) * RENDER_BYTES };
+        renders.fold(Memory::default(), Memory::max).plus(self.reading).plus(plans)
     }
 
     pub fn run(

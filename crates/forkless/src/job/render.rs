@@ -25,6 +25,22 @@ impl Render {
         &mut self.0.last_mut().expect("a chain has a last segment").plan.output
     }
 
+    /// Makes it fit a picture that is stored turned.
+    pub fn orient(&mut self, orientation: u8) {
+        self.0[0].plan.orient(orientation);
+    }
+
+    /// All of its ops. The user's transforms are taken to leave pixels in their places.
+    pub fn ops(&self) -> Result<Vec<Op>, BoxError> {
+        if self.0.windows(2).any(|pair| pair[0].plan.size() != pair[1].plan.source) {
+            return Err(
+                "a custom transform changes its size, which masks, flow and boxes cannot follow"
+                    .into(),
+            );
+        }
+        Ok(self.0.iter().flat_map(|segment| segment.plan.ops.iter().cloned()).collect())
+    }
+
     /// The same for a picture of `size`, which is first scaled to the size that was drawn for.
     pub fn for_size(mut self, size: Size) -> Self {
         let plan = &mut self.0[0].plan;
@@ -60,7 +76,7 @@ impl Render {
             .0
             .windows(2)
             .map(|pair| pair[0].plan.size().area().max(pair[1].plan.source.area()));
-        (pixels.max().unwrap_or(0) * self.last().channels.count()).next_multiple_of(64)
+        (pixels.max().unwrap_or(0) * self.first().channels.count()).next_multiple_of(64)
     }
 
     /// Writes the result to the start of `output`, and returns how much of the time was decoding.
@@ -79,7 +95,7 @@ impl Render {
             let target = &mut target[..plan.output_bytes()];
             decoding = decoding.or(Some(forkless_vision::execute(source, plan, scratch, target)?));
             if let Some((custom, rng)) = then {
-                let (size, channels) = (self.0[at + 1].plan.source, plan.channels.count());
+                let (size, channels) = (self.0[at + 1].plan.source, plan.output_channels().count());
                 let input = Image { size: plan.size(), channels, pixels: target };
                 let result =
                     ImageMut { size, channels, pixels: &mut after[..size.area() * channels] };

@@ -20,7 +20,11 @@ pub(crate) struct Resampling {
 impl Resampling {
     pub fn new(from: usize, to: usize, filter: Interpolation, wanted: Range<usize>) -> Self {
         let scale = from as f64 / to as f64;
-        Self { from, filter, wanted, scale, stretch: scale.max(1.0) }
+        let (filter, stretch) = match filter {
+            Interpolation::OpencvLinear => (Interpolation::Bilinear, 1.0),
+            _ => (filter, scale.max(1.0)),
+        };
+        Self { from, filter, wanted, scale, stretch }
     }
 
     /// The input positions that the wanted outputs read.
@@ -87,7 +91,7 @@ impl Resampling {
         self.stretch
             * match self.filter {
                 Interpolation::Nearest => 0.0,
-                Interpolation::Bilinear => 1.0,
+                Interpolation::Bilinear | Interpolation::OpencvLinear => 1.0,
                 Interpolation::Bicubic => 2.0,
                 Interpolation::Lanczos => 3.0,
             }
@@ -103,7 +107,7 @@ impl Resampling {
     }
 
     /// Pillow adds the step up, and the rounding errors of that decide ties.
-    fn nearest(&self) -> impl Iterator<Item = usize> {
+    pub fn nearest(&self) -> impl Iterator<Item = usize> {
         let centres =
             std::iter::successors(Some(self.scale * 0.5), |centre| Some(centre + self.scale));
         centres

@@ -2,15 +2,15 @@
 
 use std::{path::PathBuf, sync::Arc};
 
-use forkless_core::{BoxError, Dataset, Needs, Sample, Slot};
+use forkless_core::{BoxError, Dataset, Needs, Sample, Slot, bridge::Combine};
 
-use super::{Labelled, load::Planned};
+use super::{Recordset, planned::Planned, with_needs};
 use crate::job::Reader;
 
 /// What torch's `ConcatDataset` and `Subset` make of datasets.
 #[derive(Clone, Debug)]
 pub struct Mixed {
-    parts: Vec<Labelled>,
+    parts: Vec<Recordset>,
     /// Where each part ends.
     ends: Vec<u64>,
     selection: Option<Arc<[u64]>>,
@@ -18,10 +18,10 @@ pub struct Mixed {
 
 impl Mixed {
     /// `selection` numbers the samples of all parts in turn. `None` if a number is too high.
-    pub fn new(parts: Vec<Labelled>, selection: Option<Arc<[u64]>>) -> Option<Self> {
+    pub fn new(parts: Vec<Recordset>, selection: Option<Arc<[u64]>>) -> Option<Self> {
         let mut total = 0;
         let ends = parts.iter().map(|part| {
-            total += part.index.len();
+            total += part.len();
             total
         });
         let ends = ends.collect();
@@ -31,10 +31,6 @@ impl Mixed {
             .iter()
             .all(|&index| index < total)
             .then_some(Self { parts, ends, selection })
-    }
-
-    pub(crate) fn of_one(part: Labelled) -> Self {
-        Self { ends: vec![part.index.len()], parts: vec![part], selection: None }
     }
 
     /// The same samples, decoded by `reader`.
@@ -48,7 +44,7 @@ impl Mixed {
     pub fn locate(&self, index: u64) -> (usize, u64) {
         let index = self.selection.as_ref().map_or(index, |selection| selection[index as usize]);
         let part = self.ends.partition_point(|&end| end <= index);
-        (part, index + self.parts[part].index.len() - self.ends[part])
+        (part, index + self.parts[part].len() - self.ends[part])
     }
 }
 
@@ -63,7 +59,7 @@ impl Dataset for Mixed {
 
     fn plan(&self, sample: &mut Sample<'_>) -> Result<(Planned, Needs), BoxError> {
         let (part, index) = self.locate(sample.index());
-        self.parts[part].plan_at(index, sample)
+        self.parts[part].plan_at(index, sample).map(with_needs)
     }
 
     fn execute(
@@ -72,12 +68,15 @@ impl Dataset for Mixed {
         sample: &mut Sample<'_>,
         slot: Slot<'_>,
     ) -> Result<(), BoxError> {
-        let (part, index) = self.locate(sample.index());
-        self.parts[part].execute_at(index, &planned, sample, slot)
+        self.parts[self.locate(sample.index()).0].execute(planned, sample, slot)
     }
 
     fn path(&self, index: u64) -> Option<PathBuf> {
         let (part, index) = self.locate(index);
-        Some(self.parts[part].index.path(index))
+        self.parts[part].path(index)
+    }
+
+    fn combiner(&self) -> Option<&dyn Combine> {
+        self.parts.first()?.combiner()
     }
 }

@@ -1,15 +1,15 @@
-//! The Rust way to describe a dataset of images or videos.
+//! The Rust way to describe a dataset.
 
 use std::{path::PathBuf, time::Duration};
 
 use forkless_core::{Budget, DType, Error};
 use forkless_video::Frames;
-use forkless_vision::{Channels, Layout, Transform};
+use forkless_vision::{Channels, Layout, Mix, Transform};
 use serde::Deserialize;
 
 use super::{
-    ImageDataset, VideoDataset,
-    description::{Column, Description},
+    ImageDataset, Records, VideoDataset,
+    description::{Description, ManifestColumn},
 };
 
 /// An [`ImageDataset`] that is yet to be opened.
@@ -23,12 +23,22 @@ pub struct ImageDatasetBuilder(pub(super) Description);
 #[must_use]
 pub struct VideoDatasetBuilder(pub(super) Description);
 
+/// [`Records`] that are yet to be opened.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct RecordsBuilder(pub(super) Description);
+
 macro_rules! shared_settings {
     ($dataset:ident) => {
         /// Adds a transform to the end of the chain. One draw of it serves a whole clip.
         pub fn transform(mut self, transform: impl Into<Transform>) -> Self {
             self.0.transforms.push(transform.into());
             self
+        }
+
+        /// Applies MixUp or CutMix to each batch, whose `label` is then float32 `[B, classes]`.
+        pub fn mix(self, mix: Mix) -> Self {
+            Self(Description { mix: Some(mix), ..self.0 })
         }
 
         /// The channels that every picture is converted to. The default is RGB.
@@ -59,18 +69,25 @@ macro_rules! shared_settings {
         }
 
         /// The folder that a manifest's relative paths start from. The default is the manifest's.
+        /// For records it is where their columns' relative paths start.
         pub fn root(self, root: impl Into<PathBuf>) -> Self {
             Self(Description { root: Some(root.into()), ..self.0 })
         }
 
         /// A manifest's column of paths, by heading or by number from 1. By default it is detected.
         pub fn path_column(self, column: impl ToString) -> Self {
-            Self(Description { path_column: Some(Column::Heading(column.to_string())), ..self.0 })
+            Self(Description {
+                path_column: Some(ManifestColumn::Heading(column.to_string())),
+                ..self.0
+            })
         }
 
         /// A manifest's column of labels, likewise, or `""` for none.
         pub fn label_column(self, column: impl ToString) -> Self {
-            Self(Description { label_column: Some(Column::Heading(column.to_string())), ..self.0 })
+            Self(Description {
+                label_column: Some(ManifestColumn::Heading(column.to_string())),
+                ..self.0
+            })
         }
 
         /// Whether a manifest's labels are class names even where they look like numbers.
@@ -99,6 +116,15 @@ macro_rules! shared_settings {
 
 impl ImageDatasetBuilder {
     shared_settings!(ImageDataset);
+}
+
+impl RecordsBuilder {
+    /// Whether a file that lacks a partner in another folder is left out. By default it is an error.
+    pub fn skip_unpaired(self, skip_unpaired: bool) -> Self {
+        Self(Description { skip_unpaired, ..self.0 })
+    }
+
+    shared_settings!(Records);
 }
 
 impl VideoDatasetBuilder {

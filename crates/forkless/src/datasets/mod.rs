@@ -1,74 +1,48 @@
-//! Datasets of images or videos with labels.
+//! The datasets that Rust programs open.
 
 mod builder;
 pub(crate) mod description;
-pub(crate) mod load;
-pub(crate) mod mixed;
 
-use std::{path::PathBuf, sync::Arc};
+use std::path::PathBuf;
 
-pub use builder::{ImageDatasetBuilder, VideoDatasetBuilder};
+pub use builder::{ImageDatasetBuilder, RecordsBuilder, VideoDatasetBuilder};
 use description::Description;
-use forkless_core::{BoxError, DType, Dataset, Needs, Sample, Slot};
-use forkless_data::Index;
+use forkless_core::{BoxError, Dataset, Needs, Sample, Slot, bridge::Combine};
 use forkless_video::Frames;
-use load::{Loader, Planned};
 
-use crate::job::Reader;
-
-/// The files of an index, loaded in one way.
-#[derive(Clone, Debug)]
-#[allow(missing_docs)]
-pub struct Labelled {
-    pub index: Arc<Index>,
-    pub loader: Loader,
-    pub frame_indices: bool,
-    pub reader: Reader,
-}
-
-impl Labelled {
-    fn plan_at(&self, index: u64, sample: &mut Sample<'_>) -> Result<(Planned, Needs), BoxError> {
-        let planned = self.loader.plan(&self.reader, &self.index.path(index), sample)?;
-        let name = if self.loader.frames.is_some() { "clip" } else { "image" };
-        let mut needs = planned.needs().field(name, planned.dtype, &planned.shape).field(
-            "label",
-            DType::I64,
-            &[],
-        );
-        if self.frame_indices {
-            needs = needs.annotation("frame_indices", DType::I64, &[planned.frames.len()]);
-        }
-        Ok((planned, needs))
-    }
-
-    fn execute_at(
-        &self,
-        index: u64,
-        planned: &Planned,
-        sample: &mut Sample<'_>,
-        mut slot: Slot<'_>,
-    ) -> Result<(), BoxError> {
-        slot.field(1)[0] = self.index.label(index);
-        if self.frame_indices {
-            slot.field::<i64>(2)
-                .iter_mut()
-                .zip(&planned.frames)
-                .for_each(|(to, &frame)| *to = frame.into());
-        }
-        let output = slot.field(0);
-        planned.execute(sample, slot.scratch, output)
-    }
-}
+use crate::record::{Recordset, column::Column, planned::Planned};
 
 /// Image files with labels. A batch has the fields `image` and `label` (int64).
 #[derive(Debug)]
-pub struct ImageDataset(Labelled);
+pub struct ImageDataset(Recordset);
 
 /// Videos, or folders of numbered frames, with labels. A batch has the fields `clip` and `label`.
 ///
 /// Reading video files takes the cargo feature `video`.
 #[derive(Debug)]
-pub struct VideoDataset(Labelled);
+pub struct VideoDataset(Recordset);
+
+/// Samples of named fields, which one draw of the transforms moves together.
+///
+/// ```no_run
+/// use forkless::{Budget, Column, Records, transforms::*};
+///
+/// let columns = [Column::images("image", "voc/images"), Column::masks("mask", "voc/masks").fill(255)];
+/// let dataset = Records::builder(columns).transform(RandomResizedCrop::new(480)).open(&Budget::default())?;
+/// # Ok::<(), forkless::Error>(())
+/// ```
+#[derive(Debug)]
+pub struct Records(Recordset);
+
+impl Records {
+    /// A batch has the columns' fields, in their order.
+    pub fn builder(columns: impl IntoIterator<Item = Column>) -> RecordsBuilder {
+        RecordsBuilder(Description {
+            fields: Some(columns.into_iter().collect()),
+            ..Description::default()
+        })
+    }
+}
 
 impl ImageDataset {
     /// A folder with a subfolder for each class, in the order of torchvision's `ImageFolder`.
@@ -96,12 +70,12 @@ impl VideoDataset {
     }
 }
 
-macro_rules! labelled_dataset {
+macro_rules! dataset {
     ($dataset:ident) => {
         impl $dataset {
             /// The name of each label. Empty for a manifest whose labels are numbers.
             pub fn classes(&self) -> &[String] {
-                self.0.index.classes()
+                self.0.files().map_or(&[], |files| files.classes())
             }
         }
 
@@ -109,11 +83,11 @@ macro_rules! labelled_dataset {
             type Plan = Planned;
 
             fn len(&self) -> u64 {
-                self.0.index.len()
+                self.0.len()
             }
 
             fn plan(&self, sample: &mut Sample<'_>) -> Result<(Planned, Needs), BoxError> {
-                self.0.plan_at(sample.index(), sample)
+                self.0.plan(sample)
             }
 
             fn execute(
@@ -122,15 +96,20 @@ macro_rules! labelled_dataset {
                 sample: &mut Sample<'_>,
                 slot: Slot<'_>,
             ) -> Result<(), BoxError> {
-                self.0.execute_at(sample.index(), &planned, sample, slot)
+                self.0.execute(planned, sample, slot)
             }
 
             fn path(&self, index: u64) -> Option<PathBuf> {
-                Some(self.0.index.path(index))
+                self.0.path(index)
+            }
+
+            fn combiner(&self) -> Option<&dyn Combine> {
+                self.0.combiner()
             }
         }
     };
 }
 
-labelled_dataset!(ImageDataset);
-labelled_dataset!(VideoDataset);
+dataset!(ImageDataset);
+dataset!(VideoDataset);
+dataset!(Records);

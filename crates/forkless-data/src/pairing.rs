@@ -1,0 +1,152 @@
+//! Files from several folders, matched by their names.
+
+use std::{os::unix::ffi::OsStrExt, path::Path};
+
+use forkless_core::{Budget, Error, SourceError};
+
+use crate::{Index, IndexBuilder, Kind, NO_LABEL, folder::scan_tree};
+
+/// What files must share to be partners: their subfolder, and their stem or what `*` stands for.
+type Key<'a> = (&'a [u8], &'a [u8]);
+
+/// Whether `source` is a folder, or a pattern such as `flow/*_10.png`.
+pub fn can_be_paired(source: &Path) -> bool {
+    source.is_dir() || (!source.exists() && source.as_os_str().as_bytes().contains(&b'*'))
+}
+
+/// Indexes each folder or pattern, subfolders included, so that partners have the same number.
+///
+/// A file without all of its partners is an error, or is left out if `skips_unpaired`.
+pub fn pair_files(
+    sources: &[(&Path, Kind)],
+    skips_unpaired: bool,
+    budget: &Budget,
+) -> Result<Vec<Index>, Error> {
+    let listings = sources.iter().map(|&(source, kind)| Listing::read(source, kind, budget));
+    let listings: Vec<Listing<'_>> = listings.collect::<Result<_, _>>()?;
+    let lacks = |key: Key<'_>| listings.iter().find(|other| !other.has(key));
+    let mut indexes = Vec::new();
+    for listing in &listings {
+        let (mut paired, mut unpaired) = (IndexBuilder::new(listing.folder, budget), Vec::new());
+        for path in listing.paths() {
+            match lacks(listing.key(path)) {
+                None => paired.push(path, NO_LABEL),
+                Some(other) if unpaired.len() < 3 => unpaired.push((path, other.source)),
+                Some(_) => {}
+            }
+        }
+        if let Some((_, other)) = unpaired.first().filter(|_| !skips_unpaired || paired.len() == 0)
+        {
+            let (total, names) = (
+                listing.files.len(),
+                unpaired.iter().map(|(path, _)| String::from_utf8_lossy(path)),
+            );
+            let problem = format!(
+                "{} of its {total} files have no partner in {other:?}, such as {:?}. Add the missing \
+                 files or set skip_unpaired; if the names differ, give patterns such as \"*_mask.png\"",
+                total - paired.len() as u64,
+                names.collect::<Vec<_>>()
+            );
+            return Err(SourceError::new(listing.source, None, problem).into());
+        }
+        indexes.push(paired.finish()?);
+    }
+    Ok(indexes)
+}
+
+/// The files of one source, in the order of their keys.
+struct Listing<'a> {
+    source: &'a Path,
+    folder: &'a Path,
+    naming: Naming<'a>,
+    files: Index,
+}
+
+#[derive(Clone, Copy)]
+enum Naming<'a> {
+    Stem(Kind),
+    /// What stands before the `*`, and after it.
+    Pattern(&'a [u8], &'a [u8]),
+}
+
+impl Naming<'_> {
+    fn key(self, path: &[u8]) -> Option<Key<'_>> {
+        let (folder, name) =
+            path.split_at(memchr::memrchr(b'/', path).map_or(0, |slash| slash + 1));
+        let is_hidden = |part: &[u8]| part.starts_with(b".") || part == b"__MACOSX";
+        let stem = match self {
+            _ if path.split(|&byte| byte == b'/').any(is_hidden) => return None,
+            Self::Stem(kind) if kind.takes(name) => &name[..memchr::memrchr(b'.', name)?],
+            // A folder of frames.
+            Self::Stem(_) => name,
+            Self::Pattern(before, after) => name.strip_prefix(before)?.strip_suffix(after)?,
+        };
+        Some((folder, stem))
+    }
+}
+
+impl<'a> Listing<'a> {
+    fn read(source: &'a Path, kind: Kind, budget: &Budget) -> Result<Self, Error> {
+        let refuse = |problem: String| Err(SourceError::new(source, None, problem).into());
+        let (folder, naming) = if source.is_dir() {
+            (source, Naming::Stem(kind))
+        } else {
+            let mut parts =
+                source.file_name().unwrap_or_default().as_bytes().split(|&byte| byte == b'*');
+            let folder =
+                source.parent().filter(|folder| folder != &Path::new("")).unwrap_or(Path::new("."));
+            match (
+                parts.next(),
+                parts.next(),
+                parts.next(),
+                folder.as_os_str().as_bytes().contains(&b'*'),
+            ) {
+                (Some(before), Some(after), None, false) => {
+                    (folder, Naming::Pattern(before, after))
+                }
+                _ => {
+                    return refuse(
+                        "a pattern has one *, in the file's name. Subfolders are searched anyway"
+                            .into(),
+                    );
+                }
+            }
+        };
+        let (all, mut files) =
+            (scan_tree(folder, kind, budget)?, IndexBuilder::new(folder, budget));
+        let matching =
+            (0..all.len()).map(|at| all.relative(at)).filter(|path| naming.key(path).is_some());
+        matching.for_each(|path| files.push(path, NO_LABEL));
+        files.sort_from(0, |a, b| (naming.key(a), a).cmp(&(naming.key(b), b)));
+        let listing = Self { source, folder, naming, files: files.finish()? };
+
+        let twins = listing
+            .paths()
+            .zip(listing.paths().skip(1))
+            .find(|(a, b)| listing.key(a) == listing.key(b));
+        if let Some([a, b]) = twins.map(|(a, b)| [a, b].map(String::from_utf8_lossy)) {
+            return refuse(format!(
+                "{a:?} and {b:?} have the same stem. Give a pattern that picks one, such as \"*.png\""
+            ));
+        }
+        if listing.files.len() == 0 {
+            return refuse(format!(
+                "it has no file that ends in .{}. Check the path",
+                kind.extensions().join(", .")
+            ));
+        }
+        Ok(listing)
+    }
+
+    fn paths(&self) -> impl Iterator<Item = &[u8]> {
+        (0..self.files.len()).map(|at| self.files.relative(at))
+    }
+
+    fn key<'p>(&self, path: &'p [u8]) -> Key<'p> {
+        self.naming.key(path).expect("only files with a key are listed")
+    }
+
+    fn has(&self, key: Key<'_>) -> bool {
+        self.files.contains_by(|path| self.key(path).cmp(&key))
+    }
+}

@@ -1,0 +1,91 @@
+"""Makes batches of the samples that Python code has given."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from forkless import _arrays
+
+
+@dataclass
+class Unequal:
+    """Collates samples whose shapes differ, as the engine does."""
+
+    stack: Callable[[list[Any]], Any]
+    # The loader's: "raise", "pad" or "list".
+    setting: str
+    # By a field's keys: "list" or "raise" whatever the setting, or the number to pad it with.
+    exceptions: dict[tuple[Any, ...], str | int]
+
+    def __call__(self, samples: list[Any], place: tuple[Any, ...] = (), rule: str | int = 0) -> Any:
+        first, rule = samples[0], self.exceptions.get(place, rule)
+        if isinstance(first, Mapping):
+            return {key: self([s[key] for s in samples], (*place, key), rule) for key in first}
+        if isinstance(first, list | tuple):
+            columns = enumerate(zip(*samples, strict=True))
+            return [self(list(column), (*place, at), rule) for at, column in columns]
+        way = rule if isinstance(rule, str) else self.setting
+        if way == "raise" or not getattr(first, "ndim", 0):
+            return self.stack(samples)
+        if way == "list":
+            return [self.stack([sample])[0] for sample in samples]
+        shape = [len(samples), *map(max, zip(*(sample.shape for sample in samples), strict=True))]
+        like = self.stack([first[:0]])
+        batch = (
+            like.new_full(shape, rule)
+            if _arrays.is_tensor(like)
+            else np.full(shape, rule, like.dtype)
+        )
+        for row, sample in zip(batch, samples, strict=True):
+            row[tuple(map(slice, sample.shape))] = self.stack([sample])[0]
+        return batch
+
+
+def numpy_convert(sample: Any) -> Any:
+    return _arrays.map_leaves(
+        lambda value: value.numpy() if _arrays.is_tensor(value) else value, sample
+    )
+
+
+def numpy_collate(samples: list[Any]) -> Any:
+    """torch's ``default_collate``, giving arrays."""
+    first = samples[0]
+    if isinstance(first, str | bytes):
+        return samples
+    if isinstance(first, Mapping):
+        return {key: numpy_collate([sample[key] for sample in samples]) for key in first}
+    if isinstance(first, list | tuple):
+        columns = [numpy_collate(list(column)) for column in zip(*samples, strict=True)]
+        return type(first)(*columns) if hasattr(first, "_fields") else columns
+    return np.stack([np.asarray(sample) for sample in samples])
+
+
+def torch_collate(samples: list[Any]) -> Any:
+    """``default_collate``, with large tensors stacked into NumPy's memory. NumPy asks for huge
+    pages, where torch takes a page fault for every 4 KiB of every batch."""
+    import torch
+    from torch.utils.data._utils.collate import collate, default_collate_fn_map
+
+    def stack(tensors: list[Any], **options: Any) -> Any:
+        first = tensors[0]
+        is_plain = type(first) is torch.Tensor and first.is_cpu and first.layout is torch.strided
+        size = len(tensors) * _arrays.size_of(first) if is_plain and not first.is_nested else 0
+        if (
+            size < 4 << 20
+            or not first.is_contiguous()
+            or not all(_is_like(first, t) for t in tensors)
+        ):
+            return default_collate_fn_map[torch.Tensor](tensors, **options)
+        memory = torch.from_numpy(np.empty(size, np.uint8)).view(first.dtype)
+        return torch.stack(tensors, out=memory.view(len(tensors), *first.shape))
+
+    return collate(samples, collate_fn_map={**default_collate_fn_map, torch.Tensor: stack})
+
+
+def _is_like(first: Any, other: Any) -> bool:
+    is_same_kind = type(other) is type(first) and other.dtype == first.dtype
+    return bool(is_same_kind and other.shape == first.shape and not other.requires_grad)

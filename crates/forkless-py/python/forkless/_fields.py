@@ -1,0 +1,110 @@
+"""The kinds of field that :class:`forkless.Records` has.
+
+Wherever a field takes ``files``, they are a list of paths, one of forkless's datasets, a manifest,
+a folder, or a pattern with a ``*`` in the file's name. Folders and patterns are paired: by the
+files' stems, or by what the ``*`` stands for.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+
+@dataclass(eq=False, repr=False)
+class Images:
+    """Images, in the records' channels, type and layout."""
+
+    files: Any
+
+
+@dataclass(eq=False, repr=False)
+class Videos:
+    """Clips of videos or of folders of frames. ``frames`` is as for :class:`VideoFolder`."""
+
+    files: Any
+    frames: Any = None
+
+
+@dataclass(eq=False, repr=False)
+class Masks:
+    """Each pixel's class, as int64 ``[H, W]``. ``fill`` is the class wherever a mask is padded."""
+
+    files: Any
+    _: KW_ONLY
+    fill: int = 0
+
+
+@dataclass(eq=False, repr=False)
+class Depths:
+    """Each pixel's depth times ``scale``, as float32 ``[H, W]``. It is 0 wherever it is padded."""
+
+    files: Any
+    _: KW_ONLY
+    scale: float = 1.0
+
+
+@dataclass(eq=False, repr=False)
+class Flows:
+    """The flow from the record's first image to its second, times ``scale``: float32 ``[2, H, W]``.
+
+    ``valid`` is a key for one more field, bool ``[H, W]``, which says where there is a vector.
+    """
+
+    files: Any
+    _: KW_ONLY
+    scale: float = 1.0
+    valid: str | None = None
+
+
+@dataclass(eq=False, repr=False)
+class Arrays:
+    """``.npy`` files, which transforms leave alone. Whole numbers other than uint8 become int64."""
+
+    files: Any
+
+
+@dataclass(eq=False, repr=False)
+class Boxes:
+    """Each sample's boxes, ``[N, 4]`` in pixels: ``"xyxy"``, ``"xywh"`` or ``"cxcywh"``.
+
+    They are clipped to the image, and dropped when less than a pixel is left.
+    """
+
+    values: Any
+    _: KW_ONLY
+    format: str = "xyxy"
+
+
+@dataclass(eq=False, repr=False)
+class PerBox:
+    """Each sample's values for its boxes, such as labels. They are dropped with their boxes."""
+
+    values: Any
+
+
+@dataclass(eq=False, repr=False)
+class Keypoints:
+    """Each sample's points: ``[K, 2]``, or ``[K, 3]`` with a visibility that becomes 0 outside.
+
+    With ``per_box`` they are ``[N, K, 2 or 3]`` and are dropped with their boxes. ``flip_order``
+    says which point takes each one's place in a mirror image.
+    """
+
+    values: Any
+    _: KW_ONLY
+    per_box: bool = False
+    flip_order: Sequence[int] | None = None
+
+
+@dataclass(eq=False)
+class Info:
+    """The sample's own ``"index"``, ``"path"``, ``"label"``, ``"original_size"``, ``"size"`` or
+    ``"frame_indices"``.
+
+    The path and the label are those of the first field of files. Sizes are height and width,
+    before and after the transforms.
+    """
+
+    what: str

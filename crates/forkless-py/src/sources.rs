@@ -1,0 +1,127 @@
+//! What datasets are made of: indexes of files, and columns.
+
+use std::{
+    os::unix::ffi::OsStrExt,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use forkless::{
+    Column,
+    bridge::{Description, Table},
+};
+use forkless_data::IndexBuilder;
+use pyo3::{
+    exceptions::{PyIndexError, PyValueError},
+    prelude::*,
+    types::PyBytes,
+};
+
+use crate::{
+    errors::{convert, parse},
+    warnings,
+};
+
+/// A dataset exists before its loaders, so each of them charges the index to its own budget.
+fn unlimited() -> forkless::Budget {
+    warnings::collect();
+    forkless::Budget::new(u64::MAX)
+}
+
+#[pyclass(frozen, weakref, module = "forkless._native")]
+pub struct Index(pub Arc<forkless_data::Index>);
+
+#[pymethods]
+impl Index {
+    #[staticmethod]
+    fn read(
+        py: Python<'_>,
+        path: PathBuf,
+        is_manifest: bool,
+        root: Option<PathBuf>,
+        options: &str,
+    ) -> PyResult<Self> {
+        let mut source = parse::<Description>(options)?.source(path, is_manifest);
+        source.root = root;
+        Ok(Self(py.detach(|| source.read_index(&unlimited())).map_err(convert)?.into()))
+    }
+
+    #[staticmethod]
+    fn of_samples(samples: &Bound<'_, PyAny>) -> PyResult<Self> {
+        let mut index = IndexBuilder::new(Path::new(""), &unlimited());
+        for sample in samples.try_iter()? {
+            let (path, label): (PathBuf, i64) = sample?.extract()?;
+            let path = path.as_os_str().as_bytes();
+            if path.contains(&0) || label.unsigned_abs() >= forkless_data::LABEL_BOUND as u64 {
+                return Err(PyValueError::new_err("a path holds NUL, or a label is too large"));
+            }
+            index.push(path, label);
+        }
+        Ok(Self(index.finish().map_err(convert)?.into()))
+    }
+
+    fn __len__(&self) -> usize {
+        self.0.len() as usize
+    }
+
+    fn __getitem__(&self, index: u64) -> PyResult<(std::ffi::OsString, i64)> {
+        if index >= self.0.len() {
+            return Err(PyIndexError::new_err("dataset index out of range"));
+        }
+        Ok((self.0.path(index).into(), self.0.label(index)))
+    }
+
+    fn classes(&self) -> Vec<String> {
+        self.0.classes().to_vec()
+    }
+
+    fn labels(&self) -> Vec<i64> {
+        (0..self.0.len()).map(|index| self.0.label(index)).collect()
+    }
+
+    fn size_bytes(&self) -> u64 {
+        self.0.charged_bytes()
+    }
+}
+
+#[derive(FromPyObject)]
+enum Values<'py> {
+    Index(PyRef<'py, Index>),
+    /// The type as JSON, the shape, the bytes, and the row at which each sample ends.
+    Table(String, Vec<usize>, Bound<'py, PyBytes>, Option<Vec<u64>>),
+    Source(PathBuf),
+}
+
+#[pyclass(frozen, weakref, module = "forkless._native")]
+pub struct Columns(pub Arc<[Column]>);
+
+#[pymethods]
+impl Columns {
+    /// `options` has a config's `fields`, and `values` what each one holds.
+    #[new]
+    fn new(py: Python<'_>, options: &str, values: Vec<Option<Values<'_>>>) -> PyResult<Self> {
+        let mut description: Description = parse(options)?;
+        let fill = |(column, values): (Column, _)| {
+            Ok(match values {
+                None => column,
+                Some(Values::Index(index)) => column.with_index(index.0.clone()),
+                Some(Values::Source(source)) => column.with_source(source),
+                Some(Values::Table(dtype, shape, bytes, ends)) => {
+                    let table = Table::new(parse(&dtype)?, &shape, bytes.as_bytes().into(), ends);
+                    column.with_table(
+                        table.ok_or_else(|| {
+                            PyValueError::new_err("a table does not have its shape")
+                        })?,
+                    )
+                }
+            })
+        };
+        let columns = description.fields.take().into_iter().flatten().zip(values).map(fill);
+        description.fields = Some(columns.collect::<PyResult<_>>()?);
+        Ok(Self(py.detach(|| description.open_fields(&unlimited())).map_err(convert)?.into()))
+    }
+
+    fn size_bytes(&self) -> u64 {
+        self.0.iter().map(Column::size_bytes).sum()
+    }
+}

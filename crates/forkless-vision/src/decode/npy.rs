@@ -1,0 +1,113 @@
+//! NumPy's `.npy` files of numbers.
+
+use std::io::Read;
+
+use forkless_core::DType;
+
+use super::element::{Element, Number};
+use crate::ImageError;
+
+pub(super) const MAGIC: &[u8] = b"\x93NUMPY";
+/// NumPy's own limit is 10,000.
+const MAX_HEADER_BYTES: usize = 1 << 14;
+
+/// What an `.npy` file says about itself.
+#[derive(Clone, Debug)]
+pub struct ArrayHeader {
+    /// The array's.
+    pub shape: Vec<usize>,
+    pub(super) element: Element,
+    /// Bytes along each axis.
+    pub(super) strides: Vec<usize>,
+    pub(super) offset: usize,
+}
+
+impl ArrayHeader {
+    /// Reads the header, and checks that the file holds all that it promises.
+    pub fn read(mut reader: impl Read, file_len: u64) -> Result<Self, ImageError> {
+        let (mut start, mut len) = ([0; 8], [0; 4]);
+        reader.read_exact(&mut start)?;
+        if !start.starts_with(MAGIC) {
+            return Err(ImageError::Unfit(
+                "it is not an .npy file; save one array with numpy.save".into(),
+            ));
+        }
+        let len_bytes = if start[6] == 1 { 2 } else { 4 };
+        reader.read_exact(&mut len[..len_bytes])?;
+        let len = u32::from_le_bytes(len) as usize;
+        let damaged = || ImageError::damaged("NumPy", "its header cannot be read");
+        let mut text =
+            vec![0; Some(len).filter(|&len| len <= MAX_HEADER_BYTES).ok_or_else(damaged)?];
+        reader.read_exact(&mut text)?;
+        let text = String::from_utf8_lossy(&text).replace('"', "'").replace(' ', "");
+        let after = |key: &str| {
+            text.split_once(&format!("'{key}':")).map(|(_, rest)| rest).ok_or_else(damaged)
+        };
+
+        let element = element(after("descr")?).ok_or_else(|| {
+            ImageError::Unfit("it holds objects, text or records; save an array of numbers".into())
+        })?;
+        let sides = after("shape")?
+            .strip_prefix('(')
+            .and_then(|rest| rest.split_once(')'))
+            .ok_or_else(damaged)?
+            .0;
+        let shape = sides
+            .split_terminator(',')
+            .map(|side| side.trim_end_matches('L').parse().map_err(|_| damaged()));
+        let shape: Vec<usize> = shape.collect::<Result<_, _>>()?;
+        if shape.len() > 31 {
+            return Err(damaged());
+        }
+
+        let mut axes: Vec<usize> = (0..shape.len()).collect();
+        if !after("fortran_order")?.starts_with("True") {
+            axes.reverse();
+        }
+        let (mut strides, mut bytes, offset) =
+            (vec![0; shape.len()], element.bits / 8, 8 + len_bytes + len);
+        for axis in axes {
+            (strides[axis], bytes) = (bytes, bytes.saturating_mul(shape[axis]));
+        }
+        match bytes.saturating_add(offset) as u64 <= file_len {
+            true => Ok(Self { shape, element, strides, offset }),
+            false => Err(ImageError::Truncated),
+        }
+    }
+
+    /// The type that it loads as.
+    pub fn dtype(&self) -> DType {
+        self.element.dtype()
+    }
+
+    /// Where the elements start, if they can be read into place as they are.
+    pub fn plain_offset(&self) -> Option<u64> {
+        let Element { bits, is_big_endian, .. } = self.element;
+        let is_native =
+            bits == 8 * self.dtype().size() && is_big_endian == cfg!(target_endian = "big");
+        (is_native && self.strides.is_sorted_by(|a, b| a >= b)).then_some(self.offset as u64)
+    }
+
+    /// Writes the elements of the whole `file` in C order.
+    pub fn convert(&self, file: &[u8], output: &mut [u8]) {
+        let offset = |number: usize| {
+            let step =
+                |(left, offset), (side, stride)| (left / side, offset + left % side * stride);
+            self.shape.iter().zip(&self.strides).rev().fold((number, self.offset), step).1
+        };
+        self.element.copy(file, (0..self.shape.iter().product()).map(offset), output);
+    }
+}
+
+/// From text that starts like `'<f4'`.
+fn element(text: &str) -> Option<Element> {
+    let &[b'\'', order, kind, size, b'\'', ..] = text.as_bytes() else { return None };
+    let number = match (kind, size) {
+        (b'b', b'1') => Number::Bool,
+        (b'u', b'1' | b'2' | b'4' | b'8') => Number::Unsigned,
+        (b'i', b'1' | b'2' | b'4' | b'8') => Number::Signed,
+        (b'f', b'2' | b'4' | b'8') => Number::Float,
+        _ => return None,
+    };
+    Some(Element { number, bits: 8 * usize::from(size - b'0'), is_big_endian: order == b'>' })
+}

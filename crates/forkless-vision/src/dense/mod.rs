@@ -1,0 +1,187 @@
+//! What goes with an image and moves with it: masks, depth, flow, boxes and keypoints.
+
+mod flow;
+pub(crate) mod points;
+mod trace;
+
+use bytemuck::{Pod, cast_slice_mut};
+use forkless_core::DType;
+use trace::Trace;
+
+use crate::{
+    ImageError, Memory, Op, Raster, Size,
+    decode::element::{Element, Number},
+};
+
+/// Single precision holds every whole number below this.
+const MAX_CLASS: f32 = 16_777_216.0;
+
+/// The ops that a view does to an image.
+#[derive(Clone, Debug, Default)]
+pub struct Geometry {
+    /// Those of the first image.
+    pub ops: Vec<Op>,
+    /// Those of the second, where they may differ.
+    pub second: Option<Vec<Op>>,
+}
+
+impl Geometry {
+    /// The size that it makes of `source`.
+    pub fn size(&self, source: Size) -> Size {
+        self.ops.iter().fold(source, |size, op| op.output_size(size))
+    }
+
+    /// Makes it fit a file that is stored turned.
+    #[must_use]
+    pub fn oriented(mut self, orientation: u8) -> Self {
+        for ops in [&mut self.ops].into_iter().chain(&mut self.second) {
+            ops.splice(..0, Op::orienting(orientation));
+        }
+        self
+    }
+
+    fn second(&self) -> &[Op] {
+        self.second.as_ref().unwrap_or(&self.ops)
+    }
+}
+
+/// What the numbers of a [`Raster`] mean.
+#[derive(Clone, Copy, Debug)]
+#[allow(missing_docs)]
+pub enum Dense {
+    /// Classes, with the one that stands for outside the image.
+    Mask {
+        fill: i64,
+    },
+    Depth {
+        scale: f32,
+    },
+    Flow {
+        scale: f32,
+    },
+}
+
+impl Dense {
+    /// The type and shape of a result of `size`.
+    pub fn field(self, Size { height, width }: Size) -> (DType, Vec<usize>) {
+        match self {
+            Self::Mask { .. } => (DType::I64, vec![height, width]),
+            Self::Depth { .. } => (DType::F32, vec![height, width]),
+            Self::Flow { .. } => (DType::F32, vec![2, height, width]),
+        }
+    }
+
+    /// How many of the file's channels are read.
+    fn planes(self, raster: &Raster) -> Result<usize, ImageError> {
+        let Element { number, bits, .. } = raster.cells.element;
+        match (self, raster.cells.channels, number) {
+            (Self::Flow { .. }, 2.., Number::Float) => Ok(2),
+            (Self::Flow { .. }, 3.., Number::Unsigned) if bits == 16 => Ok(3),
+            (Self::Flow { .. }, channels, _) => Err(ImageError::Unfit(format!(
+                "it has {channels} channels of {bits} bits, so it may be a picture of flow but is \
+                 none; give the .flo, PFM, .npy or 16-bit KITTI PNG file"
+            ))),
+            (_, 2, Number::Float) => {
+                Err(ImageError::Unfit("it has two channels of floats; load it as flow".into()))
+            }
+            (_, 1 | 2, _) => Ok(1),
+            _ => Ok(3),
+        }
+    }
+
+    /// What [`execute`](Self::execute) needs, or why the file cannot be of this kind.
+    pub fn memory(self, raster: &Raster, views: &[Geometry]) -> Result<Memory, ImageError> {
+        let scratch =
+            raster.size.area().saturating_mul(4 * self.planes(raster)?).next_multiple_of(64);
+        let heap =
+            views.iter().map(|view| Trace::heap_bytes(&view.ops, raster.size)).max().unwrap_or(0);
+        Ok(raster.memory.plus(Memory { scratch, heap }))
+    }
+
+    /// Decodes the file once. `outputs` has a field for each view, and may go on with one for each
+    /// view's validity of flow.
+    pub fn execute(
+        self,
+        (raster, bytes): (&Raster, &[u8]),
+        views: &[Geometry],
+        scratch: &mut [u8],
+        outputs: &mut [&mut [u8]],
+    ) -> Result<(), ImageError> {
+        let (size, len) = (raster.size, raster.size.area() * self.planes(raster)?);
+        let (planes, scratch) = scratch.split_at_mut((4 * len).next_multiple_of(64));
+        let planes = &mut cast_slice_mut(planes)[..len];
+        raster.decode(bytes, scratch, planes)?;
+        match self {
+            Self::Flow { .. } => flow::standardise(planes, size.area()),
+            _ => self.check(raster, planes)?,
+        }
+        let (outputs, validities) = outputs.split_at_mut(views.len());
+        let mut validities = validities.iter_mut().map(|field| &mut **field);
+        for (view, output) in views.iter().zip(outputs) {
+            match self {
+                Self::Mask { fill } => pick(planes, size, view, output, |class| {
+                    class.map_or(fill, |class| class as i64)
+                }),
+                Self::Depth { scale } => pick(planes, size, view, output, |depth| {
+                    depth.map_or(0.0, |depth| depth * scale)
+                }),
+                Self::Flow { scale } => {
+                    let flow =
+                        flow::Flow { planes, size, is_sparse: len == 3 * size.area(), scale };
+                    flow.render(view, cast_slice_mut(output), validities.next());
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// All of the file is looked at, so that whether it loads does not depend on the crop.
+    fn check(self, raster: &Raster, planes: &[f32]) -> Result<(), ImageError> {
+        let (first, others) = planes.split_at(raster.size.area());
+        let place = |at: usize| {
+            format!("at row {}, column {}", at / raster.size.width, at % raster.size.width)
+        };
+        let differs =
+            |plane: &[f32]| first.iter().zip(plane).position(|(a, b)| a.to_bits() != b.to_bits());
+        if let Some(at) = others.chunks(first.len()).find_map(differs) {
+            let colour: Vec<f32> = planes.iter().skip(at).step_by(first.len()).copied().collect();
+            let meaning =
+                if matches!(self, Self::Mask { .. }) { "class numbers" } else { "depths" };
+            return Err(ImageError::Unfit(format!(
+                "it holds colours in place of {meaning}, such as {colour:?} {}; map each colour to \
+                 its number, and save those as a grey or palette PNG",
+                place(at)
+            )));
+        }
+        let Element { number, bits, .. } = raster.cells.element;
+        let may_be_unfit =
+            matches!(self, Self::Mask { .. }) && (number == Number::Float || bits > 16);
+        let unfit =
+            || first.iter().position(|class| !(class.abs() < MAX_CLASS && class.fract() == 0.0));
+        may_be_unfit.then(unfit).flatten().map_or(Ok(()), |at| {
+            Err(ImageError::Unfit(format!(
+                "it holds {} {}, but classes are whole numbers below {MAX_CLASS}; load it as depth, or renumber it",
+                first[at],
+                place(at)
+            )))
+        })
+    }
+}
+
+/// Writes the nearest pixels of the first plane.
+fn pick<T: Pod>(
+    plane: &[f32],
+    source: Size,
+    view: &Geometry,
+    output: &mut [u8],
+    convert: impl Fn(Option<f32>) -> T,
+) {
+    let (trace, mut places) =
+        (Trace::new(&view.ops, source, true), vec![0; view.size(source).width]);
+    for (y, row) in cast_slice_mut::<u8, T>(output).chunks_mut(places.len()).enumerate() {
+        trace.row(y, &mut places);
+        row.iter_mut()
+            .zip(&places)
+            .for_each(|(value, &place)| *value = convert(plane.get(place).copied()));
+    }
+}

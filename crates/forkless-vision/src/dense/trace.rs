@@ -1,0 +1,153 @@
+//! Follows a plan's geometry: from a pixel of the result to the pixel that it shows, and from a
+//! point of the source to where it ends up.
+
+use crate::{
+    Interpolation, Matrix, Op, PaddingMode, Rect, Size,
+    kernels::{remap::AxisMap, resize::Resampling, warp::Grid},
+};
+
+/// Stands for a place that is outside the image. It is beyond the end of any table.
+pub(super) const OUTSIDE: usize = usize::MAX;
+
+/// Each op with the size of its input.
+pub(super) fn with_inputs(ops: &[Op], mut size: Size) -> impl Iterator<Item = (&Op, Size)> {
+    ops.iter().map(move |op| {
+        let output = op.output_size(size);
+        (op, std::mem::replace(&mut size, output))
+    })
+}
+
+/// Where an op takes the points of an image of `size`.
+pub(super) fn forward(op: &Op, size: Size) -> Matrix {
+    let (height, width) = (size.height as f64, size.width as f64);
+    match op {
+        Op::Crop(rect) => Matrix::shift(-(rect.columns.start as f64), -(rect.rows.start as f64)),
+        Op::Resize(to, _) => {
+            Matrix([to.width as f64 / width, 0.0, 0.0, 0.0, to.height as f64 / height, 0.0])
+        }
+        Op::FlipHorizontal => Matrix([-1.0, 0.0, width, 0.0, 1.0, 0.0]),
+        Op::FlipVertical => Matrix([1.0, 0.0, 0.0, 0.0, -1.0, height]),
+        Op::Transpose => Matrix([0.0, 1.0, 0.0, 1.0, 0.0, 0.0]),
+        Op::Pad(padding) => Matrix::shift(padding.left as f64, padding.top as f64),
+        Op::Affine(affine) => affine.to_source.inverse(),
+        Op::Colour(_) | Op::Filter(_) => Matrix::IDENTITY,
+    }
+}
+
+/// Ops that treat rows and columns apart, as one.
+struct Tables {
+    rows: Vec<usize>,
+    columns: Vec<usize>,
+    /// What `rows` holds are columns of the input.
+    is_transposed: bool,
+}
+
+impl Tables {
+    fn new(size: Size) -> Self {
+        Self {
+            rows: (0..size.height).collect(),
+            columns: (0..size.width).collect(),
+            is_transposed: false,
+        }
+    }
+
+    /// Goes back through an op, which has a table for each axis.
+    fn prepend(&mut self, [mut down, mut across]: [Vec<usize>; 2]) {
+        if self.is_transposed {
+            std::mem::swap(&mut down, &mut across);
+        }
+        for (places, table) in [(&mut self.rows, down), (&mut self.columns, across)] {
+            places
+                .iter_mut()
+                .for_each(|place| *place = table.get(*place).copied().unwrap_or(OUTSIDE));
+        }
+    }
+
+    #[inline(always)]
+    fn at(&self, y: usize, x: usize) -> (usize, usize) {
+        let [y, x] =
+            [self.rows.get(y), self.columns.get(x)].map(|place| place.copied().unwrap_or(OUTSIDE));
+        if self.is_transposed { (x, y) } else { (y, x) }
+    }
+}
+
+/// Picks the pixels that Pillow's nearest would, op after op.
+pub(super) struct Trace {
+    last: Tables,
+    /// Each warp from the last to the first, and what comes before it.
+    warps: Vec<(Grid, Tables)>,
+    source: Size,
+}
+
+impl Trace {
+    /// Padding shows the image only if `mirrors`.
+    pub fn new(ops: &[Op], source: Size, mirrors: bool) -> Self {
+        let steps: Vec<_> = with_inputs(ops, source).collect();
+        let result = steps.last().map_or(source, |(op, size)| op.output_size(*size));
+        let mut trace = Self { last: Tables::new(result), warps: Vec::new(), source };
+        for (op, input) in steps.into_iter().rev() {
+            let tables = trace.warps.last_mut().map_or(&mut trace.last, |warp| &mut warp.1);
+            let output = op.output_size(input);
+            let sides = [(input.height, output.height), (input.width, output.width)];
+            let origins = |map: AxisMap| map.origins().map(|at| at.unwrap_or(OUTSIDE)).collect();
+            match op {
+                Op::Crop(rect) => {
+                    tables.prepend([rect.rows.clone().collect(), rect.columns.clone().collect()])
+                }
+                Op::Resize(..) => tables.prepend(sides.map(|(from, to)| {
+                    Resampling::new(from, to, Interpolation::Nearest, 0..to).nearest().collect()
+                })),
+                Op::FlipHorizontal | Op::FlipVertical => tables.prepend([0, 1].map(|axis| {
+                    let len = sides[axis].0;
+                    origins(AxisMap::flip(len, (axis == 1) == (*op == Op::FlipHorizontal), 0..len))
+                })),
+                Op::Pad(padding) => tables.prepend([0, 1].map(|axis| {
+                    let mode = if mirrors { padding.mode } else { PaddingMode::Constant };
+                    origins(AxisMap::pad(
+                        sides[axis].0,
+                        [padding.top, padding.left][axis],
+                        mode,
+                        0..sides[axis].1,
+                    ))
+                })),
+                Op::Transpose => tables.is_transposed ^= true,
+                Op::Affine(affine) => {
+                    match AxisMap::of_warp(affine, input, &Rect::new(0, 0, output)) {
+                        Some(maps) => tables.prepend(maps.map(origins)),
+                        None => trace.warps.push((
+                            Grid::new(affine.to_source, Interpolation::Nearest),
+                            Tables::new(input),
+                        )),
+                    }
+                }
+                Op::Colour(_) | Op::Filter(_) => {}
+            }
+        }
+        trace
+    }
+
+    /// The most that `new` and one row take.
+    pub fn heap_bytes(ops: &[Op], source: Size) -> u64 {
+        let sides = |size: Size| 24 * (size.height + size.width) as u64;
+        sides(source)
+            + with_inputs(ops, source).map(|(op, size)| sides(op.output_size(size))).sum::<u64>()
+    }
+
+    /// Gives each pixel of a row of the result its place in a plane of the source, or [`OUTSIDE`].
+    pub fn row(&self, y: usize, places: &mut [usize]) {
+        for (x, place) in places.iter_mut().enumerate() {
+            let mut at = self.last.at(y, x);
+            for (grid, tables) in &self.warps {
+                if at.0 != OUTSIDE && at.1 != OUTSIDE {
+                    let (x, y) = grid.at(at.1 as i64, at.0 as i64);
+                    at = tables.at((y >> 32) as usize, (x >> 32) as usize);
+                }
+            }
+            *place = if at.0 == OUTSIDE || at.1 == OUTSIDE {
+                OUTSIDE
+            } else {
+                at.0 * self.source.width + at.1
+            };
+        }
+    }
+}

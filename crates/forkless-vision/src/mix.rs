@@ -1,0 +1,224 @@
+//! MixUp and CutMix, which blend the samples of a finished batch.
+
+use bytemuck::{Pod, cast_slice_mut};
+use forkless_core::{DType, Rng, bridge::Stack};
+use half::{bf16, f16};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Rect, Size,
+    kernels::simd::{nearest_byte, vectorised},
+    random::beta,
+    transform::arguments::{check_probability, require},
+};
+
+/// Blends each sample of a batch with the one before it, and their labels into a row of
+/// `num_classes` shares. One draw serves the whole batch.
+///
+/// ```
+/// # use forkless_vision::Mix;
+/// let either = Mix::new(1000).mixup_alpha(0.8).cutmix_alpha(1.0).label_smoothing(0.1);
+/// ```
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[must_use]
+pub struct Mix {
+    num_classes: usize,
+    mixup_alpha: f64,
+    cutmix_alpha: f64,
+    p: f64,
+    cutmix_share: f64,
+    label_smoothing: f64,
+    reverse: bool,
+}
+
+impl Default for Mix {
+    fn default() -> Self {
+        Self::new(0)
+    }
+}
+
+impl Mix {
+    /// At least one of the two alphas must be set.
+    pub fn new(num_classes: usize) -> Self {
+        let (mixup_alpha, cutmix_alpha, label_smoothing, reverse) = Default::default();
+        Self {
+            num_classes,
+            mixup_alpha,
+            cutmix_alpha,
+            p: 1.0,
+            cutmix_share: 0.5,
+            label_smoothing,
+            reverse,
+        }
+    }
+
+    /// Blends whole images, by a share drawn from Beta(`alpha`, `alpha`).
+    pub fn mixup_alpha(self, alpha: f64) -> Self {
+        Self { mixup_alpha: alpha, ..self }
+    }
+
+    /// Pastes in a box, whose share of the area is drawn likewise.
+    pub fn cutmix_alpha(self, alpha: f64) -> Self {
+        Self { cutmix_alpha: alpha, ..self }
+    }
+
+    /// The probability that a batch is mixed at all. The default is 1.
+    pub fn p(self, p: f64) -> Self {
+        Self { p, ..self }
+    }
+
+    /// How often it is CutMix, if both alphas are set. The default is 0.5.
+    pub fn cutmix_share(self, cutmix_share: f64) -> Self {
+        Self { cutmix_share, ..self }
+    }
+
+    /// The part of each label that is spread over all classes. The default is 0.
+    pub fn label_smoothing(self, label_smoothing: f64) -> Self {
+        Self { label_smoothing, ..self }
+    }
+
+    /// Pairs the batch with itself reversed, as timm does.
+    pub fn reverse(self, reverse: bool) -> Self {
+        Self { reverse, ..self }
+    }
+
+    /// Says what is wrong with the arguments.
+    #[doc(hidden)]
+    pub fn validate(&self) -> Result<(), String> {
+        let (classes, alphas) = (self.num_classes, [self.mixup_alpha, self.cutmix_alpha]);
+        require((1..=1 << 24).contains(&classes), || {
+            format!("num_classes is {classes}, but must be the number of classes")
+        })?;
+        require(
+            alphas.iter().all(|alpha| (0.0..=1e6).contains(alpha)) && alphas != [0.0; 2],
+            || {
+                format!(
+                    "the alphas of MixUp and CutMix are {alphas:?}, but must be from 0 up, and not both 0"
+                )
+            },
+        )?;
+        check_probability("p", self.p)?;
+        check_probability("cutmix_share", self.cutmix_share)?;
+        check_probability("label_smoothing", self.label_smoothing)
+    }
+
+    /// A label before it is mixed.
+    #[doc(hidden)]
+    pub fn one_hot(&self, label: i64) -> Result<Vec<f32>, String> {
+        let (classes, rest) = (self.num_classes, self.label_smoothing / self.num_classes as f64);
+        let mut shares = vec![rest as f32; classes];
+        *shares.get_mut(label as usize).ok_or_else(|| {
+            format!(
+                "its label is {label}, but mixing takes labels from 0 to {}; correct num_classes",
+                classes - 1
+            )
+        })? = (1.0 - self.label_smoothing + rest) as f32;
+        Ok(shares)
+    }
+
+    /// Mixes images or clips, all of one height and width, and their rows from `one_hot`.
+    #[doc(hidden)]
+    pub fn apply(
+        &self,
+        pictures: Vec<Stack<'_>>,
+        labels: Stack<'_>,
+        is_channels_last: bool,
+        rng: &mut Rng,
+    ) {
+        if !rng.chance(self.p) {
+            return;
+        }
+        let cuts =
+            self.mixup_alpha == 0.0 || (self.cutmix_alpha > 0.0 && rng.chance(self.cutmix_share));
+        let mut own_share = beta(if cuts { self.cutmix_alpha } else { self.mixup_alpha }, rng);
+        let mut cut = None;
+        for Stack { dtype, shape, rows } in pictures {
+            let (sides, per_pixel) = shape.split_at(shape.len() - usize::from(is_channels_last));
+            let size = Size::new(sides[sides.len() - 2], sides[sides.len() - 1]);
+            if cuts && cut.is_none() {
+                let area = cut.insert(draw_box(size, own_share, rng)).size().area();
+                own_share = 1.0 - area as f64 / size.area() as f64;
+            }
+            let pixel_bytes = per_pixel.iter().product::<usize>() * dtype.size();
+            self.rings(rows).into_iter().for_each(|ring| match &cut {
+                Some(cut) => pass_box_on(ring, cut, size, pixel_bytes),
+                None => blend(ring, dtype, own_share),
+            });
+        }
+        self.rings(labels.rows).into_iter().for_each(|ring| blend(ring, labels.dtype, own_share));
+    }
+
+    /// Groups in which each row takes from the one before, and the first from the last.
+    fn rings<'a>(&self, mut rows: Vec<&'a mut [u8]>) -> Vec<Vec<&'a mut [u8]>> {
+        if !self.reverse {
+            return vec![rows];
+        }
+        let partners = rows.split_off(rows.len().div_ceil(2));
+        rows.into_iter()
+            .zip(partners.into_iter().rev())
+            .map(|pair| <[_; 2]>::from(pair).into())
+            .collect()
+    }
+}
+
+fn draw_box(size: Size, own_share: f64, rng: &mut Rng) -> Rect {
+    let [rows, columns] = [size.height, size.width].map(|side| {
+        let (centre, reach) = (
+            rng.below(side as u64) as usize,
+            (0.5 * (1.0 - own_share).sqrt() * side as f64) as usize,
+        );
+        centre.saturating_sub(reach)..(centre + reach).min(side)
+    });
+    Rect { rows, columns }
+}
+
+fn pass_box_on(mut ring: Vec<&mut [u8]>, cut: &Rect, size: Size, pixel_bytes: usize) {
+    let Some((first, others)) = ring.split_first_mut() else { return };
+    let (line_bytes, span) =
+        (size.width * pixel_bytes, cut.columns.start * pixel_bytes..cut.columns.end * pixel_bytes);
+    for other in others {
+        let lines = first.chunks_mut(line_bytes).zip(other.chunks_mut(line_bytes)).enumerate();
+        for (_, (ours, theirs)) in lines.filter(|(at, _)| cut.rows.contains(&(at % size.height))) {
+            ours[span.clone()].swap_with_slice(&mut theirs[span.clone()]);
+        }
+    }
+}
+
+fn blend(ring: Vec<&mut [u8]>, dtype: DType, own_share: f64) {
+    let shares = [own_share as f32, (1.0 - own_share) as f32];
+    match dtype {
+        DType::F32 => blend_as(ring, shares, |value: f32| value, |value| value),
+        DType::F16 => blend_as(ring, shares, f16::to_f32, f16::from_f32),
+        DType::BF16 => blend_as(ring, shares, bf16::to_f32, bf16::from_f32),
+        _ => blend_as(ring, shares, |value: u8| value.into(), nearest_byte),
+    }
+}
+
+/// A block at a time, so that what is overwritten can be kept on the stack.
+fn blend_as<T: Pod>(
+    ring: Vec<&mut [u8]>,
+    [own, other]: [f32; 2],
+    widen: impl Fn(T) -> f32,
+    narrow: impl Fn(f32) -> T,
+) {
+    const BLOCK: usize = 4096;
+    let mut ring: Vec<&mut [T]> =
+        ring.into_iter().filter(|row| !row.is_empty()).map(cast_slice_mut).collect();
+    let (mut before, len) = ([T::zeroed(); BLOCK], ring.first().map_or(0, |row| row.len()));
+    for start in (0..len).step_by(BLOCK) {
+        let before = &mut before[..BLOCK.min(len - start)];
+        before.copy_from_slice(&ring[ring.len() - 1][start..][..before.len()]);
+        vectorised(
+            #[inline(always)]
+            || {
+                for row in &mut ring {
+                    for (value, before) in row[start..].iter_mut().zip(&mut *before) {
+                        (*value, *before) =
+                            (narrow(widen(*before) * other + widen(*value) * own), *value);
+                    }
+                }
+            },
+        );
+    }
+}

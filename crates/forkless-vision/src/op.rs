@@ -1,0 +1,140 @@
+//! The steps of a plan that work on 8-bit pixels.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Matrix, Rect, Size};
+
+/// A resampling filter. Pillow's bilinear, bicubic and Lanczos antialias when they shrink.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+#[allow(missing_docs)]
+pub enum Interpolation {
+    Nearest,
+    #[default]
+    Bilinear,
+    Bicubic,
+    Lanczos,
+    /// OpenCV's `INTER_LINEAR`: bilinear without antialiasing.
+    OpencvLinear,
+}
+
+/// What padding is filled with.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum PaddingMode {
+    /// One colour.
+    #[default]
+    Constant,
+    /// The pixel at the edge.
+    Edge,
+    /// The image mirrored, without repeating the edge.
+    Reflect,
+    /// The image mirrored, repeating the edge.
+    Symmetric,
+}
+
+/// Pixels to add on each side.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[allow(missing_docs)]
+pub struct Padding {
+    pub left: usize,
+    pub top: usize,
+    pub right: usize,
+    pub bottom: usize,
+    pub mode: PaddingMode,
+    pub fill: [u8; 3],
+}
+
+/// A rotation, shear, scaling or shift.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[allow(missing_docs)]
+pub struct Affine {
+    /// From a point of the result to the point that it shows.
+    pub to_source: Matrix,
+    pub size: Size,
+    pub interpolation: Interpolation,
+    pub fill: [u8; 3],
+}
+
+/// A change of colour, as Pillow makes it. A factor of 1 changes nothing.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[allow(missing_docs)]
+pub enum Colour {
+    Invert,
+    /// Keeps this many bits, at most 8.
+    Posterize(u8),
+    /// Inverts the values from this one up.
+    Solarize(u16),
+    /// Adds this much, at most 128, to the values below 128.
+    SolarizeAdd(u8),
+    Brightness(f32),
+    Contrast(f32),
+    Saturation(f32),
+    /// Turns the hue by this many 256ths of the circle.
+    Hue(u8),
+    AutoContrast,
+    Equalize,
+    /// The channel that each one is taken from.
+    Permute([u8; 3]),
+}
+
+impl Colour {
+    /// Whether each pixel's result depends on the whole image.
+    pub(crate) fn is_global(self) -> bool {
+        matches!(self, Self::Contrast(_) | Self::AutoContrast | Self::Equalize)
+    }
+}
+
+/// A change that reads each pixel's neighbours.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[allow(missing_docs)]
+pub enum Filter {
+    Sharpness(f32),
+    /// `reach` is how far the kernel extends from its centre, which is less than the image's size.
+    Blur {
+        reach: Size,
+        sigma: f32,
+    },
+}
+
+/// One step. Each sees only what the one before has left.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[allow(missing_docs)]
+pub enum Op {
+    Crop(Rect),
+    Resize(Size, Interpolation),
+    FlipHorizontal,
+    FlipVertical,
+    Transpose,
+    Pad(Padding),
+    Affine(Affine),
+    Colour(Colour),
+    Filter(Filter),
+}
+
+impl Op {
+    /// The size that it makes of an image of `size`.
+    pub fn output_size(&self, size: Size) -> Size {
+        match self {
+            Self::Crop(rect) => rect.size(),
+            Self::Resize(size, _) | Self::Affine(Affine { size, .. }) => *size,
+            Self::FlipHorizontal | Self::FlipVertical | Self::Colour(_) | Self::Filter(_) => size,
+            Self::Transpose => size.transposed(),
+            Self::Pad(p) => {
+                Size::new(p.top + size.height + p.bottom, p.left + size.width + p.right)
+            }
+        }
+    }
+
+    /// The ops that turn upright an image whose EXIF orientation, from 1 to 8, is given.
+    pub fn orienting(orientation: u8) -> impl Iterator<Item = Self> {
+        let steps = [
+            (matches!(orientation, 5..=8), Self::Transpose),
+            (matches!(orientation, 2 | 3 | 6 | 7), Self::FlipHorizontal),
+            (matches!(orientation, 3 | 4 | 7 | 8), Self::FlipVertical),
+        ];
+        steps.into_iter().filter_map(|(wanted, op)| wanted.then_some(op))
+    }
+}

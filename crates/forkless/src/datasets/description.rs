@@ -1,0 +1,186 @@
+//! A dataset, as the Rust builders, config files and Python all state it.
+
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use forkless_core::{Budget, DType, Error, SourceError};
+use forkless_data::{Index, Kind, ManifestOptions, read_manifest, scan_folder};
+use forkless_video::Frames;
+use forkless_vision::{Chain, Channels, Layout, Mix, Transform};
+use serde::Deserialize;
+
+use crate::{
+    isolate::{DEFAULT_TIMEOUT, Helpers},
+    job::Reader,
+    record::{
+        Recordset, check_can_play,
+        column::{self, Column, Files, Info},
+        open::open_columns,
+        pictures::Loader,
+    },
+};
+
+/// The `[dataset]` table of a config.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[must_use]
+pub struct Description {
+    pub(crate) folder: Option<PathBuf>,
+    pub(crate) manifest: Option<PathBuf>,
+    /// They make this a dataset of records.
+    pub fields: Option<Vec<Column>>,
+    pub(crate) skip_unpaired: bool,
+    /// Where a manifest's or the fields' relative paths start.
+    pub root: Option<PathBuf>,
+    pub(crate) path_column: Option<ManifestColumn>,
+    pub(crate) label_column: Option<ManifestColumn>,
+    pub(crate) class_names: bool,
+    /// It makes this a dataset of videos.
+    pub(crate) frames: Option<Frames>,
+    /// Whether a clip comes with the numbers of its frames.
+    pub(crate) frame_indices: bool,
+    pub(crate) transforms: Vec<Transform>,
+    pub(crate) mix: Option<Mix>,
+    pub(crate) channels: Channels,
+    pub(crate) dtype: Option<DType>,
+    pub(crate) layout: Layout,
+    pub(crate) exif: bool,
+    pub(crate) max_pixels: Option<u64>,
+    pub(crate) isolate: bool,
+    pub(crate) isolate_timeout: Option<f64>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(untagged, expecting = "expected a column's heading or its number")]
+pub(crate) enum ManifestColumn {
+    Number(u32),
+    Heading(String),
+}
+
+impl ManifestColumn {
+    fn to_text(&self) -> String {
+        match self {
+            Self::Number(number) => number.to_string(),
+            Self::Heading(heading) => heading.clone(),
+        }
+    }
+}
+
+impl Description {
+    /// Reads a manifest, or else a folder, at `path`, which need not be UTF-8.
+    pub fn source(self, path: PathBuf, is_manifest: bool) -> Self {
+        let (folder, manifest) = if is_manifest { (None, Some(path)) } else { (Some(path), None) };
+        Self { folder, manifest, ..self }
+    }
+
+    pub(crate) fn open(&self, budget: &Budget) -> Result<Recordset, Error> {
+        let loader = self.loader()?;
+        let columns = match self.fields {
+            Some(_) => self.open_fields(budget)?,
+            None => self.labelled(self.read_index(budget)?.into()),
+        };
+        let tables =
+            columns.iter().filter(|column| column.index().is_none()).map(Column::size_bytes).sum();
+        let mut records = Recordset::new(columns.into(), loader)?;
+        records.tables = Some(budget.reserve("the index", tables)?.into());
+        if self.isolate {
+            let timeout = self.isolate_timeout.unwrap_or(DEFAULT_TIMEOUT);
+            records.reader = Reader(Some(Helpers::start(budget, timeout, self.has_videos())?));
+        }
+        self.mix.iter().try_fold(records, |records, mix| records.mixed(mix.clone()))
+    }
+
+    fn has_videos(&self) -> bool {
+        self.frames.is_some()
+            || self.fields.iter().flatten().any(|column| column.kind == column::Kind::Videos)
+    }
+
+    /// The columns of the images or videos in `index`, and their labels.
+    pub fn labelled(&self, index: Arc<Index>) -> Vec<Column> {
+        let pictures = match &self.frames {
+            Some(frames) => Column::videos("clip", Files::default(), frames.clone()),
+            None => Column::images("image", Files::default()),
+        };
+        let indices = self.frame_indices.then(|| Column::info("frame_indices", Info::FrameIndices));
+        [pictures.with_index(index), Column::info("label", Info::Label)]
+            .into_iter()
+            .chain(indices)
+            .collect()
+    }
+
+    /// The half of opening that checks the frames and the transforms.
+    pub fn loader(&self) -> Result<Loader, Error> {
+        let has_time = matches!(self.layout, Layout::Tchw | Layout::Cthw | Layout::Thwc);
+        match &self.frames {
+            Some(frames) => frames.validate().map_err(|problem| format!("frames: {problem}")),
+            None if (has_time && !self.has_videos()) || self.frame_indices => Err(
+                "frame_indices and layouts with a T are for videos. Give `frames`, or use CHW or HWC".into(),
+            ),
+            None => Ok(()),
+        }
+        .map_err(Error::InvalidArgument)?;
+        let chain = Chain::new(self.transforms.clone(), self.channels, self.dtype, self.layout)?;
+        Ok(Loader { chain, exif: self.exif, max_pixels: self.max_pixels })
+    }
+
+    /// The half of opening that finds the files of records.
+    pub fn open_fields(&self, budget: &Budget) -> Result<Vec<Column>, Error> {
+        if self.folder.is_some() || self.manifest.is_some() || self.frames.is_some() {
+            return Err(Error::InvalidArgument(
+                "with fields, each one names its own files and frames".into(),
+            ));
+        }
+        let (columns, root) = (
+            self.fields.clone().unwrap_or_default(),
+            self.root.as_deref().unwrap_or(Path::new("")),
+        );
+        let columns = open_columns(
+            columns,
+            root,
+            (&self.manifest_options(Kind::Images), self.skip_unpaired),
+            budget,
+        )?;
+        let videos =
+            columns.iter().filter(|column| column.frames.is_some()).filter_map(Column::index);
+        videos.map(|index| &**index).try_for_each(check_can_play)?;
+        Ok(columns)
+    }
+
+    fn manifest_options(&self, kind: Kind) -> ManifestOptions {
+        ManifestOptions {
+            kind,
+            path_column: self.path_column.as_ref().map(ManifestColumn::to_text),
+            label_column: self.label_column.as_ref().map(ManifestColumn::to_text),
+            class_names: self.class_names,
+        }
+    }
+
+    /// The half of opening that reads the list of samples.
+    pub fn read_index(&self, budget: &Budget) -> Result<Index, Error> {
+        let kind = if self.frames.is_some() { Kind::Videos } else { Kind::Images };
+        let options = self.manifest_options(kind);
+        let index = match (&self.folder, &self.manifest) {
+            (None, Some(manifest)) => {
+                let root = self.root.as_deref().or(manifest.parent()).unwrap_or(Path::new(""));
+                read_manifest(manifest, root, &options, budget)
+            }
+            (Some(folder), None)
+                if self.root.is_some()
+                    || options != ManifestOptions { kind, ..Default::default() } =>
+            {
+                let problem = "root, path_column, label_column and class_names are for manifests, not folders";
+                Err(SourceError::new(folder, None, problem).into())
+            }
+            (Some(folder), None) => scan_folder(folder, kind, budget),
+            _ => Err(Error::InvalidArgument(
+                "give the dataset either a folder or a manifest, or fields".into(),
+            )),
+        }?;
+        if kind == Kind::Videos {
+            check_can_play(&index)?;
+        }
+        Ok(index)
+    }
+}

@@ -1,0 +1,156 @@
+//! Samples of named fields. Every dataset of this crate is one of these.
+
+pub(crate) mod column;
+mod draws;
+pub(crate) mod mixed;
+pub(crate) mod open;
+pub(crate) mod pictures;
+mod plan;
+pub(crate) mod planned;
+mod points;
+pub(crate) mod schema;
+pub(crate) mod table;
+
+use std::{borrow::Cow, path::PathBuf, sync::Arc};
+
+use column::{Column, Kind};
+use forkless_core::{
+    BoxError, Dataset, Error, Needs, Reservation, Rng, Sample, Slot,
+    bridge::{Combine, Stack},
+};
+use forkless_data::Index;
+use forkless_video::{Frames, HAS_FFMPEG, VideoError};
+use forkless_vision::Mix;
+use pictures::Loader;
+use planned::Planned;
+use schema::{Group, LABEL};
+
+use crate::job::Reader;
+
+/// Opened columns, loaded in one way.
+#[derive(Clone, Debug)]
+pub struct Recordset {
+    columns: Arc<[Column]>,
+    len: u64,
+    loader: Loader,
+    groups: Arc<[Group]>,
+    names: Arc<[Cow<'static, str>]>,
+    mix: Option<Mix>,
+    pub(crate) reader: Reader,
+    pub(crate) tables: Option<Arc<Reservation>>,
+}
+
+impl Recordset {
+    /// Checks that the columns fit each other and the transforms.
+    pub fn new(columns: Arc<[Column]>, loader: Loader) -> Result<Self, Error> {
+        let len = open::common_len(&columns).map_err(Error::InvalidArgument)?;
+        let groups = schema::groups(&columns, &loader.chain).map_err(Error::InvalidArgument)?;
+        let names = schema::field_names(&groups).into();
+        Ok(Self {
+            columns,
+            len,
+            loader,
+            groups: groups.into(),
+            names,
+            mix: None,
+            reader: Reader::default(),
+            tables: None,
+        })
+    }
+
+    /// The same, with its batches mixed.
+    pub fn mixed(self, mix: Mix) -> Result<Self, Error> {
+        schema::check_mix(&mix, &self.columns, &self.groups)
+            .map_err(|problem| Error::InvalidArgument(format!("mix: {problem}")))?;
+        Ok(Self { mix: Some(mix), ..self })
+    }
+
+    /// The same, with other rules for the columns of videos, in their order.
+    #[must_use]
+    pub fn with_frames(&self, rules: impl IntoIterator<Item = Option<Frames>>) -> Self {
+        let mut columns = self.columns.to_vec();
+        for (column, rule) in
+            columns.iter_mut().filter(|column| column.kind == Kind::Videos).zip(rules)
+        {
+            column.frames = rule.or(column.frames.take());
+        }
+        Self { columns: columns.into(), ..self.clone() }
+    }
+
+    /// The same, decoded by `reader`.
+    #[must_use]
+    pub fn read_by(self, reader: &Reader) -> Self {
+        Self { reader: reader.clone(), ..self }
+    }
+
+    /// Its fields.
+    pub fn groups(&self) -> &[Group] {
+        &self.groups
+    }
+
+    /// The first column of files, which stands for the sample.
+    pub(crate) fn files(&self) -> Option<&Index> {
+        self.columns.iter().find_map(Column::index).map(|index| &**index)
+    }
+}
+
+/// Said when a dataset is opened, since on_error would otherwise skip every sample.
+pub(crate) fn check_can_play(videos: &Index) -> Result<(), Error> {
+    // Folders of frames need no FFmpeg.
+    match HAS_FFMPEG || videos.len() == 0 || videos.path(0).is_dir() {
+        true => Ok(()),
+        false => Err(Error::System(VideoError::NotBuilt.to_string())),
+    }
+}
+
+pub(crate) fn with_needs(mut planned: Planned) -> (Planned, Needs) {
+    let needs = planned.take_needs();
+    (planned, needs)
+}
+
+impl Dataset for Recordset {
+    type Plan = Planned;
+
+    fn len(&self) -> u64 {
+        self.len
+    }
+
+    fn plan(&self, sample: &mut Sample<'_>) -> Result<(Planned, Needs), BoxError> {
+        self.plan_at(sample.index(), sample).map(with_needs)
+    }
+
+    fn execute(
+        &self,
+        planned: Planned,
+        sample: &mut Sample<'_>,
+        mut slot: Slot<'_>,
+    ) -> Result<(), BoxError> {
+        let mut fields = slot.take_fields();
+        planned.execute(sample, slot.scratch, &mut fields)
+    }
+
+    fn path(&self, index: u64) -> Option<PathBuf> {
+        self.files().map(|files| files.path(index))
+    }
+
+    fn combiner(&self) -> Option<&dyn Combine> {
+        self.mix.as_ref().map(|_| self as &dyn Combine)
+    }
+}
+
+impl Combine for Recordset {
+    fn combine(&self, fields: Vec<Stack<'_>>, rng: &mut Rng) {
+        let (mut pictures, mut labels) = (Vec::new(), None);
+        // What is mixed has no views, so each group is one field.
+        for (group, field) in self.groups.iter().zip(fields) {
+            match self.columns.iter().find(|column| column.name == group.name) {
+                Some(column) if column.kind.is_picture() => pictures.push(field),
+                Some(column) if column.name == LABEL => labels = Some(field),
+                _ => {}
+            }
+        }
+        if let Some((mix, labels)) = self.mix.as_ref().zip(labels) {
+            mix.apply(pictures, labels, self.loader.chain.layout().is_channels_last(), rng);
+        }
+    }
+}

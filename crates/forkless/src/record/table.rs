@@ -1,0 +1,85 @@
+//! Numbers in memory: some for each sample.
+
+use forkless_core::DType;
+
+/// Every sample has one row, or its own number of them.
+#[derive(Clone, Debug)]
+pub struct Table {
+    dtype: DType,
+    row_shape: Vec<usize>,
+    bytes: Vec<u8>,
+    len: u64,
+    /// The row at which each sample ends, if they differ.
+    ends: Option<Vec<u64>>,
+}
+
+impl Table {
+    /// `bytes` hold an array of `shape`. `None` if they do not, or if `ends` do not fit it.
+    pub fn new(
+        dtype: DType,
+        shape: &[usize],
+        bytes: Vec<u8>,
+        ends: Option<Vec<u64>>,
+    ) -> Option<Self> {
+        let (&rows, row_shape) = shape.split_first()?;
+        let size = shape.iter().try_fold(dtype.size(), |size, &side| size.checked_mul(side))?;
+        let ends_fit =
+            |ends: &Vec<u64>| ends.is_sorted() && ends.last().is_none_or(|&end| end == rows as u64);
+        let len = ends.as_ref().map_or(rows, Vec::len) as u64;
+        (size == bytes.len() && ends.iter().all(ends_fit)).then(|| Self {
+            dtype,
+            row_shape: row_shape.into(),
+            bytes,
+            len,
+            ends,
+        })
+    }
+
+    pub(crate) fn of_rows<T: bytemuck::Pod>(
+        dtype: DType,
+        row_shape: &[usize],
+        samples: impl IntoIterator<Item: AsRef<[T]>>,
+    ) -> Self {
+        let (mut bytes, mut ends) = (Vec::new(), Vec::new());
+        for sample in samples {
+            bytes.extend_from_slice(bytemuck::cast_slice(sample.as_ref()));
+            ends.push((bytes.len() / size_of::<T>()) as u64);
+        }
+        Self { dtype, row_shape: row_shape.into(), bytes, len: ends.len() as u64, ends: Some(ends) }
+    }
+
+    pub(crate) fn len(&self) -> u64 {
+        self.len
+    }
+
+    pub(crate) fn dtype(&self) -> DType {
+        self.dtype
+    }
+
+    pub(crate) fn row_shape(&self) -> &[usize] {
+        &self.row_shape
+    }
+
+    pub(crate) fn is_ragged(&self) -> bool {
+        self.ends.is_some()
+    }
+
+    pub(crate) fn size_bytes(&self) -> u64 {
+        (self.bytes.len() + 8 * self.ends.as_ref().map_or(0, Vec::len)) as u64
+    }
+
+    /// A sample's shape and bytes.
+    pub(crate) fn get(&self, index: u64) -> (Vec<usize>, &[u8]) {
+        let (at, row_bytes) =
+            (index as usize, self.row_shape.iter().product::<usize>() * self.dtype.size());
+        let Some(ends) = &self.ends else {
+            return (self.row_shape.clone(), &self.bytes[at * row_bytes..][..row_bytes]);
+        };
+        let (start, end) =
+            (at.checked_sub(1).map_or(0, |before| ends[before]) as usize, ends[at] as usize);
+        (
+            [&[end - start], &self.row_shape[..]].concat(),
+            &self.bytes[start * row_bytes..end * row_bytes],
+        )
+    }
+}
