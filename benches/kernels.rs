@@ -6,8 +6,8 @@ use criterion::{Criterion, Throughput};
 use fast_image_resize::{self as fir, images::TypedImage, images::TypedImageRef, pixels::U8x3};
 use forkless_core::{BoxError, Budget, DType, DataLoader, Dataset, Needs, Rng, Sample, Slot};
 use forkless_vision::{
-    Channels, Interpolation, Layout, MAX_PIXELS, Op, Plan, Rect, Size, Source, Tone, execute,
-    memory, probe,
+    Chain, Channels, ColorJitter, GaussianBlur, Interpolation, Layout, MAX_PIXELS, Op, Plan,
+    RandomRotation, Rect, Size, Source, Tone, Transform, execute, memory, probe,
 };
 
 const PHOTO: Size = Size { height: 375, width: 500 };
@@ -70,6 +70,26 @@ fn store(criterion: &mut Criterion) {
     }
 }
 
+fn augment(criterion: &mut Criterion) {
+    let crop = pixels(CROP);
+    let rotation =
+        |interpolation| RandomRotation::new([10.0, 10.0]).interpolation(interpolation).into();
+    let steps: [(&str, Transform); 7] = [
+        ("contrast", ColorJitter::new().contrast(0.4).into()),
+        ("saturation", ColorJitter::new().saturation(0.4).into()),
+        ("hue", ColorJitter::new().hue(0.1).into()),
+        ("blur", GaussianBlur::new(23).sigma(2.0).into()),
+        ("nearest warp", rotation(Interpolation::Nearest)),
+        ("bilinear warp", rotation(Interpolation::Bilinear)),
+        ("bicubic warp", rotation(Interpolation::Bicubic)),
+    ];
+    for (name, step) in steps {
+        let chain = Chain::new(vec![step], Channels::Rgb, None, Layout::Hwc).unwrap();
+        let views = chain.draw(CROP, 0, &mut Rng::new(0)).unwrap();
+        time(criterion, &format!("augment/{name}"), Source::Pixels(&crop), &views[0][0].plan);
+    }
+}
+
 struct Numbers;
 
 impl Dataset for Numbers {
@@ -104,7 +124,7 @@ fn engine(criterion: &mut Criterion) {
 
 fn main() {
     let mut criterion = Criterion::default().configure_from_args();
-    for group in [decode, resize, store, engine] {
+    for group in [decode, resize, store, augment, engine] {
         group(&mut criterion);
     }
     criterion.final_summary();

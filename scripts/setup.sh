@@ -36,12 +36,20 @@ rust_is_recent() {
     [ -n "$found" ] && printf '%s\n' "$needed" "$found" | sort --version-sort --check=quiet
 }
 
+install_with_uv() {
+    .venv/bin/python -m pip install --quiet uv==0.13.15 &&
+        .venv/bin/uv pip install --quiet --system-certs --python .venv/bin/python --requirement "$1"
+}
+
 # Quick when the file has not changed since it was last installed.
 install_requirements() {
     local stamp=".venv/installed-${1//\//-}"
     cmp -s "$1" "$stamp" && return
     echo "==> Installing $1 into .venv ($2)"
-    .venv/bin/python -m pip install --quiet --no-compile --requirement "$1"
+    # uv takes a quarter of pip's time, but does not know an index that pip has been told of.
+    if .venv/bin/python -m pip config list | grep -q 'index' || ! install_with_uv "$1"; then
+        .venv/bin/python -m pip install --quiet --no-compile --requirement "$1"
+    fi
     cp "$1" "$stamp"
 }
 

@@ -320,7 +320,8 @@ def test_own_transforms_have_torchvisions_arguments_and_defaults(small):
         "RandomSolarize": [99],
         "RandomAdjustSharpness": [2],
     }
-    plain = "Grayscale RandomGrayscale RandomInvert RandomAutocontrast RandomEqualize RandAugment TrivialAugmentWide AutoAugment RandomErasing RandomChannelPermutation"
+    plain = "Grayscale RandomGrayscale RandomInvert RandomAutocontrast RandomEqualize"
+    plain += " RandAugment TrivialAugmentWide AutoAugment RandomErasing RandomChannelPermutation"
     for name, given in (arguments | dict.fromkeys(plain.split(), ())).items():
         ours, theirs = (natively(small, getattr(kind, name)(*given), 50) for kind in (t, v2))
         assert ours.equal(theirs), name

@@ -4,17 +4,20 @@ import re
 import shutil
 
 import pytest
-from support import ROOT, python
+from support import ROOT, picture, python
 from videos import X264, encode
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", "docs/python.md", "docs/video.md", "docs/crashes.md"]
+    "page", ["README.md", "docs/python.md", "docs/video.md", "docs/crashes.md", "docs/records.md", "docs/transforms.md"]
 )
 def test_every_example_runs(page, photos, tmp_path):
     shutil.copytree(photos, tmp_path / "photos")
     (tmp_path / "videos/run").mkdir(parents=True)
     encode(tmp_path / "videos/run/a.mp4", X264)
+    for folder, mode in [("voc/images", "RGB"), ("voc/masks", "L")]:
+        (tmp_path / folder).mkdir(parents=True)
+        picture(50, 70).convert(mode).save(tmp_path / folder / "a.png")
     examples = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
     assert examples
     if "class Pairs" in "".join(examples):

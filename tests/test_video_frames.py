@@ -188,9 +188,10 @@ def test_the_best_of_several_streams_and_tags_that_are_not_text(tmp_path):
     check(path, sequential(large))
 
 
-def test_real_videos(real_data):
+@pytest.mark.parametrize("part", range(4))
+def test_real_videos(real_data, part):
     paths = sorted([*real_data.glob("videos/*"), *real_data.glob("clips/*")])
     assert len(paths) >= 24
-    for path in paths:
+    for path in paths[part::4]:
         print(path)
         check(path)

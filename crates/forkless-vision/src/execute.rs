@@ -47,7 +47,7 @@ pub fn memory(source: Source<'_>, plan: &Plan) -> Memory {
             resampling.table_bytes()
         }
         Kernel::Filter(filtering) => filtering.heap_bytes(),
-        _ => 8 * step.output.width as u64,
+        _ => 40 * step.output.width as u64,
     });
     Memory {
         scratch: decoder.scratch.saturating_add(even).saturating_add(odd),

@@ -86,14 +86,25 @@ pub(super) fn blend(base: u8, value: u8, factor: f32) -> u8 {
 
 #[inline(always)]
 fn map_pixels(from: Rows<'_>, to: RowsMut<'_>, change: impl Fn([u8; 3]) -> [u8; 3]) {
+    // The compiler vectorises these three loops, but not one that does it all.
     vectorised(
         #[inline(always)]
         || {
+            let mut planes = [[0; 256]; 3];
             for (y, row) in to.rows().enumerate() {
-                for (to, from) in
-                    row.as_chunks_mut::<3>().0.iter_mut().zip(from.row(y).as_chunks::<3>().0)
-                {
-                    [to[0], to[1], to[2]] = change([from[0], from[1], from[2]]);
+                for (to, from) in row.chunks_mut(3 * 256).zip(from.row(y).chunks(3 * 256)) {
+                    let [reds, greens, blues] = &mut planes;
+                    let (to, from) = (to.as_chunks_mut::<3>().0, from.as_chunks::<3>().0);
+                    for at in 0..from.len().min(256) {
+                        (reds[at], greens[at], blues[at]) = (from[at][0], from[at][1], from[at][2]);
+                    }
+                    for at in 0..from.len().next_multiple_of(32).min(256) {
+                        [reds[at], greens[at], blues[at]] =
+                            change([reds[at], greens[at], blues[at]]);
+                    }
+                    for at in 0..to.len().min(256) {
+                        (to[at][0], to[at][1], to[at][2]) = (reds[at], greens[at], blues[at]);
+                    }
                 }
             }
         },

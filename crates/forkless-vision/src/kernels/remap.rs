@@ -100,10 +100,25 @@ fn gather_pixels<const N: usize>(
     to: RowsMut<'_>,
 ) {
     let columns: Vec<usize> = columns.offsets().map(|x| x.unwrap_or(usize::MAX)).collect();
+    let is_a_run = |a: &usize, b: &usize| *b == a.saturating_add(1);
+    let runs: Vec<(usize, usize)> =
+        columns.chunk_by(is_a_run).map(|run| (run[0], run.len())).collect();
     for (row, y) in to.rows().zip(rows.offsets()) {
         let source = y.map_or(&[][..], |y| from.row(y).as_chunks::<N>().0);
-        for (pixel, &x) in row.as_chunks_mut().0.iter_mut().zip(&columns) {
-            *pixel = source.get(x).copied().unwrap_or(fill);
+        let mut pixels = row.as_chunks_mut().0;
+        if runs.len() > columns.len() / 8 {
+            pixels
+                .iter_mut()
+                .zip(&columns)
+                .for_each(|(pixel, &x)| *pixel = source.get(x).copied().unwrap_or(fill));
+            continue;
+        }
+        for &(start, len) in &runs {
+            let run = pixels.split_off_mut(..len).expect("the runs make a row");
+            match source.get(start..start.saturating_add(len)) {
+                Some(source) => run.copy_from_slice(source),
+                None => run.fill(fill),
+            }
         }
     }
 }

@@ -7,19 +7,14 @@ use super::{
     HALF, PRECISION_BITS,
     weights::{Pair, Taps},
 };
-use crate::kernels::rows::{Rows, RowsMut};
-
-/// Proof that the CPU has AVX2.
-#[derive(Clone, Copy)]
-pub(super) struct Avx2(());
+use crate::kernels::{
+    rows::{Rows, RowsMut},
+    simd::Avx2,
+};
 
 impl Avx2 {
-    pub fn detect() -> Option<Self> {
-        is_x86_feature_detected!("avx2").then_some(Self(()))
-    }
-
     /// For three channels.
-    pub fn rows(self, from: Rows<'_>, taps: &Taps, to: RowsMut<'_>) {
+    pub(super) fn rows(self, from: Rows<'_>, taps: &Taps, to: RowsMut<'_>) {
         assert_eq!((from.channels, to.channels), (3, 3));
         // SAFETY: `self` proves the feature.
         unsafe {
@@ -33,7 +28,7 @@ impl Avx2 {
         }
     }
 
-    pub fn columns(self, from: Rows<'_>, taps: &Taps, to: RowsMut<'_>) {
+    pub(super) fn columns(self, from: Rows<'_>, taps: &Taps, to: RowsMut<'_>) {
         // SAFETY: `self` proves the feature.
         unsafe { columns(from, taps, to) }
     }

@@ -21,7 +21,7 @@ pub(crate) fn vertical_first(input: Size, output: Size) -> bool {
 /// Changes the length of every row.
 pub(crate) fn rows(from: Rows<'_>, taps: &Taps, to: RowsMut<'_>) {
     #[cfg(target_arch = "x86_64")]
-    if let Some(cpu) = avx2::Avx2::detect().filter(|_| from.channels == 3) {
+    if let Some(cpu) = super::simd::Avx2::detect().filter(|_| from.channels == 3) {
         return cpu.rows(from, taps, to);
     }
     if from.channels == 3 {
@@ -34,7 +34,7 @@ pub(crate) fn rows(from: Rows<'_>, taps: &Taps, to: RowsMut<'_>) {
 /// Changes the length of every column.
 pub(crate) fn columns(from: Rows<'_>, taps: &Taps, to: RowsMut<'_>) {
     #[cfg(target_arch = "x86_64")]
-    if let Some(cpu) = avx2::Avx2::detect() {
+    if let Some(cpu) = super::simd::Avx2::detect() {
         return cpu.columns(from, taps, to);
     }
     portable_columns(from, taps, to);
