@@ -1,5 +1,5 @@
 //! The budget's room for helpers. One is always there; the others come as threads want them, take
-//! at most a quarter of the budget, and give way for good when a sample needs their memory.
+//! at most half of the budget, and give way for good when a sample needs their memory.
 
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, Weak};
 
@@ -34,7 +34,7 @@ impl Seats {
         let first =
             Seat { process: None, _memory: budget.reserve(NAME, HELPER_BYTES)?, is_spare: false };
         let state =
-            State { free: vec![first], count: 1, most: budget.limit_bytes() / 4 / HELPER_BYTES };
+            State { free: vec![first], count: 1, most: budget.limit_bytes() / 2 / HELPER_BYTES };
         let seats = Arc::new(Self {
             budget: budget.clone(),
             state: state.into(),
