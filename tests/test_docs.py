@@ -9,7 +9,15 @@ from videos import X264, encode
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", "docs/python.md", "docs/video.md", "docs/crashes.md", "docs/records.md", "docs/transforms.md"]
+    "page",
+    [
+        "README.md",
+        "docs/python.md",
+        "docs/video.md",
+        "docs/crashes.md",
+        "docs/records.md",
+        "docs/transforms.md",
+    ],
 )
 def test_every_example_runs(page, photos, tmp_path):
     shutil.copytree(photos, tmp_path / "photos")

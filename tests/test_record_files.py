@@ -9,6 +9,8 @@ import torch
 from dense import read_kitti, write_flo, write_kitti
 from PIL import Image
 from support import assert_same, picture
+from torchvision.transforms import v2
+from torchvision.tv_tensors import BoundingBoxes
 
 import forkless
 from forkless import Arrays, DataLoader, Depths, Flows, Images, Info, Masks, Records, SampleError
@@ -284,3 +286,53 @@ def test_numbers_text_and_the_samples_own_fields(photos, tmp_path):
 def test_fields_that_cannot_work(fields, message):
     with pytest.raises((ValueError, TypeError), match=message):
         Records(fields)
+
+
+def test_a_list_beside_a_folder_must_share_its_order(tmp_path):
+    paths = [tmp_path / f"{name}.png" for name in "abc"]
+    for path in paths:
+        Image.fromarray(CLASSES).save(path)
+    assert len(Records({"image": Images(tmp_path), "mask": Masks(paths)})) == 3
+    assert len(Records({"one": Images(paths), "other": Images(paths[::-1])})) == 3
+    with pytest.raises(ValueError, match=r'another order, so ".*c.png" would go with ".*a.png"'):
+        Records({"image": Images(tmp_path), "mask": Masks(paths[::-1])})
+
+
+@pytest.mark.parametrize(
+    ("field", "message"),
+    [
+        (forkless.Boxes([[[0.5, 0.5, 0.2, 0.3]]], format="cxcywh"), "boxes are in pixels"),
+        (forkless.Boxes([[1, 2, 8, 9]]), r"a sample has the shape \[N\]"),
+        (
+            forkless.Boxes([BoundingBoxes([[1, 2, 8, 9]], format="XYWH", canvas_size=(13, 21))]),
+            "format='xywh'",
+        ),
+        (forkless.Keypoints([[[1, 2], [3, 4]]], flip_order=[0, 0]), "each number below 2 once"),
+    ],
+)
+def test_points_that_would_be_misread(field, message):
+    with pytest.raises(ValueError, match=message):
+        Records({"image": Images(["a.png"]), "points": field})
+
+
+def test_torchvisions_steps_in_python_pad_and_need_the_mask_too(tmp_path):
+    Image.fromarray(CLASSES).save(tmp_path / "a.png")
+    fields = {"image": Images(tmp_path), "mask": Masks(tmp_path, fill=255)}
+    for pad in (v2.Pad(3, fill=9), v2.RandomApply([v2.Pad(3)], 1)):
+        in_python = Records(fields, t.Compose([lambda record: record, pad]))
+        assert_same(in_python[0], Records(fields, pad)[0])
+    for rename in (lambda r: {"image": r["image"], "y": r["mask"]}, lambda r: tuple(r.values())):
+        with pytest.raises(ValueError, match="has lost its field"):
+            Records(fields, t.Compose([rename, v2.RandomHorizontalFlip()]))[0]
+
+
+def test_arguments_in_the_wrong_place(photos):
+    for make, message in [
+        (lambda: forkless.VideoFolder(photos, t.Resize(8)), "transform=..."),
+        (lambda: forkless.VideoList("a.txt", forkless.frames.Segments(2)), "must be a folder"),
+        (lambda: forkless.ImageFolder(photos, [t.Resize(8)]), "See Compose"),
+        (lambda: forkless.ImageFolder(photos, t.MixUp(num_classes=2)), "mix=..."),
+        (lambda: Records({"captions": [["a", "b"], ["c"]]}), "several texts"),
+    ]:
+        with pytest.raises(TypeError, match=message):
+            make()

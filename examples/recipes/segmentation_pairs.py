@@ -39,7 +39,8 @@ class Pairs:
 
 
 def batches(folder: Path, **options: Any) -> DataLoader[Any]:
-    return DataLoader(Pairs(folder), 8, shuffle=True, **{"num_workers": 4} | options)
+    options.setdefault("num_workers", 4)
+    return DataLoader(Pairs(folder), 8, shuffle=True, **options)
 
 
 if __name__ == "__main__":

@@ -41,9 +41,10 @@ pub fn pair_files(
                 listing.files.len(),
                 unpaired.iter().map(|(path, _)| String::from_utf8_lossy(path)),
             );
+            let or_skip = if paired.len() == 0 { "" } else { " or set skip_unpaired" };
             let problem = format!(
                 "{} of its {total} files have no partner in {other:?}, such as {:?}. Add the missing \
-                 files or set skip_unpaired; if the names differ, give patterns such as \"*_mask.png\"",
+                 files{or_skip}; if the names differ, give patterns such as \"*_mask.png\"",
                 total - paired.len() as u64,
                 names.collect::<Vec<_>>()
             );

@@ -70,11 +70,11 @@ impl Rows {
 
     /// Moves the rows in `kept`, which ascends, to the front. `own` has their fields if they differ.
     pub fn into_packed(mut self, kept: &[usize], own: &[FieldSpecs]) -> (FieldSpecs, Buffers) {
-        for field in 0..self.specs.len() {
+        for (field, spec) in self.specs.iter().enumerate() {
             let mut end = 0;
             for (at, &row) in kept.iter().enumerate() {
                 let mut place = self.place(field, row);
-                if self.specs[field].fit == Fit::Listed {
+                if spec.fit == Fit::Listed {
                     place.end = place.start + own[at][field].bytes();
                 }
                 if place.start != end {

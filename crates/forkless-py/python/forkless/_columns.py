@@ -93,9 +93,18 @@ def _column(leaf: Leaf, folder: str) -> tuple[dict[str, Any], Any]:
     if isinstance(field, fields.PerBox):
         return setting, _table(values, is_ragged=True)
     if isinstance(field, fields.Boxes):
-        setting["format"] = str(getattr(field.format, "value", field.format)).lower()
+        setting["format"] = _box_format(field)
+        values = list(values)
+        for boxes in values:
+            if _arrays.is_tensor(boxes) and _box_format(boxes) not in (None, setting["format"]):
+                raise ValueError(f"its boxes are of format={_box_format(boxes)!r}; tell Boxes so")
         return setting, _table(values, is_ragged=True, dtype=np.float32, empty=(4,))
     return setting, _table(values, is_ragged=field.per_box, dtype=np.float32, empty=(2,))
+
+
+def _box_format(boxes: Any) -> str | None:
+    stated = getattr(boxes, "format", None)
+    return None if stated is None else str(getattr(stated, "value", stated)).lower()
 
 
 def _plain_column(values: Any) -> tuple[dict[str, Any], Any]:
@@ -134,6 +143,8 @@ def _table(values: Any, *, is_ragged: bool, dtype: Any = None, empty: Place = ()
             rows = np.concatenate(parts) if parts else np.zeros((0, *empty), np.int64)
         else:
             rows = np.asarray(list(rows))
+    if rows.dtype.kind in "US":
+        raise TypeError("a sample has several texts; give their numbers, or join them into one")
     if rows.dtype.kind not in "biuf":
         raise TypeError(f"it holds {rows.dtype}, but must hold numbers")
     is_wide_whole = rows.dtype.kind in "iu" and rows.dtype != np.uint8

@@ -27,6 +27,8 @@ def folder_source(root: StrPath, **options: Any) -> Source:
 
 
 def manifest_source(manifest: StrPath, root: StrPath | None, **options: Any) -> Source:
+    if not isinstance(root, str | os.PathLike | None):
+        raise TypeError(f"root is {root!r:.100}, but must be a folder. Give the rest by name")
     return absolute(manifest), True, None if root is None else absolute(root), json.dumps(options)
 
 

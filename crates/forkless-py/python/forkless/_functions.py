@@ -69,6 +69,8 @@ def probe(path: str | os.PathLike[str]) -> Header:
     ``frames`` is the number that a video really gives, whatever its header claims, and ``fps`` their
     average rate. Where there is none, they are ``None``.
     """
+    if not isinstance(path, str | os.PathLike):
+        raise TypeError(f"probe takes a path, not {type(path).__name__}")
     return Header(*_native.probe(path, _context.budget()._native, _context.helpers()))
 
 

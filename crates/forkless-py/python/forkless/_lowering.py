@@ -19,6 +19,10 @@ def flatten(transform: Any, depth: int = 0) -> Iterator[Any]:
     inner: Any = None
     if transform is None:
         return
+    if not callable(transform):
+        raise TypeError(f"a transform must be callable, but {transform!r:.100} is not. See Compose")
+    if kind in (transforms.MixUp, transforms.CutMix):
+        raise TypeError(f"{kind.__name__} works on batches. Give it to the loader, as mix=...")
     if depth > 32:
         raise ValueError("transforms are nested over 32 deep; does one contain itself?")
     if kind is transforms.Compose or _torchvision.name_of(transform) == "Compose":

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -26,15 +27,36 @@ def adapt(step: Any, leaves: list[Leaf]) -> Callable[[Any], Any]:
     v2 = library_class(_torchvision.V2, "Transform")
     is_v2 = v2 is not None and isinstance(step, v2)
     if is_v2 and all(isinstance(leaf.field, fields.Masks | fields.Boxes) for leaf in targets):
+        fills = {leaf.field.fill for leaf in targets if isinstance(leaf.field, fields.Masks)}
         return AsTvTensors(
-            step, pictures, [(t.place, getattr(t.field, "format", None)) for t in targets]
+            _padding_masks_with(fills, step),
+            pictures,
+            [(t.place, getattr(t.field, "format", None)) for t in targets],
         )
     if (len(pictures) == 1 and not targets) or _leaves_pixels_in_place(step):
         return OnPictures(_torchvision.for_tensors(step), pictures)
     raise ValueError(
-        f"{name_of(step)} would run in Python here, where it cannot move a record's fields "
-        "together. Put it before any Python function, or use forkless's transform of that name"
+        f"{name_of(step)} would run in Python here, where it cannot move the fields "
+        f"{[leaf.name for leaf in leaves if isinstance(leaf.field, _PICTURES + _TARGETS)]} together. "
+        "Use one of forkless.transforms before any step that runs in Python, or write a function "
+        "that takes the record"
     )
+
+
+def _padding_masks_with(fills: set[int], step: Any) -> Any:
+    """A copy of a v2 transform which pads masks as the native steps do."""
+    from torchvision import tv_tensors
+
+    if not fills or not hasattr(step, "modules"):
+        return step
+    step = copy.copy(step)
+    if isinstance(getattr(step, "transforms", None), list | tuple):
+        step.transforms = [_padding_masks_with(fills, inner) for inner in step.transforms]
+    if isinstance(getattr(step, "_fill", None), dict) and tv_tensors.Mask not in step._fill:
+        if len(fills) > 1:
+            raise ValueError(f"{name_of(step)} runs in Python, where all masks need the same fill")
+        step._fill = {**step._fill, tv_tensors.Mask: min(fills)}
+    return step
 
 
 def _leaves_pixels_in_place(step: Any) -> bool:
@@ -47,13 +69,15 @@ def _leaves_pixels_in_place(step: Any) -> bool:
 
 
 def _change(record: Any, place: Place, change: Callable[[Any], Any]) -> None:
-    """A field that an earlier function has taken out is passed over."""
     try:
         for key in place[:-1]:
             record = record[key]
         value = record[place[-1]]
-    except LookupError:
-        return
+    except (LookupError, TypeError):
+        raise ValueError(
+            f"the record has lost its field {Leaf(place, None).name!r}, which a later transform "
+            "needs. Put the function that renames or removes fields last"
+        ) from None
     record[place[-1]] = _arrays.map_leaves(change, value)
 
 

@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from forkless import _chain
+from forkless import _chain, _steps
 from forkless._datasets import Labelled, StrPath, folder_source, manifest_source
 from forkless._functions import image_options, sample_rng
+from forkless._inspection import is_of_a_library
 from forkless.frames import Clips, Indices, Segments, Window
 
 Chooser = Callable[[int, Any, np.random.Generator], Iterable[int]]
@@ -22,11 +23,12 @@ def frames_table(frames: Frames | None) -> dict[str, Any]:
     """What native code is told. A function is called in place of the default rule."""
     if isinstance(frames, Indices | Segments | Window | Clips):
         return frames._table()
-    if frames is None or (callable(frames) and not isinstance(frames, type)):
+    is_transform = _steps.is_own(frames) or is_of_a_library(frames)
+    if frames is None or (callable(frames) and not isinstance(frames, type) and not is_transform):
         return Segments(8)._table()
     raise TypeError(
         f"frames is {frames!r:.100}, but must be one of forkless.frames, such as Segments(8), or a "
-        "function (frame_count, fps, rng) -> indices"
+        "function (frame_count, fps, rng) -> indices. Give a transform as transform=..."
     )
 
 

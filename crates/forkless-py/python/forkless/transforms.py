@@ -12,7 +12,7 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -303,3 +303,12 @@ class Normalize(_steps.Transform):
             )
 
         return (image - like_image(self.mean)) / like_image(self.std)
+
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        raise AttributeError(
+            f"forkless.transforms has no {name!r}. torchvision's transforms and any function can "
+            "stand among forkless's"
+        )

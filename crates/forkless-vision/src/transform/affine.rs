@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     arguments::{MAX_SIDE, Numbers, check_range, nearest, require},
-    draft::{Draw, Works},
+    draft::{Draw, WorksOn},
 };
 use crate::{Affine, ImageError, Interpolation, Matrix, Op, Plan, Size, random::within};
 
@@ -139,8 +139,8 @@ impl Draw for RandomRotation {
         Ok(())
     }
 
-    fn works(&self) -> Works {
-        Works::OnPlacesWithFill
+    fn works(&self) -> WorksOn {
+        WorksOn::PlacesWithFill
     }
 }
 
@@ -239,7 +239,7 @@ impl Draw for RandomAffine {
         Ok(())
     }
 
-    fn works(&self) -> Works {
-        Works::OnPlacesWithFill
+    fn works(&self) -> WorksOn {
+        WorksOn::PlacesWithFill
     }
 }

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     arguments::{Numbers, check_probability, check_range, half, one, require},
-    draft::{Draw, State, Works},
+    draft::{Draw, State, WorksOn},
 };
 use crate::{
     Colour, Filter, ImageError, Op, Plan, Size,
@@ -67,8 +67,8 @@ impl Draw for ColorJitter {
         Ok(())
     }
 
-    fn works(&self) -> Works {
-        Works::OnBytes
+    fn works(&self) -> WorksOn {
+        WorksOn::Bytes
     }
 }
 
@@ -103,8 +103,8 @@ impl Draw for Grayscale {
         Ok(())
     }
 
-    fn works(&self) -> Works {
-        Works::OnBytes
+    fn works(&self) -> WorksOn {
+        WorksOn::Bytes
     }
 
     fn advance(&self, state: &mut State) -> Result<(), String> {
@@ -166,8 +166,8 @@ impl Draw for GaussianBlur {
         Ok(())
     }
 
-    fn works(&self) -> Works {
-        Works::OnBytes
+    fn works(&self) -> WorksOn {
+        WorksOn::Bytes
     }
 }
 
@@ -209,8 +209,8 @@ macro_rules! by_chance {
                 Ok(())
             }
 
-            fn works(&self) -> Works {
-                Works::OnBytes
+            fn works(&self) -> WorksOn {
+                WorksOn::Bytes
             }
         }
     };
@@ -273,8 +273,8 @@ macro_rules! reordering {
                 Ok(())
             }
 
-            fn works(&self) -> Works {
-                Works::OnBytes
+            fn works(&self) -> WorksOn {
+                WorksOn::Bytes
             }
         }
     };

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     arguments::{Numbers, require},
-    draft::{Draw, Works},
+    draft::{Draw, WorksOn},
     pad::{self, pad},
 };
 use crate::{ImageError, Interpolation, Op, PaddingMode, Plan, Rect, Size};
@@ -126,12 +126,12 @@ impl Draw for RandomCrop {
         Ok(())
     }
 
-    fn works(&self) -> Works {
+    fn works(&self) -> WorksOn {
         let pads = self.pad_if_needed || self.padding.cycled() != [0; 4];
         if pads && self.padding_mode == PaddingMode::Constant {
-            Works::OnPlacesWithFill
+            WorksOn::PlacesWithFill
         } else {
-            Works::OnPlaces
+            WorksOn::Places
         }
     }
 }

@@ -47,13 +47,13 @@ pub(super) struct Context<'a> {
 
 /// What a simple transform works on, which decides where in a chain it may stand.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Works {
+pub(super) enum WorksOn {
     /// It only moves pixels.
-    OnPlaces,
+    Places,
     /// It moves pixels and may fill in a colour, which has no meaning after normalising.
-    OnPlacesWithFill,
-    OnBytes,
-    OnResult,
+    PlacesWithFill,
+    Bytes,
+    Result,
 }
 
 /// A transform that adds to one plan.
@@ -64,8 +64,8 @@ pub(super) trait Draw {
     /// Makes the random choices, and adds their result to `plan`.
     fn draw(&self, plan: &mut Plan, rng: &mut Rng) -> Result<(), ImageError>;
 
-    fn works(&self) -> Works {
-        Works::OnPlaces
+    fn works(&self) -> WorksOn {
+        WorksOn::Places
     }
 
     /// Notes what it makes of the image.
@@ -87,12 +87,12 @@ pub(super) trait Step {
 }
 
 impl State {
-    pub fn admit(&mut self, works: Works) -> Result<(), String> {
-        self.moves_pixels |= matches!(works, Works::OnPlaces | Works::OnPlacesWithFill);
-        require(works == Works::OnResult || !self.is_erased, || {
+    pub fn admit(&mut self, works: WorksOn) -> Result<(), String> {
+        self.moves_pixels |= matches!(works, WorksOn::Places | WorksOn::PlacesWithFill);
+        require(works == WorksOn::Result || !self.is_erased, || {
             "put it before RandomErasing".into()
         })?;
-        require(matches!(works, Works::OnPlaces | Works::OnResult) || !self.is_float, || {
+        require(matches!(works, WorksOn::Places | WorksOn::Result) || !self.is_float, || {
             "it works on 8-bit pixels, so put it before ToTensor".into()
         })
     }
@@ -116,7 +116,7 @@ impl<T: Draw> Step for T {
 
 impl Step for Arc<dyn CustomTransform> {
     fn check(&self, state: &mut State) -> Result<(), String> {
-        state.admit(Works::OnBytes)
+        state.admit(WorksOn::Bytes)
     }
 
     fn extend(

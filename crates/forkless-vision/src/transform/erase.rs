@@ -7,7 +7,7 @@ use super::{
     arguments::{Numbers, check_probability, check_range, require},
     control::MAX_DRAWS,
     crop::{place_at_random, round},
-    draft::{Draw, State, Works},
+    draft::{Draw, State, WorksOn},
 };
 use crate::{
     Erasing, ImageError, Plan, Size,
@@ -114,8 +114,8 @@ impl Draw for RandomErasing {
         Ok(())
     }
 
-    fn works(&self) -> Works {
-        Works::OnResult
+    fn works(&self) -> WorksOn {
+        WorksOn::Result
     }
 
     fn advance(&self, state: &mut State) -> Result<(), String> {

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     arguments::{MAX_SIDE, Numbers, require},
-    draft::{Draw, Works},
+    draft::{Draw, WorksOn},
 };
 use crate::{ImageError, Op, Padding, PaddingMode, Plan};
 
@@ -52,11 +52,11 @@ impl Draw for Pad {
         Ok(())
     }
 
-    fn works(&self) -> Works {
+    fn works(&self) -> WorksOn {
         if self.padding_mode == PaddingMode::Constant {
-            Works::OnPlacesWithFill
+            WorksOn::PlacesWithFill
         } else {
-            Works::OnPlaces
+            WorksOn::Places
         }
     }
 }

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     affine::{Sampling, check_degrees},
     arguments::{MAX_SIDE, Numbers, require},
-    draft::{Context, Draft, State, Step, Works},
+    draft::{Context, Draft, State, Step, WorksOn},
 };
 use crate::{ImageError, Interpolation, Op, Rect, Size, random::within};
 
@@ -29,7 +29,7 @@ impl Step for RandomPairShift {
             format!("pixels is {}, but must be at most {MAX_SIDE}", self.pixels)
         })?;
         state.varies = true;
-        state.admit(Works::OnPlaces)
+        state.admit(WorksOn::Places)
     }
 
     fn extend(
@@ -87,7 +87,7 @@ impl Step for RandomPairRotation {
         check_degrees("difference", &self.difference)?;
         Sampling::check(self.interpolation, &self.fill, state.channels)?;
         state.varies = true;
-        state.admit(Works::OnPlacesWithFill)
+        state.admit(WorksOn::PlacesWithFill)
     }
 
     fn extend(

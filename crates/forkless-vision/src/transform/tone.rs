@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     arguments::{Numbers, require},
-    draft::{Draw, State, Works},
+    draft::{Draw, State, WorksOn},
 };
 use crate::{ImageError, Plan, Tone};
 
@@ -39,8 +39,8 @@ impl Draw for ToTensor {
         Ok(())
     }
 
-    fn works(&self) -> Works {
-        Works::OnResult
+    fn works(&self) -> WorksOn {
+        WorksOn::Result
     }
 
     fn advance(&self, state: &mut State) -> Result<(), String> {
@@ -80,8 +80,8 @@ impl Draw for Normalize {
         Ok(())
     }
 
-    fn works(&self) -> Works {
-        Works::OnResult
+    fn works(&self) -> WorksOn {
+        WorksOn::Result
     }
 
     fn advance(&self, state: &mut State) -> Result<(), String> {

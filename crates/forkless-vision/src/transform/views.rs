@@ -7,7 +7,7 @@ use super::{
     arguments::{Numbers, list, require},
     control::check_branches,
     crop::{middle, too_small},
-    draft::{Context, Draft, State, Step, Works},
+    draft::{Context, Draft, State, Step, WorksOn},
 };
 use crate::{ImageError, Op, Rect, Size};
 
@@ -158,7 +158,7 @@ impl Step for SpreadCrops {
 
 fn check_crops(size: &Numbers<usize>, count: usize, state: &mut State) -> Result<(), String> {
     size.check_size()?;
-    state.admit(Works::OnPlaces)?;
+    state.admit(WorksOn::Places)?;
     state.multiply_views(Some(count))
 }
 

@@ -1,6 +1,11 @@
 //! Finds the files of every column.
 
-use std::{os::unix::ffi::OsStrExt, path::Path, sync::Arc};
+use std::{
+    hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
+    os::unix::ffi::OsStrExt,
+    path::Path,
+    sync::Arc,
+};
 
 use forkless_core::{Budget, Error};
 use forkless_data::{
@@ -55,7 +60,33 @@ pub(crate) fn open_columns(
     for ((at, ..), index) in to_pair.iter().zip(pair_files(&sources, skips_unpaired, budget)?) {
         columns[*at].files = files(index);
     }
+    if let Some((folder, ..)) = to_pair.first() {
+        let is_listed = |at: usize| to_pair.iter().all(|paired| paired.0 != at);
+        for (_, list) in columns.iter().enumerate().filter(|(at, _)| is_listed(*at)) {
+            check_order(list, &columns[*folder]).map_err(|problem| invalid(list, &problem))?;
+        }
+    }
     Ok(columns)
+}
+
+/// A list that has a folder's stems in another order, as `glob` gives them, would pair wrongly.
+fn check_order(list: &Column, folder: &Column) -> Result<(), String> {
+    let Some((listed, paired)) = list.index().zip(folder.index()) else { return Ok(()) };
+    let stem = |index: &Index, at| {
+        BuildHasherDefault::<DefaultHasher>::new().hash_one(index.path(at).file_stem())
+    };
+    let stems =
+        |index: &Index| (0..index.len()).map(|at| stem(index, at)).fold(0, u64::wrapping_add);
+    match (0..listed.len().min(paired.len())).find(|&at| stem(listed, at) != stem(paired, at)) {
+        Some(at) if stems(listed) == stems(paired) => Err(format!(
+            "it has the stems of {:?} in another order, so {:?} would go with {:?}. Give both as \
+             folders, which are paired by name, or both as lists",
+            folder.name,
+            listed.path(at),
+            paired.path(at)
+        )),
+        _ => Ok(()),
+    }
 }
 
 fn files(index: Index) -> Files {

@@ -104,9 +104,9 @@ impl Points<'_> {
             point[2..].iter_mut().filter(|_| !is_inside).for_each(|visibility| *visibility = 0.0);
         }
         if let Some(order) = column.flip_order.as_ref().filter(|_| !values.is_empty()) {
-            if order.len() != count || order.iter().any(|&at| at >= count) {
+            if order.len() != count {
                 return Err(format!(
-                    "it has {count} keypoints, so flip_order must be {count} numbers below that"
+                    "it has {count} keypoints, so flip_order must have as many numbers"
                 ));
             }
             if mirrors(&self.view.ops) {

@@ -6,7 +6,10 @@ use forkless_core::DType;
 use forkless_video::Frames;
 use forkless_vision::{Chain, Mix};
 
-use super::column::{Column, Kind, Values};
+use super::{
+    column::{Column, Kind, Values},
+    table::Table,
+};
 
 /// The column that [`Mix`] turns into shares of classes.
 pub(super) const LABEL: &str = "label";
@@ -106,15 +109,35 @@ impl Column {
         };
         let shapes =
             "boxes are [N, 4], and keypoints [K, 2], [K, 3], or [N, K, 2 or 3] for N things";
-        is_fit
-            .then_some(())
-            .ok_or_else(|| format!("its rows have the shape {:?}, but {shapes}", table.row_shape()))
+        if !is_fit {
+            let axes = table.is_ragged().then(|| "N".into()).into_iter();
+            let axes: Vec<_> = axes.chain(table.row_shape().iter().map(usize::to_string)).collect();
+            return Err(format!("a sample has the shape [{}], but {shapes}", axes.join(", ")));
+        }
+        if kind == Boxes && are_fractions(table) {
+            return Err("no number is above 1, but boxes are in pixels; multiply them by the \
+                        image's width and height"
+                .into());
+        }
+        match &self.flip_order {
+            Some(order) if !(0..order.len()).all(|point| order.contains(&point)) => {
+                Err(format!("flip_order must have each number below {} once", order.len()))
+            }
+            _ => Ok(()),
+        }
     }
 
     pub(super) fn is_list(&self) -> bool {
         matches!(self.kind, Kind::Boxes | Kind::PerBox | Kind::Text | Kind::Path)
             || (self.kind == Kind::Keypoints && self.table().is_some_and(|table| table.is_ragged()))
     }
+}
+
+/// As in YOLO's files. Every such box would be dropped for being under a pixel wide.
+fn are_fractions(boxes: &Table) -> bool {
+    let numbers = |at| bytemuck::pod_collect_to_vec::<u8, f32>(boxes.get(at).1);
+    let mut all = (0..boxes.len()).flat_map(numbers).skip_while(|&number| number == 0.0).peekable();
+    all.peek().is_some() && all.all(|number| number <= 1.0)
 }
 
 /// The groups of fields that opened columns make, in order.

@@ -10,7 +10,7 @@ use crate::{
     transform::{
         affine::Sampling,
         arguments::{MAX_SIDE, Numbers, check_probability, require},
-        draft::{Draw, Works},
+        draft::{Draw, WorksOn},
     },
 };
 
@@ -130,7 +130,7 @@ impl Draw for TimmOp {
         Ok(())
     }
 
-    fn works(&self) -> Works {
-        Works::OnPlacesWithFill
+    fn works(&self) -> WorksOn {
+        WorksOn::PlacesWithFill
     }
 }

@@ -11,7 +11,7 @@ use crate::{
         affine::Sampling,
         arguments::{Numbers, nearest, require},
         control::MAX_DRAWS,
-        draft::{Draw, Works},
+        draft::{Draw, WorksOn},
     },
 };
 
@@ -160,8 +160,8 @@ impl Draw for RandAugment {
         Ok(())
     }
 
-    fn works(&self) -> Works {
-        Works::OnPlacesWithFill
+    fn works(&self) -> WorksOn {
+        WorksOn::PlacesWithFill
     }
 }
 
@@ -214,8 +214,8 @@ impl Draw for TrivialAugmentWide {
         Ok(())
     }
 
-    fn works(&self) -> Works {
-        Works::OnPlacesWithFill
+    fn works(&self) -> WorksOn {
+        WorksOn::PlacesWithFill
     }
 }
 
@@ -280,7 +280,7 @@ impl Draw for AutoAugment {
         Ok(())
     }
 
-    fn works(&self) -> Works {
-        Works::OnPlacesWithFill
+    fn works(&self) -> WorksOn {
+        WorksOn::PlacesWithFill
     }
 }
