@@ -11,10 +11,14 @@ export LIBTORCH := $(CURDIR)/.venv/libtorch
 export LD_LIBRARY_PATH := $(LIBTORCH)/lib$(if $(LD_LIBRARY_PATH),:$(LD_LIBRARY_PATH))
 # Tests on real photos read this folder, and report themselves skipped without it.
 export FORKLESS_TEST_DATA ?= $(abspath $(wildcard ../shared/data))
+# Without its bytecode, every process that the tests start takes ten seconds to import torch.
+unexport PYTHONDONTWRITEBYTECODE
 
 # make looks a plain command up in the PATH that it was started with.
 CARGO := env cargo
 PYTHON := .venv/bin/python
+# One set of features for building and testing, so that nothing is compiled twice.
+TESTED := --locked --workspace --exclude forkless-benches --all-features
 PICTURES := target/pictures
 PACKAGE := crates/forkless-py/python/forkless
 
@@ -35,8 +39,8 @@ endif
 	$(PYTHON) examples/plain_loop.py "$(or $(DATA),$(PICTURES))"
 
 test: lint
-	$(CARGO) build --locked --workspace --all-features
-	$(CARGO) test --locked --workspace --all-features
+	$(CARGO) build $(TESTED) --lib --bins --tests
+	$(CARGO) test $(TESTED)
 	$(call use_module,debug)
 	$(PYTHON) -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 

@@ -274,7 +274,7 @@ def test_numbers_text_and_the_samples_own_fields(photos, tmp_path):
     ("fields", "message"),
     [
         ({"a": [1, 2], "b": [1]}, '"a" has 2 samples, but field "b" has 1'),
-        ({"a": forkless.Boxes([[[0, 0, 1, 1]]])}, "need images"),
+        ({"a": forkless.Boxes([[[0, 0, 2, 2]]])}, "need images"),
         ({"a": Images(["x"]), "b": forkless.Boxes([[[0, 0, 1]]])}, r"boxes are \[N, 4\]"),
         ({"a": Images(["x"]), "b": forkless.PerBox([[1]])}, "one field of boxes"),
         ({"a": [1], "b": Info("name")}, "Info takes one of"),

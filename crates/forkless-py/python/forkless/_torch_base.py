@@ -10,8 +10,8 @@ if TYPE_CHECKING or has_torch():
     from torch.utils.data import DataLoader as BaseLoader
     from torch.utils.data import RandomSampler, SequentialSampler, default_collate, default_convert
 else:
-    from forkless._arrays import numpy_collate as default_collate
-    from forkless._arrays import numpy_convert as default_convert
+    from forkless._collate import numpy_collate as default_collate
+    from forkless._collate import numpy_convert as default_convert
     from forkless._without_torch import BaseLoader, RandomSampler, SequentialSampler
 
 __all__ = ["BaseLoader", "RandomSampler", "SequentialSampler", "default_collate", "default_convert"]
