@@ -8,6 +8,13 @@ from support import picture
 os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"
 
 
+@pytest.fixture(scope="session", autouse=True)
+def own_indexes_and_no_cloud(tmp_path_factory):
+    for name in [name for name in os.environ if name.startswith("AWS_")]:
+        del os.environ[name]
+    os.environ["FORKLESS_INDEX_DIR"] = str(tmp_path_factory.mktemp("indexes"))
+
+
 @pytest.fixture(scope="session")
 def real_data():
     folder = os.environ.get("FORKLESS_TEST_DATA")

@@ -17,6 +17,15 @@ ROOT = Path(__file__).resolve().parent.parent
 PROGRAMS = Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target")) / "debug"
 MIB = 1 << 20
 MEAN, STD = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
+# Ranks find each other on loopback, and nothing is downloaded.
+LOCAL = {
+    **os.environ,
+    "GLOO_SOCKET_IFNAME": "lo",
+    "MASTER_ADDR": "127.0.0.1",
+    "HF_HUB_OFFLINE": "1",
+    "CUDA_VISIBLE_DEVICES": "",
+    "ACCELERATE_USE_CPU": "1",
+}
 
 
 def step(name, **arguments):

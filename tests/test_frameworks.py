@@ -1,25 +1,14 @@
 """The examples, and the libraries that inspect, rebuild or build loaders."""
 
-import os
 import re
 import socket
 import subprocess
 import sys
 
 import pytest
-from support import PROGRAMS, ROOT, python
+from support import LOCAL, PROGRAMS, ROOT, python
 
 import forkless
-
-# Ranks find each other on loopback, and nothing is downloaded.
-LOCAL = {
-    **os.environ,
-    "GLOO_SOCKET_IFNAME": "lo",
-    "MASTER_ADDR": "127.0.0.1",
-    "HF_HUB_OFFLINE": "1",
-    "CUDA_VISIBLE_DEVICES": "",
-    "ACCELERATE_USE_CPU": "1",
-}
 
 
 def example(name, *arguments, **environment):

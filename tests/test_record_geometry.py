@@ -233,7 +233,7 @@ def test_python_in_the_chain_gets_the_whole_record(scene, workers):
     mixed = first(scene, chain, num_workers=workers)
     assert mixed.pop("count") == len(native["boxes"])
     assert_same(mixed, native)
-    with pytest.raises(ValueError, match="cannot move the fields .* together"):
+    with pytest.raises(ValueError, match=r"cannot move the fields .* together"):
         Records(scene, t.Compose([lambda record: record, crop]))
 
 

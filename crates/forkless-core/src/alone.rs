@@ -28,8 +28,15 @@ pub fn load_alone<P, T>(
         }
         let growth = Growth::new(budget.ledger(), Access::default(), held);
         let (rng_before, times) = (rng.clone(), StageTimes::default());
-        let mut sample =
-            Sample { index: 0, rng: rng_before, times, cancelled: &cancelled, budget, growth };
+        let mut sample = Sample {
+            index: 0,
+            rng: rng_before,
+            times,
+            cancelled: &cancelled,
+            budget,
+            growth,
+            lookups: [0; 2],
+        };
 
         let result = plan(&mut sample).and_then(|(planned, needs)| {
             scratch_len = scratch_len.max(needs.scratch);

@@ -2,12 +2,14 @@
 //! not block for long. None of this is supported for other programs.
 
 pub use crate::{
+    address::{is_url, join, without_secrets},
     alone::load_alone,
     budget::{PoolUser, Tenant, release_freed_heap},
-    dataset::{Combine, Stack},
+    cache::{Bytes, CacheStore},
     engine::{
         Consumer, Engine, Loadable, MAX_LISTED_ERRORS, MAX_REPLACEMENTS, PassSettings, Waited,
     },
     error::InFile,
-    order::{BatchOrder, EpochKey, Permutation},
+    hooks::{Hooks, Stack, Ticket},
+    order::{BatchOrder, EpochKey, Order, Schedule, ShardLayout},
 };

@@ -17,6 +17,7 @@ use crate::{
     budget::release_freed_heap,
     field::{FieldSpec, FieldSpecs, Fit},
     growth::Growth,
+    hooks::Hooks,
     stats::StageTimes,
 };
 
@@ -77,27 +78,11 @@ pub trait Dataset: Send + Sync + 'static {
         None
     }
 
-    /// What changes each batch once all of its samples have loaded.
+    /// What else the engine may ask of it.
     #[doc(hidden)]
-    fn combiner(&self) -> Option<&dyn Combine> {
-        None
+    fn hooks(&self) -> &dyn Hooks {
+        &()
     }
-}
-
-/// Work on a whole batch. It runs on the loader's threads.
-pub trait Combine {
-    /// `rng` is the batch's own.
-    fn combine(&self, fields: Vec<Stack<'_>>, rng: &mut Rng);
-}
-
-/// One field of a batch's samples.
-#[derive(Debug)]
-#[allow(missing_docs)]
-pub struct Stack<'a> {
-    pub dtype: DType,
-    /// One sample's.
-    pub shape: Vec<usize>,
-    pub rows: Vec<&'a mut [u8]>,
 }
 
 impl<D: Dataset> Dataset for Arc<D> {
@@ -124,8 +109,8 @@ impl<D: Dataset> Dataset for Arc<D> {
         D::path(self, index)
     }
 
-    fn combiner(&self) -> Option<&dyn Combine> {
-        D::combiner(self)
+    fn hooks(&self) -> &dyn Hooks {
+        D::hooks(self)
     }
 }
 
@@ -240,6 +225,8 @@ pub struct Sample<'a> {
     pub(crate) cancelled: &'a AtomicBool,
     pub(crate) budget: &'a Budget,
     pub(crate) growth: Growth<'a>,
+    /// A cache's hits and misses.
+    pub(crate) lookups: [u64; 2],
 }
 
 impl<'a> Sample<'a> {

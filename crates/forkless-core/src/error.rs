@@ -6,7 +6,7 @@ use std::{
     sync::Arc,
 };
 
-use crate::ByteSize;
+use crate::{ByteSize, address::without_secrets};
 
 /// Any error of a dataset's own.
 pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
@@ -187,7 +187,7 @@ pub struct SourceError {
 impl SourceError {
     /// A problem with `path`, at `line` if one is to blame.
     pub fn new(path: &Path, line: Option<u64>, problem: impl fmt::Display) -> Self {
-        Self { path: path.to_owned(), line, problem: problem.to_string() }
+        Self { path: without_secrets(path), line, problem: problem.to_string() }
     }
 }
 

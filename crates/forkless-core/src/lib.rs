@@ -2,26 +2,31 @@
 //!
 //! Programs should depend on the `forkless` crate, which re-exports the supported part of this one.
 
+mod address;
 mod alone;
 mod batch;
 #[doc(hidden)]
 pub mod bridge;
 mod budget;
+mod cache;
 mod dataset;
 mod engine;
 mod error;
 mod field;
 mod growth;
+mod hooks;
 mod loader;
 pub mod machine;
 mod options;
 mod order;
 mod rng;
 mod size;
+mod state;
 mod stats;
 
 pub use batch::{Batch, Field};
 pub use budget::{Budget, Buffer, Reservation};
+pub use cache::{Cache, CacheContents, CachePolicy};
 pub use dataset::{Dataset, Needs, Sample, Slot};
 pub use engine::Batches;
 pub use error::{BoxError, BudgetError, Error, SampleError, SourceError};
@@ -30,4 +35,5 @@ pub use loader::{DataLoader, DataLoaderBuilder};
 pub use options::{LoaderOptions, OnError, Unequal};
 pub use rng::Rng;
 pub use size::ByteSize;
+pub use state::LoaderState;
 pub use stats::{Stage, Stats};

@@ -2,16 +2,14 @@
 
 use std::{
     fmt,
-    sync::{
-        Arc,
-        atomic::{AtomicU64, Ordering::Relaxed},
-    },
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
 use crate::{
-    Batch, Batches, Budget, Dataset, Error, LoaderOptions, OnError, SampleError, Stats, Unequal,
+    Batch, Batches, Budget, Dataset, Error, LoaderOptions, LoaderState, OnError, SampleError,
+    Stats, Unequal,
     engine::{Engine, Loadable},
-    order,
+    state::Cursor,
 };
 
 /// Turns a [`Dataset`] into batches, on its own threads and within a [`Budget`].
@@ -23,12 +21,12 @@ pub(crate) struct Shared {
     pub engine: Arc<Engine>,
     pub dataset: Arc<dyn Loadable>,
     pub options: LoaderOptions,
-    next_epoch: AtomicU64,
+    cursor: Mutex<Cursor>,
 }
 
 impl Shared {
-    pub fn take_epoch(&self) -> u64 {
-        self.next_epoch.fetch_add(1, Relaxed)
+    pub fn cursor(&self) -> MutexGuard<'_, Cursor> {
+        self.cursor.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -47,13 +45,33 @@ impl DataLoader {
 
     /// Sets the epoch of the next pass. Epochs otherwise count up from 0.
     pub fn set_epoch(&self, epoch: u64) {
-        self.0.next_epoch.store(epoch, Relaxed);
+        self.0.cursor().set_epoch(epoch);
     }
 
-    /// The number of batches in a pass.
+    /// Where the latest pass is, by the batches that it has delivered. Once it has given `None`,
+    /// that is the start of the next epoch.
+    pub fn state_dict(&self) -> LoaderState {
+        let Shared { dataset, options, .. } = &*self.0;
+        let place = self.0.cursor().get();
+        LoaderState::new(
+            place,
+            options.seed,
+            options.shuffle,
+            [dataset.len(), dataset.hooks().fingerprint()],
+        )
+    }
+
+    /// Makes the next pass go on from `state`, on any number of ranks and with any batch size. A
+    /// state from other data, another seed or another order is refused.
+    pub fn load_state_dict(&self, state: &LoaderState) -> Result<(), Error> {
+        state.check(&self.state_dict())?;
+        self.0.cursor().set([state.epoch, state.position]);
+        Ok(())
+    }
+
+    /// The number of batches that this rank gets in a whole pass.
     pub fn len(&self) -> u64 {
-        let LoaderOptions { batch_size, drop_last, .. } = self.0.options;
-        order::batch_count(self.0.dataset.len(), batch_size, drop_last)
+        self.0.options.schedule(self.0.dataset.len(), 0).steps()
     }
 
     /// Whether a pass has no batches.
@@ -63,7 +81,8 @@ impl DataLoader {
 
     /// Where time and memory have gone.
     pub fn stats(&self) -> Stats {
-        self.0.engine.stats()
+        let [cache_hits, cache_misses] = self.0.dataset.hooks().cache_counts();
+        Stats { cache_hits, cache_misses, ..self.0.engine.stats() }
     }
 
     /// The samples that were skipped or replaced: each once, by index, and at most 1,000.
@@ -158,6 +177,25 @@ impl DataLoaderBuilder {
         self
     }
 
+    /// This process's number among the ranks, from 0. The default is 0.
+    pub fn rank(mut self, rank: u64) -> Self {
+        self.options.rank = rank;
+        self
+    }
+
+    /// How many ranks divide each epoch. All need the same seed, and get as many batches. The default is 1.
+    pub fn world_size(mut self, ranks: u64) -> Self {
+        self.options.world_size = ranks;
+        self
+    }
+
+    /// Whether each sample comes exactly once, so that a rank may get one batch fewer. By default
+    /// the last batches are padded to one size, with samples from the epoch's start.
+    pub fn exact(mut self, exact: bool) -> Self {
+        self.options.exact = exact;
+        self
+    }
+
     /// Replaces every setting.
     #[doc(hidden)]
     pub fn options(mut self, options: LoaderOptions) -> Self {
@@ -169,12 +207,12 @@ impl DataLoaderBuilder {
     pub fn build(self) -> Result<DataLoader, Error> {
         self.options.validate()?;
         let Self { dataset, budget, options } = self;
-        if options.unequal == Unequal::List && dataset.combiner().is_some() {
+        if options.unequal == Unequal::List && dataset.hooks().combines() {
             return Err(Error::InvalidArgument(
                 "samples in a list cannot be mixed; pad them, or give them one size".into(),
             ));
         }
         let engine = Engine::new(budget, options.threads)?;
-        Ok(DataLoader(Arc::new(Shared { engine, dataset, options, next_epoch: AtomicU64::new(0) })))
+        Ok(DataLoader(Arc::new(Shared { engine, dataset, options, cursor: Mutex::default() })))
     }
 }

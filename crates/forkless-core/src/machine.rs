@@ -31,7 +31,7 @@ pub fn default_budget() -> u64 {
     available_memory(Path::new("/")).unwrap_or(UNKNOWN_MACHINE) / 4 / local_ranks()
 }
 
-fn local_ranks() -> u64 {
+pub(crate) fn local_ranks() -> u64 {
     let gpus = || fs::read_dir("/proc/driver/nvidia/gpus").map_or(0, |gpus| gpus.count() as u64);
     ranks_from(|name| std::env::var(name).ok(), gpus)
 }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::Error;
+use crate::{Error, order::Schedule};
 
 /// More threads than any machine has cores: a larger figure is a slip.
 const MAX_THREADS: usize = 4096;
@@ -54,6 +54,9 @@ pub struct LoaderOptions {
     pub on_error: OnError,
     pub max_errors: Option<u64>,
     pub unequal: Unequal,
+    pub rank: u64,
+    pub world_size: u64,
+    pub exact: bool,
 }
 
 impl Default for LoaderOptions {
@@ -69,6 +72,9 @@ impl Default for LoaderOptions {
             on_error: OnError::Raise,
             max_errors: None,
             unequal: Unequal::Raise,
+            rank: 0,
+            world_size: 1,
+            exact: false,
         }
     }
 }
@@ -84,6 +90,15 @@ impl LoaderOptions {
             .and(check("threads", self.threads, 0, MAX_THREADS))
             .and(check("prefetch_batches", self.prefetch_batches, 1, MAX_PREFETCH_BATCHES))
             .and(check("held_batches", self.held_batches as usize, 0, 64))
+            .and(check("world_size", self.world_size as usize, 1, 1 << 24))
+            .and(check("rank", self.rank as usize, 0, self.world_size.saturating_sub(1) as usize))
             .map_err(Error::InvalidArgument)
+    }
+
+    /// This rank's part of an epoch of `len` samples, from `start` on.
+    #[doc(hidden)]
+    pub fn schedule(&self, len: u64, start: u64) -> Schedule {
+        let &Self { batch_size, drop_last, rank, world_size, exact, .. } = self;
+        Schedule { len, start, batch_size: batch_size as u64, drop_last, rank, world_size, exact }
     }
 }

@@ -59,6 +59,10 @@ pub struct Stats {
     pub batches: u64,
     /// Samples that were skipped or replaced.
     pub errors: u64,
+    /// Files that the cache had, among the samples that have been loaded.
+    pub cache_hits: u64,
+    /// Files that it did not have.
+    pub cache_misses: u64,
     /// Times that a sample of a delivered batch had to start again for lack of memory.
     pub requeued: u64,
     /// Seconds that the consumer has waited for batches.

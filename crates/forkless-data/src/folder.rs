@@ -4,13 +4,21 @@ use std::{
     ffi::{OsStr, OsString},
     fs,
     os::unix::{ffi::OsStrExt, fs::MetadataExt},
-    path::Path,
+    path::{Path, PathBuf},
 };
 
 use forkless_core::{Budget, Error, SourceError};
 
-use crate::{Index, IndexBuilder, Kind, NO_LABEL, frame_folder::frame_number};
+use crate::{
+    Index, Kind, NO_LABEL, Packed,
+    frame_folder::frame_number,
+    index::{IndexBuilder, Source, load},
+    is_url, parallel,
+    store::Version,
+};
 
+/// Listing a folder on a network mostly waits.
+const THREADS: usize = 16;
 const MAX_DEPTH: usize = 64;
 
 /// Indexes the samples of `kind` under each subfolder of `root`, following links.
@@ -18,67 +26,125 @@ const MAX_DEPTH: usize = 64;
 /// Classes are the subfolders in the order of their names. If they hold no such file, the files in
 /// `root` itself are taken as one class.
 pub fn scan_folder(root: &Path, kind: Kind, budget: &Budget) -> Result<Index, Error> {
-    let mut scan = Scan { root, kind, index: IndexBuilder::new(root, budget), trail: Vec::new() };
-    let top = Path::new("");
-    scan.enter(top)?;
-    let mut loose_files = 0u64;
-    let mut classes = list(root, top, kind, |_| loose_files += 1)?.subfolders;
-    classes.sort_unstable();
+    if is_url(root) {
+        return Err(SourceError::new(
+            root,
+            None,
+            "a folder must be on disk. List its objects in a manifest, or pack them in shards",
+        )
+        .into());
+    }
+    load(Classes { root: root.into(), kind }, budget)
+}
 
-    let mut names = Vec::new();
-    let mut empty = Vec::new();
-    for class in &classes {
-        let (name, start) = (class.to_string_lossy(), scan.index.len());
+/// Each folder that has been listed, with the stamp that it had. Adding or removing a file changes it.
+type Listed = Vec<(OsString, u64)>;
+
+struct Classes {
+    root: PathBuf,
+    kind: Kind,
+}
+
+impl Source for Classes {
+    fn path(&self) -> &Path {
+        &self.root
+    }
+
+    fn root(&self) -> &Path {
+        &self.root
+    }
+
+    fn identity(&self) -> String {
+        format!("folder {:?}", self.kind)
+    }
+
+    fn is_unchanged(&self, notes: &[u8]) -> bool {
+        let check = |(folder, stamp): &(OsString, u64)| {
+            fs::metadata(self.root.join(folder))
+                .ok()
+                .filter(|now| Version::of(now).stamp == *stamp)
+                .map(drop)
+                .ok_or(())
+        };
+        postcard::from_bytes::<Listed>(notes)
+            .is_ok_and(|listed| parallel::try_map(&listed, THREADS, check).is_ok())
+    }
+
+    fn fill(&self, index: &mut IndexBuilder<'_>) -> Result<Vec<u8>, Error> {
+        let (root, kind, budget, top) = (&*self.root, self.kind, index.budget, Path::new(""));
+        let (mut scan, mut loose_files) = (Scan::new(root, kind, budget), 0u64);
+        scan.enter(top)?;
+        let mut classes = list(root, top, kind, |_| loose_files += 1)?.subfolders;
         // Tools leave copies of pictures in these.
-        if matches!(&*name, ".ipynb_checkpoints" | "__MACOSX") {
-            continue;
-        }
-        scan.walk(Path::new(class), names.len() as i64)?;
-        scan.index.sort_from(start, |a, b| folder_and_name(a).cmp(&folder_and_name(b)));
-        let is_empty = scan.index.len() == start;
-        if is_empty && name.starts_with('.') {
-            continue;
-        }
-        empty.extend(is_empty.then_some(class));
-        names.push(name);
-    }
+        classes.retain(|class| class != ".ipynb_checkpoints" && class != "__MACOSX");
+        classes.sort_unstable();
 
-    if scan.index.len() == 0 {
-        if list(root, top, kind, |name| scan.index.push(name.as_bytes(), 0))?.is_a_video {
-            scan.index.push(b".", 0);
+        let (mut names, mut empty) = (Vec::new(), Vec::new());
+        // Classes that are listed together are in memory together.
+        let together = if budget.limit_bytes() < 64 << 20 { 1 } else { 4 * THREADS };
+        for some in classes.chunks(together) {
+            let scan_class = |class: &OsString| {
+                let mut inner = Scan { trail: scan.trail.clone(), ..Scan::new(root, kind, budget) };
+                inner.walk(Path::new(class))?;
+                inner.files.sort_by(|a, b| folder_and_name(a).cmp(&folder_and_name(b)));
+                Ok::<_, Error>((inner.files.finish()?, inner.listed))
+            };
+            for (class, (files, listed)) in
+                some.iter().zip(parallel::try_map(some, THREADS, scan_class)?)
+            {
+                scan.listed.extend(listed);
+                if files.len() > 0 || !class.as_bytes().starts_with(b".") {
+                    files.iter().for_each(|(path, _)| index.push(path, names.len() as i64));
+                    empty.extend((files.len() == 0).then_some(class));
+                    names.push(class.to_string_lossy());
+                }
+            }
+            index.look_up();
+            if index.is_done() {
+                return Ok(Vec::new());
+            }
         }
-        scan.index.sort_from(0, Ord::cmp);
-        names = vec![root.file_name().unwrap_or_default().to_string_lossy()];
-    } else {
-        if let Some(first) = empty.first() {
-            let count = empty.len();
-            tracing::warn!(
-                "{root:?}: {count} class folders hold no samples, such as {first:?}; they keep their labels"
+
+        if index.len() == 0 {
+            if list(root, top, kind, |name| scan.files.push(name.as_bytes(), 0))?.is_a_video {
+                scan.files.push(b".", 0);
+            }
+            scan.files.sort_by(Ord::cmp);
+            scan.files.finish()?.iter().for_each(|(path, label)| index.push(path, label));
+            names = vec![root.file_name().unwrap_or_default().to_string_lossy()];
+        } else {
+            if let Some(first) = empty.first() {
+                let count = empty.len();
+                tracing::warn!(
+                    "{root:?}: {count} class folders hold no samples, such as {first:?}; they keep their labels"
+                );
+            }
+            if loose_files > 0 {
+                tracing::warn!(
+                    "{root:?}: {loose_files} files outside the class folders are left out"
+                );
+            }
+        }
+        if index.len() == 0 {
+            let problem = format!(
+                "no file ending in .{} was found. Put each class's files in a subfolder, or list them \
+                 in a manifest",
+                kind.extensions().join(", .")
             );
+            return Err(SourceError::new(root, None, problem).into());
         }
-        if loose_files > 0 {
-            tracing::warn!("{root:?}: {loose_files} files outside the class folders are left out");
+        for name in &names {
+            index.push_class(name);
         }
+        Ok(postcard::to_allocvec(&scan.listed).expect("it is plain data"))
     }
-    if scan.index.len() == 0 {
-        let problem = format!(
-            "no file ending in .{} was found. Put each class's files in a subfolder, or list them \
-             in a manifest",
-            kind.extensions().join(", .")
-        );
-        return Err(SourceError::new(root, None, problem).into());
-    }
-    for name in &names {
-        scan.index.push_class(name);
-    }
-    scan.index.finish()
 }
 
 /// Every sample of `kind` under `root`, in no order and with no label.
-pub(crate) fn scan_tree(root: &Path, kind: Kind, budget: &Budget) -> Result<Index, Error> {
-    let mut scan = Scan { root, kind, index: IndexBuilder::new(root, budget), trail: Vec::new() };
-    scan.walk(Path::new(""), NO_LABEL)?;
-    scan.index.finish()
+pub(crate) fn scan_tree(root: &Path, kind: Kind, budget: &Budget) -> Result<Packed, Error> {
+    let mut scan = Scan::new(root, kind, budget);
+    scan.walk(Path::new(""))?;
+    scan.files.finish()
 }
 
 /// torchvision sorts folders by their whole path, then the names within each.
@@ -89,12 +155,17 @@ fn folder_and_name(path: &[u8]) -> (&[u8], &[u8]) {
 struct Scan<'a> {
     root: &'a Path,
     kind: Kind,
-    index: IndexBuilder,
+    files: Packed,
+    listed: Listed,
     /// The device and inode of each folder from the root down to the current one.
     trail: Vec<(u64, u64)>,
 }
 
-impl Scan<'_> {
+impl<'a> Scan<'a> {
+    fn new(root: &'a Path, kind: Kind, budget: &Budget) -> Self {
+        Self { root, kind, files: Packed::new(budget), listed: Vec::new(), trail: Vec::new() }
+    }
+
     /// False for a link back to a folder that encloses it.
     fn enter(&mut self, folder: &Path) -> Result<bool, SourceError> {
         let path = self.root.join(folder);
@@ -107,19 +178,20 @@ impl Scan<'_> {
         }
         let is_new = !self.trail.contains(&identity);
         self.trail.extend(is_new.then_some(identity));
+        self.listed.push((folder.into(), Version::of(&metadata).stamp));
         Ok(is_new)
     }
 
-    fn walk(&mut self, folder: &Path, label: i64) -> Result<(), SourceError> {
+    fn walk(&mut self, folder: &Path) -> Result<(), SourceError> {
         if self.enter(folder)? {
             let push =
-                |name: &OsStr| self.index.push(folder.join(name).as_os_str().as_bytes(), label);
+                |name: &OsStr| self.files.push(folder.join(name).as_os_str().as_bytes(), NO_LABEL);
             let Listing { subfolders, is_a_video } = list(self.root, folder, self.kind, push)?;
             if is_a_video {
-                self.index.push(folder.as_os_str().as_bytes(), label);
+                self.files.push(folder.as_os_str().as_bytes(), NO_LABEL);
             }
             for subfolder in subfolders {
-                self.walk(&folder.join(subfolder), label)?;
+                self.walk(&folder.join(subfolder))?;
             }
             self.trail.pop();
         }

@@ -23,6 +23,8 @@ pub enum Kind {
     Rasters,
     /// NumPy's arrays.
     Arrays,
+    /// Texts, and numbers written out.
+    Texts,
 }
 
 impl Kind {
@@ -56,6 +58,7 @@ impl Kind {
             Self::Videos => VIDEOS,
             Self::Rasters => RASTERS,
             Self::Arrays => &["npy"],
+            Self::Texts => &["txt", "cls", "json"],
         }
     }
 

@@ -1,21 +1,26 @@
-//! Where samples are: folders and manifests, read into a packed index.
+//! Where samples are: folders, manifests and shards, on disk or in object stores, and their index.
 //!
 //! Programs should depend on the `forkless` crate, which re-exports the supported part of this one.
 
 mod encoding;
-mod file;
 mod folder;
 mod frame_folder;
 mod index;
 mod kind;
 mod manifest;
 mod pairing;
+mod parallel;
+mod progress;
+mod shards;
+mod store;
 
 pub use encoding::{as_utf8, text};
-pub use file::open_regular;
 pub use folder::scan_folder;
+use forkless_core::bridge::{is_url, join, without_secrets};
 pub use frame_folder::list_frames;
-pub use index::{Index, IndexBuilder, LABEL_BOUND, NO_LABEL};
+pub use index::{Index, LABEL_BOUND, NO_LABEL, Packed};
 pub use kind::Kind;
 pub use manifest::{ManifestOptions, read_manifest};
 pub use pairing::{can_be_paired, pair_files};
+pub use shards::Shards;
+pub use store::{Blob, Member, Place, Stamp, open_regular};

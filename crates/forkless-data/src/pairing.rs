@@ -4,14 +4,15 @@ use std::{os::unix::ffi::OsStrExt, path::Path};
 
 use forkless_core::{Budget, Error, SourceError};
 
-use crate::{Index, IndexBuilder, Kind, NO_LABEL, folder::scan_tree};
+use crate::{Index, Kind, NO_LABEL, Packed, folder::scan_tree};
 
 /// What files must share to be partners: their subfolder, and their stem or what `*` stands for.
 type Key<'a> = (&'a [u8], &'a [u8]);
 
 /// Whether `source` is a folder, or a pattern such as `flow/*_10.png`.
 pub fn can_be_paired(source: &Path) -> bool {
-    source.is_dir() || (!source.exists() && source.as_os_str().as_bytes().contains(&b'*'))
+    let has_a_star = source.as_os_str().as_bytes().contains(&b'*') && !crate::is_url(source);
+    source.is_dir() || (has_a_star && !source.exists())
 }
 
 /// Indexes each folder or pattern, subfolders included, so that partners have the same number.
@@ -27,7 +28,7 @@ pub fn pair_files(
     let lacks = |key: Key<'_>| listings.iter().find(|other| !other.has(key));
     let mut indexes = Vec::new();
     for listing in &listings {
-        let (mut paired, mut unpaired) = (IndexBuilder::new(listing.folder, budget), Vec::new());
+        let (mut paired, mut unpaired) = (Packed::new(budget), Vec::new());
         for path in listing.paths() {
             match lacks(listing.key(path)) {
                 None => paired.push(path, NO_LABEL),
@@ -45,12 +46,12 @@ pub fn pair_files(
             let problem = format!(
                 "{} of its {total} files have no partner in {other:?}, such as {:?}. Add the missing \
                  files{or_skip}; if the names differ, give patterns such as \"*_mask.png\"",
-                total - paired.len() as u64,
+                total - paired.len(),
                 names.collect::<Vec<_>>()
             );
             return Err(SourceError::new(listing.source, None, problem).into());
         }
-        indexes.push(paired.finish()?);
+        indexes.push(Index::new(listing.folder, paired)?);
     }
     Ok(indexes)
 }
@@ -60,7 +61,7 @@ struct Listing<'a> {
     source: &'a Path,
     folder: &'a Path,
     naming: Naming<'a>,
-    files: Index,
+    files: Packed,
 }
 
 #[derive(Clone, Copy)]
@@ -113,12 +114,10 @@ impl<'a> Listing<'a> {
                 }
             }
         };
-        let (all, mut files) =
-            (scan_tree(folder, kind, budget)?, IndexBuilder::new(folder, budget));
-        let matching =
-            (0..all.len()).map(|at| all.relative(at)).filter(|path| naming.key(path).is_some());
+        let (all, mut files) = (scan_tree(folder, kind, budget)?, Packed::new(budget));
+        let matching = all.iter().map(|row| row.0).filter(|path| naming.key(path).is_some());
         matching.for_each(|path| files.push(path, NO_LABEL));
-        files.sort_from(0, |a, b| (naming.key(a), a).cmp(&(naming.key(b), b)));
+        files.sort_by(|a, b| (naming.key(a), a).cmp(&(naming.key(b), b)));
         let listing = Self { source, folder, naming, files: files.finish()? };
 
         let twins = listing
@@ -140,7 +139,7 @@ impl<'a> Listing<'a> {
     }
 
     fn paths(&self) -> impl Iterator<Item = &[u8]> {
-        (0..self.files.len()).map(|at| self.files.relative(at))
+        self.files.iter().map(|row| row.0)
     }
 
     fn key<'p>(&self, path: &'p [u8]) -> Key<'p> {

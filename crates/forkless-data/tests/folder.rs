@@ -26,7 +26,8 @@ fn scan(root: &Path) -> Result<Index, Error> {
 fn listing(root: &Path) -> Vec<String> {
     let index = scan(root).unwrap();
     let line = |at| {
-        format!("{} {}", index.path(at).strip_prefix(root).unwrap().display(), index.label(at))
+        let (path, label) = index.get(at).unwrap();
+        format!("{} {label}", path.strip_prefix(root).unwrap().display())
     };
     (0..index.len()).map(line).collect()
 }
@@ -66,7 +67,7 @@ fn names_need_not_be_utf8() {
     let root = tree(&["a/x.txt"]);
     let path = root.path().join(OsStr::from_bytes(b"a/caf\xe9.jpg"));
     fs::write(&path, "").unwrap();
-    assert_eq!(scan(root.path()).unwrap().path(0), path);
+    assert_eq!(scan(root.path()).unwrap().get(0).unwrap().0, path);
 }
 
 #[test]

@@ -17,15 +17,11 @@ fn read_with(
     fs::write(&manifest, bytes).unwrap();
     files.iter().for_each(|name| fs::write(folder.path().join(name), "").unwrap());
     let index = read_manifest(&manifest, folder.path(), options, &Budget::new(1 << 30))?;
-    let name = |at| {
-        index
-            .path(at)
-            .strip_prefix(folder.path())
-            .unwrap_or(&index.path(at))
-            .to_string_lossy()
-            .into_owned()
+    let sample = |at| {
+        let (path, label) = index.get(at).unwrap();
+        (path.strip_prefix(folder.path()).unwrap_or(&path).to_string_lossy().into_owned(), label)
     };
-    Ok(((0..index.len()).map(|at| (name(at), index.label(at))).collect(), index.classes().to_vec()))
+    Ok(((0..index.len()).map(sample).collect(), index.classes().to_vec()))
 }
 
 fn read(text: impl AsRef<[u8]>) -> Vec<(String, i64)> {
@@ -173,7 +169,7 @@ fn the_index_is_packed_and_a_refusal_states_its_whole_size() {
     assert!(open(&Budget::new(error.required_bytes() - 1)).is_err());
     let budget = Budget::new(error.required_bytes());
     let index = open(&budget).unwrap();
-    assert_eq!((index.label(49_999), budget.used_bytes()), (999, error.required_bytes()));
+    assert_eq!((index.get(49_999).unwrap().1, budget.used_bytes()), (999, error.required_bytes()));
     drop(index);
     assert_eq!(budget.used_bytes(), 0);
 }

@@ -1,12 +1,15 @@
 //! A chain of transforms, run on the calling thread without the GIL.
 
-use std::path::{Path, PathBuf};
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use forkless::{
     BoxError, Sample,
     bridge::{Description, Loader, Planned, Reader, Recordset, probe_with},
 };
-use forkless_core::bridge::{InFile, load_alone};
+use forkless_core::bridge::{InFile, load_alone, without_secrets};
 use forkless_vision::Size;
 use pyo3::prelude::*;
 
@@ -15,13 +18,14 @@ use crate::{
     budget::Budget,
     datasets::Dataset,
     errors::{self, convert, parse},
-    helpers::{Helpers, reader},
     order::Stream,
+    reader::{self, reader},
     sources::{Columns, Index},
 };
 
-/// The random stream, the budget and the helpers of the sample that makes a call.
-pub type Context<'py> = (PyRefMut<'py, Stream>, PyRef<'py, Budget>, Option<PyRef<'py, Helpers>>);
+/// The random stream, the budget and the reader of the sample that makes a call.
+pub type Context<'py> =
+    (PyRefMut<'py, Stream>, PyRef<'py, Budget>, Option<PyRef<'py, reader::Reader>>);
 
 #[pyclass(frozen, module = "forkless._native")]
 pub struct Chain {
@@ -70,7 +74,7 @@ impl Chain {
         context: Context<'_>,
     ) -> PyResult<Vec<Array>> {
         load(py, None, context, |reader, sample| {
-            self.loader.plan_encoded(reader, data.into(), sample)
+            self.loader.plan_encoded(reader, Arc::new(data.to_vec()), sample)
         })
     }
 
@@ -85,7 +89,7 @@ impl Chain {
     ) -> PyResult<Vec<Array>> {
         let size = Size::new(size.0, size.1);
         load(py, None, context, |_, sample| {
-            self.loader.plan_pixels(size, pixels.into(), position, sample)
+            self.loader.plan_pixels(size, Arc::new(pixels.to_vec()), position, sample)
         })
     }
 }
@@ -94,10 +98,10 @@ impl Chain {
 pub fn load(
     py: Python<'_>,
     path: Option<&Path>,
-    (mut stream, budget, helpers): Context<'_>,
+    (mut stream, budget, own_reader): Context<'_>,
     plan: impl Fn(&Reader, &mut Sample<'_>) -> Result<Planned, BoxError> + Sync,
 ) -> PyResult<Vec<Array>> {
-    let (budget, rng, reader) = (budget.0.get()?, &mut stream.0, reader(helpers.as_deref())?);
+    let (budget, rng, reader) = (budget.0.get()?, &mut stream.0, reader(own_reader.as_deref())?);
     let plan = |sample: &mut Sample<'_>| {
         let mut planned = plan(&reader, sample)?;
         let needs = planned.take_needs();
@@ -114,7 +118,8 @@ pub fn load(
 
 fn unloadable(path: Option<&Path>, cause: BoxError) -> PyErr {
     let (other, cause) = InFile::split(cause);
-    let path = other.as_deref().or(path);
+    let path = other.or(path.map(without_secrets));
+    let path = path.as_deref();
     let name = path.map_or("the image".to_owned(), |path| format!("{path:?}"));
     errors::sample(format!("cannot load {name}: {cause}"), path, None, &*cause)
 }
@@ -125,9 +130,9 @@ pub fn probe(
     py: Python<'_>,
     path: PathBuf,
     budget: &Budget,
-    helpers: Option<&Helpers>,
+    own_reader: Option<&reader::Reader>,
 ) -> PyResult<(usize, usize, Option<u64>, Option<f64>)> {
-    let (budget, reader) = (budget.0.get()?, reader(helpers)?);
+    let (budget, reader) = (budget.0.get()?, reader(own_reader)?);
     let header = py.detach(|| probe_with(&reader, &path, budget)).map_err(convert)?;
     let header = header.map_err(|cause| unloadable(Some(&path), cause))?;
     Ok((header.width, header.height, header.frames, header.fps))

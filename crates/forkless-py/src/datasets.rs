@@ -95,6 +95,10 @@ impl Samples {
         self.0.len() as usize
     }
 
+    fn fingerprint(&self) -> u64 {
+        self.0.hooks().fingerprint()
+    }
+
     /// The number of a sample's part, and its index there.
     fn locate(&self, index: u64) -> PyResult<(usize, u64)> {
         (index < self.0.len())

@@ -18,9 +18,9 @@ use crate::{
     cuda::{Fences, Pinning},
     datasets::Samples,
     errors::{self, convert},
-    helpers::{Helpers, reader},
     order::Epoch,
     process::ProcessLocal,
+    reader::{self, reader},
 };
 
 #[pyclass(frozen, module = "forkless._native")]
@@ -44,14 +44,18 @@ impl Engine {
         options: &str,
         copied: Option<&Budget>,
         pinning: Option<&Pinning>,
-        helpers: Option<&Helpers>,
+        own_reader: Option<&reader::Reader>,
     ) -> PyResult<Pass> {
         let options: LoaderOptions = errors::parse(options)?;
         options.validate().map_err(convert)?;
         let settings = PassSettings {
             key: epoch.0,
             short_lived: copied.is_some(),
-            ..PassSettings::new(Arc::new(samples.0.clone().read_by(&reader(helpers)?)), &options, 0)
+            ..PassSettings::new(
+                Arc::new(samples.0.clone().read_by(&reader(own_reader)?)),
+                &options,
+                0,
+            )
         };
         let consumer = Mutex::new(Some(Consumer::start(self.0.get()?.clone(), settings)));
         let copied = copied.map(|budget| budget.0.get().cloned()).transpose()?;

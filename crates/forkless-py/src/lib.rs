@@ -8,10 +8,10 @@ mod cuda;
 mod datasets;
 mod engine;
 mod errors;
-mod helpers;
 mod mix;
 mod order;
 mod process;
+mod reader;
 mod sources;
 mod warnings;
 
@@ -31,10 +31,10 @@ mod _native {
         cuda::Pinning,
         datasets::{Dataset, Samples},
         engine::{Engine, Pass},
-        helpers::{Helpers, serve},
         mix::mix,
-        order::{Epoch, Shuffle, Stream},
-        sources::{Columns, Index},
+        order::{Epoch, Order, Schedule, Stream, check_state},
+        reader::{Cache, Helpers, Reader, serve},
+        sources::{Columns, Index, without_secrets},
         warnings::take_warnings,
     };
 

@@ -1,8 +1,16 @@
 //! The engine's order and random streams, so that Python's samples get the same ones.
 
-use forkless::Rng;
-use forkless_core::bridge::{EpochKey, Permutation};
+use forkless::{Column, LoaderState, Rng};
+use forkless_core::{
+    LoaderOptions,
+    bridge::{self, EpochKey},
+};
 use pyo3::prelude::*;
+
+use crate::{
+    errors::{convert, parse},
+    sources::Columns,
+};
 
 #[pyclass(frozen, module = "forkless._native")]
 pub struct Epoch(pub EpochKey);
@@ -14,8 +22,10 @@ impl Epoch {
         Self(EpochKey::new(seed, epoch).for_rank(rank))
     }
 
-    fn shuffle(&self, length: u64) -> Shuffle {
-        Shuffle { permutation: self.0.shuffle(length), positions: 0..length }
+    /// With the `columns` of shards, it is shuffled by those.
+    fn order(&self, length: u64, shuffle: bool, columns: Option<&Columns>) -> Order {
+        let shards = columns.and_then(|columns| columns.0.iter().find_map(Column::shard_layout));
+        Order(self.0.order(length, shuffle, shards))
     }
 
     fn stream(&self, position: u64, attempt: u32) -> Stream {
@@ -27,21 +37,44 @@ impl Epoch {
     }
 }
 
-#[pyclass(module = "forkless._native")]
-pub struct Shuffle {
-    permutation: Permutation,
-    positions: std::ops::Range<u64>,
-}
+#[pyclass(frozen, module = "forkless._native")]
+pub struct Order(bridge::Order);
 
 #[pymethods]
-impl Shuffle {
-    fn __iter__(this: PyRef<'_, Self>) -> PyRef<'_, Self> {
-        this
+impl Order {
+    fn indices(&self, start: u64, end: u64) -> Vec<u64> {
+        (start..end).map(|position| self.0.index_at(position)).collect()
+    }
+}
+
+#[pyclass(frozen, module = "forkless._native")]
+pub struct Schedule(bridge::Schedule);
+
+#[pymethods]
+impl Schedule {
+    /// `options` is the `[loader]` table of a config, as JSON.
+    #[new]
+    fn new(options: &str, length: u64, start: u64) -> PyResult<Self> {
+        let options: LoaderOptions = parse(options)?;
+        options.validate().map_err(convert)?;
+        Ok(Self(options.schedule(length, start)))
     }
 
-    fn __next__(&mut self) -> Option<u64> {
-        self.positions.next().map(|position| self.permutation.index_at(position))
+    fn steps(&self) -> u64 {
+        self.0.steps()
     }
+
+    /// This rank's first position and its end, and the first that no rank has had by then.
+    fn step(&self, step: u64) -> (u64, u64, u64) {
+        let positions = self.0.positions(step);
+        (positions.start, positions.end, self.0.reached(step + 1))
+    }
+}
+
+/// Raises `ValueError` unless a loader whose state is `own` can go on from `saved`. Both are JSON.
+#[pyfunction]
+pub fn check_state(saved: &str, own: &str) -> PyResult<()> {
+    parse::<LoaderState>(saved)?.check(&parse(own)?).map_err(convert)
 }
 
 #[pyclass(module = "forkless._native")]

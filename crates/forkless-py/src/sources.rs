@@ -10,7 +10,7 @@ use forkless::{
     Column,
     bridge::{Description, Table},
 };
-use forkless_data::IndexBuilder;
+use forkless_data::Packed;
 use pyo3::{
     exceptions::{PyIndexError, PyValueError},
     prelude::*,
@@ -48,7 +48,7 @@ impl Index {
 
     #[staticmethod]
     fn of_samples(samples: &Bound<'_, PyAny>) -> PyResult<Self> {
-        let mut index = IndexBuilder::new(Path::new(""), &unlimited());
+        let mut index = Packed::new(&unlimited());
         for sample in samples.try_iter()? {
             let (path, label): (PathBuf, i64) = sample?.extract()?;
             let path = path.as_os_str().as_bytes();
@@ -57,7 +57,7 @@ impl Index {
             }
             index.push(path, label);
         }
-        Ok(Self(index.finish().map_err(convert)?.into()))
+        Ok(Self(forkless_data::Index::new(Path::new(""), index).map_err(convert)?.into()))
     }
 
     fn __len__(&self) -> usize {
@@ -68,20 +68,25 @@ impl Index {
         if index >= self.0.len() {
             return Err(PyIndexError::new_err("dataset index out of range"));
         }
-        Ok((self.0.path(index).into(), self.0.label(index)))
+        Ok(self.0.get(index).map(|(path, label)| (path.into(), label))?)
     }
 
     fn classes(&self) -> Vec<String> {
         self.0.classes().to_vec()
     }
 
-    fn labels(&self) -> Vec<i64> {
-        (0..self.0.len()).map(|index| self.0.label(index)).collect()
+    fn labels(&self) -> PyResult<Vec<i64>> {
+        (0..self.0.len()).map(|index| Ok(self.0.get(index)?.1)).collect()
     }
 
     fn size_bytes(&self) -> u64 {
         self.0.charged_bytes()
     }
+}
+
+#[pyfunction]
+pub fn without_secrets(path: PathBuf) -> std::ffi::OsString {
+    forkless_core::bridge::without_secrets(&path).into()
 }
 
 #[derive(FromPyObject)]
@@ -99,8 +104,14 @@ pub struct Columns(pub Arc<[Column]>);
 impl Columns {
     /// `options` has a config's `fields`, and `values` what each one holds.
     #[new]
-    fn new(py: Python<'_>, options: &str, values: Vec<Option<Values<'_>>>) -> PyResult<Self> {
+    fn new(
+        py: Python<'_>,
+        options: &str,
+        values: Vec<Option<Values<'_>>>,
+        shards: Vec<PathBuf>,
+    ) -> PyResult<Self> {
         let mut description: Description = parse(options)?;
+        description.shards = shards;
         let fill = |(column, values): (Column, _)| {
             Ok(match values {
                 None => column,

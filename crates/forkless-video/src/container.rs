@@ -1,9 +1,10 @@
 //! Tells containers apart by their first bytes. FFmpeg is never left to guess, so a playlist that
 //! poses as a video cannot make it open anything.
 
-use std::{fs::File, io, os::unix::fs::FileExt};
+use std::io;
 
 use crate::VideoError;
+use forkless_data::Blob;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Container {
@@ -33,7 +34,7 @@ impl Container {
         }
     }
 
-    pub fn of_file(file: &File) -> Result<Self, VideoError> {
+    pub fn of_file(file: &Blob) -> Result<Self, VideoError> {
         let mut start = [0; 12];
         match file.read_at(&mut start, 0)? {
             0 => Err(VideoError::Empty),
@@ -51,7 +52,7 @@ pub(crate) struct Boxes {
 }
 
 impl Boxes {
-    pub fn read(file: &File, file_len: u64) -> io::Result<Self> {
+    pub fn read(file: &Blob, file_len: u64) -> io::Result<Self> {
         let (mut boxes, mut at) = (Self { table_bytes: 0, is_cut_short: true }, 0);
         while at + 8 <= file_len {
             let mut header = [0; 16];

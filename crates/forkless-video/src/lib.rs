@@ -19,11 +19,10 @@ mod play;
 #[cfg(feature = "ffmpeg")]
 mod scan;
 
-use std::fs::File;
-
 pub use container::is_video;
 pub use error::VideoError;
 use forkless_core::BoxError;
+use forkless_data::Blob;
 use forkless_vision::{Rect, Source};
 pub use frames::{Frames, Timeline};
 pub use index::VideoIndex;
@@ -40,7 +39,7 @@ pub type Visit<'a> = &'a mut dyn FnMut(u32, Source<'_>) -> Result<(), BoxError>;
 
 /// Finds every frame of a file. Only a stream whose packets do not tell is decoded for that.
 #[allow(unused_variables)]
-pub fn scan(file: &File, max_pixels: u64, host: &mut dyn Host) -> Result<VideoIndex, VideoError> {
+pub fn scan(file: &Blob, max_pixels: u64, host: &mut dyn Host) -> Result<VideoIndex, VideoError> {
     #[cfg(feature = "ffmpeg")]
     return scan::scan(file, max_pixels, host);
     #[cfg(not(feature = "ffmpeg"))]
@@ -52,7 +51,7 @@ pub fn scan(file: &File, max_pixels: u64, host: &mut dyn Host) -> Result<VideoIn
 /// `scratch` and the reserved heap are as [`VideoIndex::memory`] says; more is asked of `host`.
 #[allow(unused_variables)]
 pub fn decode(
-    file: &File,
+    file: &Blob,
     index: &VideoIndex,
     frames: &[u32],
     window: &Rect,

@@ -1,8 +1,9 @@
 //! How many packets a request reads. That the frames are right is tested from Python.
 #![cfg(feature = "ffmpeg")]
 
-use std::{fs::File, process::Command};
+use std::process::Command;
 
+use forkless_data::{Blob, Place};
 use forkless_video::{Host, VideoError, decode, scan};
 use forkless_vision::Rect;
 
@@ -26,18 +27,18 @@ impl Host for Counter {
 }
 
 /// 200 frames, with a key frame every 20.
-fn encode(name: &str, options: &str) -> File {
+fn encode(name: &str, options: &str) -> Blob {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join(name);
     let source = "-v error -f lavfi -i testsrc2=s=64x64 -frames:v 200 -g 20";
     let status =
         Command::new("ffmpeg").args(source.split(' ')).args(options.split(' ')).arg(&path).status();
     assert!(status.expect("the tests need the ffmpeg command").success());
-    File::open(path).unwrap()
+    Place::new(path).open().unwrap().0
 }
 
 /// With `share` of the scratch that is asked for.
-fn play(file: &File, frames: &[u32], share: usize, host: &mut Counter) -> Result<(), VideoError> {
+fn play(file: &Blob, frames: &[u32], share: usize, host: &mut Counter) -> Result<(), VideoError> {
     let index = scan(file, u64::MAX, &mut Counter::default())?;
     let (window, mut seen) = (Rect::new(0, 0, index.size()), Vec::new());
     let mut scratch = vec![0; index.memory(&window).scratch / share];
@@ -49,7 +50,7 @@ fn play(file: &File, frames: &[u32], share: usize, host: &mut Counter) -> Result
     Ok(())
 }
 
-fn packets_read(file: &File, frames: &[u32]) -> u64 {
+fn packets_read(file: &Blob, frames: &[u32]) -> u64 {
     let mut host = Counter::default();
     play(file, frames, 1, &mut host).unwrap();
     assert_eq!(host.reserved, 0, "the headers foretell the frames that are held");

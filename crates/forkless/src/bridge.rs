@@ -8,4 +8,5 @@ pub use crate::{
     record::{
         Recordset, mixed::Mixed, pictures::Loader, planned::Planned, schema::Group, table::Table,
     },
+    storage::Storage,
 };

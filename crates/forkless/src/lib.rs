@@ -35,15 +35,16 @@ mod isolate;
 mod job;
 mod probe;
 mod record;
+mod storage;
 
 pub use config::Config;
 pub use datasets::{
     ImageDataset, ImageDatasetBuilder, Records, RecordsBuilder, VideoDataset, VideoDatasetBuilder,
 };
 pub use forkless_core::{
-    Batch, Batches, BoxError, Budget, BudgetError, ByteSize, DType, DataLoader, DataLoaderBuilder,
-    Dataset, Error, Field, Needs, OnError, Reservation, Rng, Sample, SampleError, Slot,
-    SourceError, Stage, Stats, Unequal,
+    Batch, Batches, BoxError, Budget, BudgetError, ByteSize, Cache, CacheContents, CachePolicy,
+    DType, DataLoader, DataLoaderBuilder, Dataset, Error, Field, LoaderState, Needs, OnError,
+    Reservation, Rng, Sample, SampleError, Slot, SourceError, Stage, Stats, Unequal,
 };
 pub use forkless_video::Frames;
 pub use forkless_vision::{Channels, Layout, Mix};

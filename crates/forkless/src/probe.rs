@@ -1,14 +1,11 @@
 //! What a file holds, without loading it.
 
-use std::{io::Read, path::Path};
+use std::path::Path;
 
 use forkless_core::{BoxError, Budget, Error, Needs, Rng, Sample, SourceError, bridge::load_alone};
-use forkless_data::{list_frames, open_regular};
+use forkless_data::{Place, list_frames};
 
-use crate::job::{
-    Reader,
-    media::{Origin, Reading},
-};
+use crate::job::{Reader, media::Reading};
 
 /// What [`probe`] finds.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -43,23 +40,18 @@ pub fn probe_with(
 
 fn read_header(reader: &Reader, path: &Path, sample: &mut Sample<'_>) -> Result<Header, BoxError> {
     let as_image = Reading::Image { exif: false, max_pixels: u64::MAX };
-    let (media, frames, fps) = if path.is_dir() {
-        let names = list_frames(path, &mut |bytes| sample.reserve(bytes))?;
-        let first = reader.probe(Origin::Path(path.join(&names[0]).into()), as_image, sample)?;
-        (first, Some(names.len() as u64), None)
-    } else if is_video(path)? {
-        let (media, index) = reader.probe_video(path, forkless_video::MAX_PIXELS, sample)?;
+    let names =
+        path.is_dir().then(|| list_frames(path, &mut |bytes| sample.reserve(bytes))).transpose()?;
+    let place = Place::new(names.as_ref().map_or(path.into(), |names| path.join(&names[0])));
+    let (origin, mut start) = (reader.open(&place, false, sample)?, [0; 12]);
+    let len = origin.blob()?.read_at(&mut start, 0)?;
+    let (media, frames, fps) = if names.is_none() && forkless_video::is_video(&start[..len]) {
+        let (media, index) = reader.probe_video(&place, forkless_video::MAX_PIXELS, sample)?;
         (media, Some(index.timeline().count), index.timeline().fps)
     } else {
-        (reader.probe(Origin::Path(path.into()), as_image, sample)?, None, None)
+        (reader.probe(origin, as_image, sample)?, names.map(|names| names.len() as u64), None)
     };
     let (size, orientation) = media.geometry();
     let forkless_vision::Size { height, width } = size.oriented(orientation);
     Ok(Header { width, height, frames, fps })
-}
-
-fn is_video(path: &Path) -> std::io::Result<bool> {
-    let mut start = Vec::new();
-    open_regular(path)?.0.take(12).read_to_end(&mut start)?;
-    Ok(forkless_video::is_video(&start))
 }

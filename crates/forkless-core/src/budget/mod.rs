@@ -23,6 +23,7 @@ use std::{
 pub(crate) use ledger::{Access, Account, Buffers, Class, Ledger, Refusal, Turn, Waiter, Want};
 use memo::Memo;
 pub use pages::release_freed_heap;
+pub(crate) use pages::trim_heap;
 pub use reservation::{Buffer, Reservation};
 use sync::{Mutex, Signal, lock};
 
@@ -152,6 +153,13 @@ impl Budget {
     pub fn try_spare(&self, name: &'static str, bytes: u64) -> Option<Reservation> {
         let want = Want::count(Account { name, class: Class::Work }, bytes);
         Some(self.0.ledger.acquire(&[want], Access::default()).ok()?.remove(0).into_reservation())
+    }
+
+    /// A pooled buffer, on the terms of `try_spare`. It is not zeroed.
+    #[doc(hidden)]
+    pub fn try_spare_buffer(&self, name: &'static str, len: usize) -> Option<Buffer> {
+        let want = Want::scratch(Account { name, class: Class::Work }, len);
+        Some(self.0.ledger.acquire(&[want], Access::default()).ok()?.remove(0))
     }
 
     /// Tells whoever is waiting that a tenant has something new to give up.

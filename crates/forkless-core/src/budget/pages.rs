@@ -123,3 +123,12 @@ pub fn release_freed_heap(bytes: u64) {
         unsafe { libc::madvise(start.wrapping_add(skipped).cast(), len, libc::MADV_DONTNEED) };
     }
 }
+
+/// Gives the kernel the freed pages that lie between blocks of the heap.
+pub(crate) fn trim_heap() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: it takes no pointer, and locks what it changes.
+    unsafe {
+        libc::malloc_trim(0)
+    };
+}

@@ -11,6 +11,7 @@ use super::{
 use crate::{
     Batch, Error, OnError, SampleError,
     field::{FieldSpecs, Fit, can_share_a_batch, describe},
+    hooks::Ticket,
     order::{BatchOrder, EpochKey},
     stats::StageTimes,
 };
@@ -55,6 +56,8 @@ pub(super) struct Assembly {
     pub survey: Survey,
     /// The fields of unequal samples, by row.
     pub own_fields: BTreeMap<usize, FieldSpecs>,
+    /// Present once its files are being read ahead.
+    pub ticket: Option<Ticket>,
     pub times: StageTimes,
     pub requeues: u64,
     on_error: OnError,
@@ -73,6 +76,7 @@ impl Assembly {
             id,
             rows: None,
             settled_specs: None,
+            ticket: None,
             survey: Survey::default(),
             own_fields: BTreeMap::new(),
             times: StageTimes::default(),
@@ -92,6 +96,7 @@ impl Assembly {
     pub fn restart(&mut self, id: u64) -> Self {
         let mut fresh = Self::new(id, self.order.clone(), self.on_error);
         fresh.settled_specs = self.settled_specs.clone();
+        fresh.ticket = self.ticket.take();
         fresh.survey = std::mem::take(&mut self.survey);
         (fresh.times, fresh.requeues) = (self.times, self.requeues + self.next_row as u64);
         std::mem::replace(self, fresh)

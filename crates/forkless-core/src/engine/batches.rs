@@ -6,7 +6,7 @@ use super::{Consumer, PassSettings, Waited};
 use crate::{
     Batch, Error,
     loader::Shared,
-    order::{self, BatchOrder},
+    order::{BatchOrder, Schedule},
 };
 
 /// One pass over a dataset, from [`DataLoader::iter`](crate::DataLoader::iter).
@@ -18,25 +18,33 @@ pub struct Batches {
     loader: Arc<Shared>,
     progress: Progress,
     was_refused: bool,
+    /// Its number among the loader's passes, and the steps that it has delivered.
+    number: u64,
+    steps: u64,
 }
 
 enum Progress {
     NotStarted,
-    Running(Consumer, Box<dyn Iterator<Item = BatchOrder> + Send>),
+    Running(Consumer, Schedule, Box<dyn Iterator<Item = BatchOrder> + Send>),
     Ended,
 }
 
 impl Batches {
     pub(crate) fn new(loader: Arc<Shared>) -> Self {
-        Self { loader, progress: Progress::NotStarted, was_refused: false }
+        Self { loader, progress: Progress::NotStarted, was_refused: false, number: 0, steps: 0 }
     }
 
-    fn start(&self) -> Progress {
+    fn start(&mut self) -> Progress {
         let Shared { engine, dataset, options, .. } = &*self.loader;
-        let settings = PassSettings::new(dataset.clone(), options, self.loader.take_epoch());
-        let shuffle = options.shuffle.then(|| settings.key.shuffle(dataset.len()));
-        let orders = order::batches(dataset.len(), options.batch_size, options.drop_last, shuffle);
-        Progress::Running(Consumer::start(engine.clone(), settings), Box::new(orders))
+        let (number, [epoch, position]) = self.loader.cursor().begin();
+        self.number = number;
+        let (settings, schedule) = (
+            PassSettings::new(dataset.clone(), options, epoch),
+            options.schedule(dataset.len(), position),
+        );
+        let order = settings.key.order(dataset.len(), options.shuffle, dataset.hooks().shards());
+        let orders = (0..schedule.steps()).map(move |step| order.batch(&schedule, step));
+        Progress::Running(Consumer::start(engine.clone(), settings), schedule, Box::new(orders))
     }
 }
 
@@ -47,13 +55,21 @@ impl Iterator for Batches {
         if let Progress::NotStarted = self.progress {
             self.progress = self.start();
         }
-        let Progress::Running(consumer, orders) = &mut self.progress else { return None };
+        let Progress::Running(consumer, schedule, orders) = &mut self.progress else { return None };
         consumer.fill(orders);
         let waited = consumer.wait(None);
         let was_refused =
             std::mem::replace(&mut self.was_refused, matches!(waited, Waited::NoRoom(_)));
         let item = match waited {
-            Waited::Batch(result) => Some(result),
+            Waited::Batch(result) => {
+                self.steps += 1;
+                self.loader.cursor().advance(self.number, Some(schedule.reached(self.steps)));
+                Some(result)
+            }
+            Waited::Empty => {
+                self.loader.cursor().advance(self.number, None);
+                None
+            }
             Waited::NoRoom(error) if !was_refused => Some(Err(error.into())),
             _ => None,
         };

@@ -55,12 +55,13 @@ impl Consumer {
         self.cannot_go_on
     }
 
-    /// Whether the window lacks a few batches, or enough samples to occupy every thread.
+    /// Whether another batch could be started on, or its files read.
     pub fn wants_more(&self) -> bool {
-        let (window, threads) = (&self.pass.state().window, self.pass.engine.threads());
-        let behind_first =
-            window.iter().skip(1).take(threads).map(|batch| batch.order.indices.len());
-        window.len() < self.pass.settings.prefetch_batches || behind_first.sum::<usize>() < threads
+        let (depth, state) =
+            (self.pass.settings.dataset.hooks().reading_depth(), self.pass.state());
+        let later =
+            state.later.back().map_or(0, |batch| batch.order.indices.len() * state.later.len());
+        self.pass.window_wants_more(&state) || later < depth
     }
 
     /// Starts loading one more batch. It has at least one index, and all are within the dataset.
@@ -68,7 +69,9 @@ impl Consumer {
         assert!((1..=order.capacity).contains(&order.indices.len()));
         let mut state = self.pass.state();
         state.push(order, self.pass.settings.on_error);
-        self.pass.staff(&mut state);
+        drop(state);
+        self.pass.read_ahead();
+        self.pass.advance(&mut self.pass.state());
     }
 
     pub(super) fn fill(&self, orders: &mut dyn Iterator<Item = BatchOrder>) {
@@ -104,7 +107,7 @@ impl Consumer {
         self.turn = None;
         let mut state = self.pass.state();
         state.idle_since = Some(Instant::now());
-        self.pass.staff(&mut state);
+        self.pass.advance(&mut state);
         drop(state);
         self.previous_request = asked;
         lock(&self.pass.engine.totals).waited += asked.elapsed();

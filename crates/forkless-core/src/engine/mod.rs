@@ -134,6 +134,8 @@ impl Engine {
             samples: totals.samples,
             batches: totals.batches,
             errors: totals.errors,
+            cache_hits: 0,
+            cache_misses: 0,
             requeued: totals.requeued,
             wait_seconds: totals.waited.as_secs_f64(),
             stage_seconds: totals.times.seconds(),

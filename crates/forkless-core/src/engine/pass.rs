@@ -39,6 +39,8 @@ pub(super) struct Pass {
 pub(super) struct State {
     /// The batches being loaded or waiting to be taken. The first is the one wanted next.
     pub window: VecDeque<Assembly>,
+    /// Those that come after them, whose files are only being read.
+    pub later: VecDeque<Assembly>,
     last_id: u64,
     /// Workers that are running or waiting for a thread.
     pub workers: usize,
@@ -55,7 +57,7 @@ pub(super) struct State {
 impl State {
     pub fn push(&mut self, order: BatchOrder, on_error: OnError) {
         self.last_id += 1;
-        self.window.push_back(Assembly::new(self.last_id, order, on_error));
+        self.later.push_back(Assembly::new(self.last_id, order, on_error));
     }
 
     pub fn restart(&mut self, at: usize) -> Assembly {
@@ -107,6 +109,46 @@ impl Pass {
         let _ = self.doorbell.try_send(());
     }
 
+    /// Whether the window lacks a few batches, or enough samples to occupy every thread.
+    pub fn window_wants_more(&self, state: &State) -> bool {
+        let threads = self.engine.threads();
+        let behind_first =
+            state.window.iter().skip(1).take(threads).map(|batch| batch.order.indices.len());
+        state.window.len() < self.settings.prefetch_batches || behind_first.sum::<usize>() < threads
+    }
+
+    /// Moves batches into the window as far as it wants them, and starts on them.
+    pub fn advance(self: &Arc<Self>, state: &mut State) {
+        while !state.later.is_empty() && self.window_wants_more(state) {
+            state.window.extend(state.later.pop_front());
+        }
+        self.staff(state);
+    }
+
+    /// Tells the dataset of the batches that it has not heard of, if its storage is slow.
+    pub fn read_ahead(&self) {
+        let hooks = self.settings.dataset.hooks();
+        while hooks.reading_depth() > 0 {
+            let mut state = self.state();
+            let State { window, later, .. } = &mut *state;
+            let is_new = |batch: &&mut Assembly| batch.ticket.is_none();
+            let Some(batch) = window.iter_mut().chain(later).find(is_new) else { return };
+            // It stands in until the real one is there, so that no other thread does the same.
+            batch.ticket = Some(Box::new(()));
+            let (position, indices) = (batch.order.first_position, batch.order.indices.clone());
+            drop(state);
+            let mut ticket = Some(hooks.read_ahead(&indices));
+            let mut state = self.state();
+            let State { window, later, .. } = &mut *state;
+            if let Some(batch) =
+                window.iter_mut().chain(later).find(|batch| batch.order.first_position == position)
+            {
+                std::mem::swap(&mut batch.ticket, &mut ticket);
+            }
+            drop(state);
+        }
+    }
+
     /// How the batch at `at` in the window may draw on the budget.
     pub fn access(&self, state: &State, at: usize, overdraft: bool) -> Access<'_> {
         let opens_read_ahead = at > 0 && state.window[at].rows.is_none();
@@ -156,7 +198,9 @@ impl Pass {
     pub fn cancel(&self) {
         self.cancelled.store(true, Relaxed);
         self.floor.store(0, Relaxed);
-        let abandoned = std::mem::take(&mut self.state().window);
+        let mut state = self.state();
+        let abandoned = (std::mem::take(&mut state.window), std::mem::take(&mut state.later));
+        drop(state);
         drop(abandoned);
     }
 }

@@ -18,10 +18,10 @@ use super::{
 use crate::{
     BoxError, DType, Dataset, Needs, Sample, SampleError, Slot, Stage, Unequal,
     budget::{Access, Buffers, Refusal, kernel_refusal, release_freed_heap},
-    dataset::{Combine, Stack},
     error::InFile,
     field::{FieldSpecs, Fit},
     growth::Growth,
+    hooks::{Hooks, Stack},
     stats::StageTimes,
 };
 
@@ -33,7 +33,7 @@ type WithPlan<'a> = &'a mut dyn FnMut(&mut Sample<'_>, Needs, Execute<'_>) -> Re
 pub trait Loadable: Send + Sync {
     fn len(&self) -> u64;
     fn path(&self, index: u64) -> Option<PathBuf>;
-    fn combiner(&self) -> Option<&dyn Combine>;
+    fn hooks(&self) -> &dyn Hooks;
     /// Plans the sample, then lets `then` execute the plan once.
     fn plan(&self, sample: &mut Sample<'_>, then: WithPlan<'_>) -> Result<(), BoxError>;
 }
@@ -47,8 +47,8 @@ impl<D: Dataset> Loadable for D {
         catch_unwind(AssertUnwindSafe(|| Dataset::path(self, index))).ok().flatten()
     }
 
-    fn combiner(&self) -> Option<&dyn Combine> {
-        Dataset::combiner(self)
+    fn hooks(&self) -> &dyn Hooks {
+        Dataset::hooks(self)
     }
 
     fn plan(&self, sample: &mut Sample<'_>, then: WithPlan<'_>) -> Result<(), BoxError> {
@@ -77,6 +77,7 @@ pub(super) fn work(pass: &Arc<Pass>) {
     let mut state = pass.state();
     while let Some(mut claim) = claim(pass, &mut state) {
         drop(state);
+        pass.read_ahead();
         let (outcome, times) = load(pass, &mut claim);
         state = pass.state();
         state.running -= 1;
@@ -92,7 +93,7 @@ pub(super) fn work(pass: &Arc<Pass>) {
                 assembly.record(claim.job, outcome, pass.settings.key, dataset_len);
                 if assembly.is_complete() && assembly.needs_another_try() {
                     abandoned = Some(Box::new(state.restart(at)));
-                } else if assembly.is_complete() && pass.settings.dataset.combiner().is_some() {
+                } else if assembly.is_complete() && pass.settings.dataset.hooks().combines() {
                     (state, consumer_should_look) = (combine(pass, state, at), true);
                 }
                 consumer_should_look |=
@@ -131,9 +132,7 @@ fn combine<'a>(
     at: usize,
 ) -> MutexGuard<'a, State> {
     let assembly = &mut state.window[at];
-    let (Some(combiner), Some((specs, mut rows))) =
-        (pass.settings.dataset.combiner(), assembly.lend_loaded())
-    else {
+    let Some((specs, mut rows)) = assembly.lend_loaded() else {
         return state;
     };
     let (id, mut rng) =
@@ -150,7 +149,7 @@ fn combine<'a>(
     for row in &mut rows {
         stacks.iter_mut().zip(row.fields()).for_each(|(stack, field)| stack.rows.push(field));
     }
-    combiner.combine(stacks, &mut rng);
+    pass.settings.dataset.hooks().combine(stacks, &mut rng);
     drop(rows);
     let mut state = pass.state();
     state.running -= 1;
@@ -193,6 +192,7 @@ fn load(pass: &Arc<Pass>, claim: &mut Claim) -> (Outcome, StageTimes) {
         cancelled: &pass.cancelled,
         budget: &engine.budget,
         growth: Growth::new(ledger, access, None),
+        lookups: [0; 2],
     };
     let mut demand = claim.job.refused.take().map_or_else(Demand::default, |demand| *demand);
     if !sample.growth.cover(demand.growth.max(demand.planning)) {

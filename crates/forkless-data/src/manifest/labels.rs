@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use unicode_normalization::UnicodeNormalization;
 
-use crate::{IndexBuilder, index::LABEL_BOUND};
+use crate::index::{IndexBuilder, LABEL_BOUND};
 
 const MAX_CLASSES: usize = 1 << 20;
 
@@ -28,7 +28,7 @@ impl Labels {
         !self.classes.is_empty()
     }
 
-    pub fn read(&mut self, label: &str, index: &mut IndexBuilder) -> Result<i64, String> {
+    pub fn read(&mut self, label: &str, index: &mut IndexBuilder<'_>) -> Result<i64, String> {
         let number = number(label).filter(|_| !self.forced_names);
         let (first, are_numbers) =
             self.first.get_or_insert_with(|| (label.to_owned(), number.is_some()));
@@ -42,7 +42,7 @@ impl Labels {
         Err(ambiguous(label, &problem))
     }
 
-    fn class(&mut self, name: &str, index: &mut IndexBuilder) -> Result<i64, String> {
+    fn class(&mut self, name: &str, index: &mut IndexBuilder<'_>) -> Result<i64, String> {
         let composed = || name.nfc().collect::<String>();
         if let Some(&label) = self.classes.get(name).or_else(|| self.classes.get(&composed())) {
             return Ok(label);

@@ -1,14 +1,16 @@
 //! A manifest's lines, whatever its encoding and line ends.
 
 use std::{
-    fs::File,
     io::{self, BufRead, BufReader, Read},
     path::Path,
 };
 
 use forkless_core::SourceError;
 
-use crate::as_utf8;
+use crate::{
+    as_utf8,
+    store::{Version, open_stream},
+};
 
 pub(super) const MAX_LINE_BYTES: usize = 64 << 10;
 
@@ -26,9 +28,10 @@ pub(super) struct Lines<'a> {
 }
 
 impl<'a> Lines<'a> {
-    pub fn open(path: &'a Path) -> Result<Self, SourceError> {
-        let decoded =
-            File::open(path).and_then(as_utf8).map_err(|cause| unreadable(path, &cause))?;
+    pub fn open(path: &'a Path, version: Version) -> Result<Self, SourceError> {
+        let decoded = open_stream(path, version)
+            .and_then(as_utf8)
+            .map_err(|cause| unreadable(path, &cause))?;
         let reader = BufReader::with_capacity(64 << 10, Box::new(decoded) as Box<dyn Read>);
         Ok(Self { path, reader, number: 0, after_carriage_return: false })
     }
@@ -109,7 +112,7 @@ fn ends_inside_quotes(text: &[u8]) -> bool {
     inside
 }
 
-fn unreadable(path: &Path, cause: &io::Error) -> SourceError {
+pub(super) fn unreadable(path: &Path, cause: &io::Error) -> SourceError {
     SourceError::new(
         path,
         None,

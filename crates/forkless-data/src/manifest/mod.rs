@@ -6,11 +6,16 @@ mod layout;
 mod lines;
 mod paths;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use forkless_core::{Budget, Error, SourceError};
 
-use crate::{Index, IndexBuilder, Kind, NO_LABEL, text};
+use crate::{
+    Index, Kind, NO_LABEL,
+    index::{IndexBuilder, LARGE_BYTES, Source, load},
+    store::{Version, version_of},
+    text,
+};
 use labels::Labels;
 use layout::Layout;
 use lines::{Line, Lines};
@@ -38,7 +43,55 @@ pub fn read_manifest(
     options: &ManifestOptions,
     budget: &Budget,
 ) -> Result<Index, Error> {
-    let mut lines = Lines::open(manifest)?;
+    let version = version_of(manifest).map_err(|cause| lines::unreadable(manifest, &cause))?;
+    load(
+        Manifest { path: manifest.into(), root: root.into(), options: options.clone(), version },
+        budget,
+    )
+}
+
+struct Manifest {
+    path: PathBuf,
+    root: PathBuf,
+    options: ManifestOptions,
+    version: Version,
+}
+
+impl Source for Manifest {
+    fn path(&self) -> &Path {
+        &self.path
+    }
+
+    fn root(&self) -> &Path {
+        &self.root
+    }
+
+    fn identity(&self) -> String {
+        let ManifestOptions { kind, path_column, label_column, class_names } = &self.options;
+        format!("manifest {kind:?} {path_column:?} {label_column:?} {class_names}")
+    }
+
+    fn is_unchanged(&self, notes: &[u8]) -> bool {
+        notes == self.version.stamp.to_le_bytes()
+    }
+
+    fn fill(&self, index: &mut IndexBuilder<'_>) -> Result<Vec<u8>, Error> {
+        // Taken again, so that a repair notices a change.
+        let version =
+            version_of(&self.path).map_err(|cause| lines::unreadable(&self.path, &cause))?;
+        if version.len > LARGE_BYTES / 2 {
+            index.save();
+        }
+        read_rows(self, version, index).map(|()| version.stamp.to_le_bytes().into())
+    }
+}
+
+fn read_rows(
+    Manifest { path: manifest, root, options, .. }: &Manifest,
+    version: Version,
+    index: &mut IndexBuilder<'_>,
+) -> Result<(), Error> {
+    let mut lines = Lines::open(manifest, version)?;
     let (mut first_lines, mut line) = (Vec::new(), Line::default());
     while first_lines.len() < LINES_EXAMINED && lines.read(&mut line)? {
         first_lines.push(line.clone());
@@ -52,32 +105,27 @@ pub fn read_manifest(
     let paths = Paths::new(root, options.kind);
     let layout = layout::detect(&first_lines, &paths, options).map_err(error)?;
     let samples = &first_lines[layout.preamble..];
-    let mut rows = Rows {
-        layout,
-        paths,
-        labels: Labels::new(options.class_names),
-        index: IndexBuilder::new(root, budget),
-    };
+    let mut rows = Rows { layout, paths, labels: Labels::new(options.class_names), index };
     for line in samples {
         rows.add(&line.text).map_err(|problem| error((line.number, problem)))?;
     }
-    while lines.read(&mut line)? {
+    while !rows.index.is_done() && lines.read(&mut line)? {
         rows.add(&line.text).map_err(|problem| error((line.number, problem)))?;
     }
     if rows.labels.has_classes() {
         rows.index.sort_classes();
     }
-    rows.index.finish()
+    Ok(())
 }
 
-struct Rows<'a> {
+struct Rows<'a, 'i> {
     layout: Layout,
     paths: Paths<'a>,
     labels: Labels,
-    index: IndexBuilder,
+    index: &'a mut IndexBuilder<'i>,
 }
 
-impl Rows<'_> {
+impl Rows<'_, '_> {
     fn add(&mut self, line: &[u8]) -> Result<(), String> {
         // Files joined with `cat` repeat their header.
         if self.layout.header.as_deref() == Some(line) {
@@ -102,7 +150,7 @@ impl Rows<'_> {
         };
         let path = self.paths.local(cell(self.layout.path, "path")?);
         let label = match self.layout.label {
-            Some(at) => self.labels.read(&text(cell(at, "label")?), &mut self.index)?,
+            Some(at) => self.labels.read(&text(cell(at, "label")?), self.index)?,
             None => NO_LABEL,
         };
         self.index.push(&path, label);

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from forkless import frames, transforms
 from forkless._budget import Budget
+from forkless._cache import Cache
 from forkless._datasets import ImageFolder, ImageList
 from forkless._errors import BudgetError, Error, ManifestError, SampleError
 from forkless._fields import (
@@ -27,6 +28,7 @@ from forkless._fields import (
 from forkless._functions import decode_image, probe, sample_rng
 from forkless._native import VERSION
 from forkless._records import Records
+from forkless._shards import TarShards
 from forkless._videos import VideoFolder, VideoList
 
 if TYPE_CHECKING:
@@ -39,6 +41,7 @@ __all__ = [
     "Boxes",
     "Budget",
     "BudgetError",
+    "Cache",
     "DataLoader",
     "Depths",
     "Error",
@@ -53,6 +56,7 @@ __all__ = [
     "PerBox",
     "Records",
     "SampleError",
+    "TarShards",
     "VideoFolder",
     "VideoList",
     "Videos",

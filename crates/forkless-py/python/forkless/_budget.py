@@ -11,6 +11,14 @@ from typing import Any
 from forkless import _native
 
 
+def as_bytes(size: int | float | str, what: str) -> int:
+    if isinstance(size, str):
+        size = _native.parse_size(size)
+    if isinstance(size, bool) or not isinstance(size, numbers.Real) or not 0 < size < 2**60:
+        raise ValueError(f'{what} is {size!r}, but must be a positive size, such as "512MiB"')
+    return math.ceil(size)
+
+
 class Budget:
     """A hard limit on memory, which several loaders can share.
 
@@ -24,13 +32,7 @@ class Budget:
     _is_default = False
 
     def __init__(self, size: int | float | str) -> None:
-        if isinstance(size, str):
-            size = _native.parse_size(size)
-        if isinstance(size, bool) or not isinstance(size, numbers.Real) or not 0 < size < 2**60:
-            raise ValueError(
-                f'the memory budget is {size!r}, but must be a positive size, such as "512MiB"'
-            )
-        self._open(math.ceil(size))
+        self._open(as_bytes(size, "the memory budget"))
 
     def _open(self, limit: int | None) -> None:
         self._process = os.getpid()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import json
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,12 +13,12 @@ import numpy as np
 
 from forkless import _arrays, _native, _steps
 from forkless import _fields as fields
-from forkless._datasets import Labelled, absolute
+from forkless._datasets import Labelled, absolute, is_url
 from forkless._videos import frames_table
 
 Place = tuple[Any, ...]
 
-_INFO = ("index", "path", "label", "original_size", "size", "frame_indices")
+_INFO = ("index", "path", "label", "original_size", "size", "frame_indices", "key")
 
 
 @dataclass
@@ -60,21 +60,24 @@ def template(value: Any, place: Place = ()) -> Any:
     return dict(made) if isinstance(value, Mapping) else [name for _, name in made]
 
 
-def open_columns(all_leaves: list[Leaf], folder: str, **options: Any) -> _native.Columns:
+def open_columns(
+    all_leaves: list[Leaf], folder: str, shards: Sequence[str], **options: Any
+) -> _native.Columns:
     """Relative paths start from ``folder``."""
     settings, values = [], []
     for leaf in all_leaves:
         try:
-            setting, held = _column(leaf, folder)
+            setting, held = _column(leaf, None if shards else folder)
         except (TypeError, ValueError) as error:
             kind = TypeError if isinstance(error, TypeError) else ValueError
             raise kind(f"field {leaf.name!r}: {error}") from None
         settings.append({"name": leaf.name, **setting})
         values.append(held)
-    return _native.Columns(_steps.encode({"fields": settings, **options}), values)
+    return _native.Columns(_steps.encode({"fields": settings, **options}), values, shards)
 
 
-def _column(leaf: Leaf, folder: str) -> tuple[dict[str, Any], Any]:
+def _column(leaf: Leaf, folder: str | None) -> tuple[dict[str, Any], Any]:
+    """With no ``folder``, its files are an extension in shards."""
     field = leaf.field
     if isinstance(field, fields.Info):
         if field.what not in _INFO:
@@ -120,12 +123,14 @@ def _plain_column(values: Any) -> tuple[dict[str, Any], Any]:
     return {"type": "Text"}, ('"uint8"', [ends[-1]], b"".join(texts), ends)
 
 
-def _files(files: Any, folder: str) -> Any:
+def _files(files: Any, folder: str | None) -> Any:
     if isinstance(files, Labelled):
         return files._index
     if isinstance(files, str | os.PathLike):
-        return absolute(files, folder)
-    return _native.Index.of_samples((os.path.join(folder, path), -1) for path in files)
+        return absolute(files, folder) if folder else files
+    return _native.Index.of_samples(
+        (path if is_url(path) else os.path.join(folder or "", path), -1) for path in files
+    )
 
 
 def _table(values: Any, *, is_ragged: bool, dtype: Any = None, empty: Place = ()) -> Any:

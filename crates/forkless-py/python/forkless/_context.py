@@ -27,7 +27,7 @@ class Sample:
     attempt: int
     budget: Budget
     output: Output
-    helpers: _native.Helpers | None
+    reader: _native.Reader
     stream: _native.Stream | None = None
     rng: np.random.Generator | None = None
     # The user's code has seeded a global generator, and expects transforms to follow it.
@@ -71,12 +71,12 @@ def budget() -> Budget:
     return current.sample.budget if current.sample else default_budget()
 
 
-def helpers() -> _native.Helpers | None:
-    return current.sample.helpers if current.sample else None
+def reader() -> _native.Reader | None:
+    return current.sample.reader if current.sample else None
 
 
-def for_native() -> tuple[_native.Stream, _native.Budget, _native.Helpers | None]:
-    return stream(), budget()._native, helpers()
+def for_native() -> tuple[_native.Stream, _native.Budget, _native.Reader | None]:
+    return stream(), budget()._native, reader()
 
 
 def output() -> Output:

@@ -291,6 +291,7 @@ def _is_shared(value: Any) -> bool:
         return True
     if kind.__name__ in (
         "Budget",
+        "Cache",
         "Environment",
         "_lru_cache_wrapper",
         "_ArrayFunctionDispatcher",

@@ -18,8 +18,14 @@ StrPath = str | os.PathLike[str]
 Source = tuple[str, bool, str | None, str]
 
 
+def is_url(path: StrPath) -> bool:
+    return isinstance(path, str) and path.startswith(("s3://", "http://", "https://"))
+
+
 def absolute(path: StrPath, folder: str | None = None) -> str:
-    return os.path.join(folder or os.getcwd(), os.path.expanduser(path))
+    return (
+        str(path) if is_url(path) else os.path.join(folder or os.getcwd(), os.path.expanduser(path))
+    )
 
 
 def folder_source(root: StrPath, **options: Any) -> Source:
@@ -140,7 +146,7 @@ class Labelled(Native):
         return tuple(self._index.labels())
 
     def __repr__(self) -> str:
-        return f"{type(self).__name__}({self._source[0]!r}, {len(self)} samples)"
+        return f"{type(self).__name__}({_native.without_secrets(self._source[0])!r}, {len(self)} samples)"
 
 
 class ImageFolder(Labelled):

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 def stats(runtime: Runtime, budget: Budget) -> dict[str, Any]:
     native = runtime.engine.stats() if runtime.engine else {}
     limit, used, peak = budget._native.usage()
+    hits, misses = runtime.cache.counts() if runtime.cache else (0, 0)
     return {
         "samples": runtime.samples,
         "batches": runtime.batches,
@@ -28,9 +29,8 @@ def stats(runtime: Runtime, budget: Budget) -> dict[str, Any]:
         "budget_bytes": limit,
         "used_bytes": used,
         "peak_bytes": peak,
-        # No loader has a cache to hit or miss.
-        "cache_hits": 0,
-        "cache_misses": 0,
+        "cache_hits": runtime.cache_counts[0] + hits,
+        "cache_misses": runtime.cache_counts[1] + misses,
     }
 
 
@@ -80,6 +80,8 @@ def _memory(loader: DataLoader[Any], route: Route) -> Iterator[str]:
     yield f"Memory: {_size(budget.limit_bytes)}, {kind}; at most {_size(budget.peak_bytes)} used so far."
     if route.parts:
         yield f"  The index takes {_size(sum(part.index.size_bytes() for part in route.parts))}."
+    if cache := loader._settings.cache:
+        yield f"  Up to {_size(cache._options['size'])} cache what forkless reads or decodes."
     ahead = loader.prefetch_factor or 2
     if _start.collates_natively(loader, route):
         yield f"  It reads {_count(ahead, 'batch')} ahead, or enough for its threads, if there is room."

@@ -11,8 +11,8 @@ from typing import Any
 
 from forkless import _native
 from forkless._errors import BudgetError
-from forkless._order import Task
 from forkless._run import Cancelled, Run, timed_out
+from forkless._tasks import Task
 
 # How soon Ctrl-C is noticed.
 _SLICE_SECONDS = 0.05
@@ -36,7 +36,7 @@ class Feed:
         assert run.engine is not None
         copy_to = run.budget._native if copied else None
         self._pass = run.engine.start(
-            samples, run.epoch, json.dumps(options), copy_to, pinning, run.helpers
+            samples, run.epoch, json.dumps(options), copy_to, pinning, run.reader
         )
         self._tasks, self._places = tasks, range(len(samples))
         self._capacity = min(capacity, len(samples))

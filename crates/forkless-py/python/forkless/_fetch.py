@@ -15,8 +15,8 @@ from forkless._datasets import labelled_item
 from forkless._errors import BudgetError, SampleError, also_of_type
 from forkless._feed import Feed
 from forkless._inspection import is_of_a_library, library_class
-from forkless._order import Task
 from forkless._run import Cancelled, Loaded, Run
+from forkless._tasks import Task
 
 # The stream of a chain's Python part, apart from its native part's and any replacement's.
 _TAIL_ATTEMPT = 1 << 16
@@ -74,7 +74,7 @@ class Fetcher:
             raise Cancelled
         run = self._run
         _context.current.sample = _context.Sample(
-            run.epoch, position, attempt, run.budget, run.output, run.helpers
+            run.epoch, position, attempt, run.budget, run.output, run.reader
         )
 
     def _collate(self, task: Task, samples: Any, errors: list[SampleError]) -> Loaded:
@@ -85,7 +85,7 @@ class Fetcher:
         finally:
             self.is_collating = False
         count = len(samples) if isinstance(samples, list) else len(task.indices)
-        return Loaded(self._run.pin(batch) if self._run.pin else batch, count, errors)
+        return Loaded(self._run.pin(batch) if self._run.pin else batch, count, task.step, errors)
 
     def _iterate(self, task: Task) -> list[Any] | None:
         samples: list[Any] = []

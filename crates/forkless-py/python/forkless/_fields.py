@@ -66,6 +66,20 @@ class Arrays:
 
 
 @dataclass(eq=False, repr=False)
+class IntegerFiles:
+    """Members of shards that each hold a whole number."""
+
+    files: Any
+
+
+@dataclass(eq=False, repr=False)
+class TextFiles:
+    """Members of shards that hold text."""
+
+    files: Any
+
+
+@dataclass(eq=False, repr=False)
 class Boxes:
     """Each sample's boxes, ``[N, 4]`` in pixels: ``"xyxy"``, ``"xywh"`` or ``"cxcywh"``.
 
@@ -100,8 +114,8 @@ class Keypoints:
 
 @dataclass(eq=False)
 class Info:
-    """The sample's own ``"index"``, ``"path"``, ``"label"``, ``"original_size"``, ``"size"`` or
-    ``"frame_indices"``.
+    """The sample's own ``"index"``, ``"path"``, ``"label"``, ``"original_size"``, ``"size"``,
+    ``"frame_indices"`` or, in shards, ``"key"``.
 
     The path and the label are those of the first field of files. Sizes are height and width,
     before and after the transforms.

@@ -71,7 +71,7 @@ def probe(path: str | os.PathLike[str]) -> Header:
     """
     if not isinstance(path, str | os.PathLike):
         raise TypeError(f"probe takes a path, not {type(path).__name__}")
-    return Header(*_native.probe(path, _context.budget()._native, _context.helpers()))
+    return Header(*_native.probe(path, _context.budget()._native, _context.reader()))
 
 
 def sample_rng() -> np.random.Generator:

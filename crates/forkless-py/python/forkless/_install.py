@@ -8,6 +8,7 @@ from typing import Any
 
 from forkless._arrays import has_torch
 from forkless._budget import as_budget
+from forkless._cache import as_cache
 from forkless._errors import Error, warn
 from forkless._loader import DataLoader
 from forkless._settings import DEFAULTS, Settings
@@ -19,7 +20,7 @@ def install(**defaults: Any) -> None:
 
     That covers ``accelerator.prepare``, timm's ``create_loader`` and the transformers ``Trainer``,
     whenever they were imported. ``defaults`` are forkless's own arguments, such as
-    ``memory_budget``, for loaders that do not give them. Those loaders share that one budget.
+    ``memory_budget``, for loaders that do not give them. Those loaders share that one budget and cache.
     """
     if not has_torch():
         raise Error("install() replaces torch's DataLoader, but torch is not installed")
@@ -29,6 +30,7 @@ def install(**defaults: Any) -> None:
         )
     if defaults.get("memory_budget") is not None:
         defaults["memory_budget"] = as_budget(defaults["memory_budget"])
+    defaults["cache"] = as_cache(defaults.get("cache"))
     DataLoader._installed = Settings(DEFAULTS | defaults).arguments
     # The class itself stays, so that `isinstance` and names imported earlier keep working.
     setattr(BaseLoader, "__new__", staticmethod(_new))  # noqa: B010

@@ -50,9 +50,12 @@ class Batches:
             run.runtime.wait_seconds += time.perf_counter() - start
             give_native_warnings()
             if loaded is None:
+                run.progress.has_ended = True
                 self._end()
                 raise StopIteration
             self._count(run, loaded)
+            step = run.progress.steps if run.is_iterable else loaded.step
+            run.progress.deliver(step, in_order=run.in_order)
             return loaded.batch
 
     def _count(self, run: Run, loaded: Loaded) -> None:

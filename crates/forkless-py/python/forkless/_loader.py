@@ -5,15 +5,17 @@ from __future__ import annotations
 import os
 import sys
 import weakref
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, ClassVar, TypeVar
 
-from forkless import _explain, _order, _start
+from forkless import _explain, _order, _progress, _start
 from forkless._budget import Budget
+from forkless._cache import Cache
 from forkless._errors import SampleError
 from forkless._iterator import Batches
 from forkless._run import Run, Runtime, Source
 from forkless._settings import DEFAULTS, Settings, Timeout
+from forkless._tasks import Order
 from forkless._torch_base import BaseLoader
 from forkless._workers import stop_and_join
 
@@ -44,6 +46,10 @@ class DataLoader(BaseLoader[T_co]):
             largest, or give a ``"list"``. A ``collate_fn`` of your own decides this itself.
         mix: MixUp, CutMix or a random choice of them, for each batch: forkless's, torchvision's
             or timm's.
+        cache: A size or a :class:`Cache`, which is part of the budget.
+        rank: This process's number, for dividing each epoch among ``world_size`` ranks.
+        world_size: Their number. If one of the two is left out or ``"auto"``, it is torch's.
+        exact: Give the ranks each sample once, without padding their last batches.
 
     >>> [batch.tolist() for batch in DataLoader(range(5), batch_size=2, num_workers=2)]
     [[0, 1], [2, 3], [4]]
@@ -54,6 +60,8 @@ class DataLoader(BaseLoader[T_co]):
     _installed: ClassVar[dict[str, Any]] = {}
     # A `for` loop holds one batch while it asks for the next.
     _held_batches = 1
+    # Where a loaded state has its epoch begin.
+    _resume: _progress.Start | None = None
 
     def __init__(
         self,
@@ -86,6 +94,10 @@ class DataLoader(BaseLoader[T_co]):
         isolate_timeout: float = 30.0,
         unequal: str = "raise",
         mix: Callable[..., Any] | None = None,
+        cache: int | float | str | Cache | None = None,
+        rank: int | str | None = None,
+        world_size: int | str | None = None,
+        exact: bool = False,
     ) -> None:
         own = {name: value for name, value in locals().items() if name in DEFAULTS}
         inherited = timeout.settings if isinstance(timeout, Timeout) else None
@@ -166,10 +178,24 @@ class DataLoader(BaseLoader[T_co]):
 
     def set_epoch(self, epoch: int) -> None:
         """Sets the epoch of the next pass, here and on the sampler. It otherwise counts up."""
-        self._epochs.next = _order.check_epoch(epoch)
-        for sampler in _order.samplers_within(_start.index_sampler(self)):
-            if callable(getattr(sampler, "set_epoch", None)):
-                sampler.set_epoch(epoch)
+        self._epochs.set(epoch, Order(self).samplers)
+        if (latest := self._runtime.progress) and latest.start.epoch != epoch:
+            latest.has_ended = True
+
+    def state_dict(self) -> dict[str, Any]:
+        """Where the latest pass is, by the batches that it has delivered. It is JSON-safe."""
+        return _progress.save(self)
+
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        """Makes the next pass go on from there, unless it is set to another epoch.
+
+        A state from other data, another seed or another order raises ``ValueError``.
+        """
+        _progress.load(self, state_dict)
+
+    def __len__(self) -> int:
+        order = Order(self)
+        return order.schedule(0).steps() if order.share.world_size > 1 else super().__len__()
 
     @property
     def errors(self) -> list[SampleError]:
@@ -195,8 +221,10 @@ class DataLoader(BaseLoader[T_co]):
         if runtime.pinning:
             runtime.pinning.drain()
         runtime.errors = {repr(error.index): error for error in self.errors}
-        runtime.error_count = self.stats()["errors"]
-        runtime.engine = runtime.crew = runtime.helpers = None
+        stats = self.stats()
+        runtime.error_count = stats["errors"]
+        runtime.cache_counts = stats["cache_hits"], stats["cache_misses"]
+        runtime.engine = runtime.crew = runtime.helpers = runtime.cache = runtime.reader = None
         runtime.charges = []
 
     def __enter__(self) -> DataLoader[T_co]:

@@ -12,6 +12,7 @@ __all__ = [
     "VERSION",
     "Array",
     "Budget",
+    "Cache",
     "Chain",
     "Columns",
     "Dataset",
@@ -19,13 +20,16 @@ __all__ = [
     "Epoch",
     "Helpers",
     "Index",
+    "Order",
     "Pass",
     "Pinning",
     "PoolUser",
+    "Reader",
     "Reservation",
     "Samples",
-    "Shuffle",
+    "Schedule",
     "Stream",
+    "check_state",
     "cores",
     "mix",
     "parse_size",
@@ -33,12 +37,14 @@ __all__ = [
     "run_command",
     "serve",
     "take_warnings",
+    "without_secrets",
 ]
 
 VERSION: str
 MAX_REPLACEMENTS: int
 MAX_LISTED_ERRORS: int
 
+def check_state(saved: str, own: str) -> None: ...
 def cores() -> int: ...
 def mix(
     options: str,
@@ -50,11 +56,12 @@ def mix(
 ) -> list[Array]: ...
 def parse_size(text: str) -> int: ...
 def probe(
-    path: str | os.PathLike[str], budget: Budget, helpers: Helpers | None
+    path: str | os.PathLike[str], budget: Budget, own_reader: Reader | None
 ) -> tuple[int, int, int | None, float | None]: ...
 def run_command(arguments: Sequence[str], helper_command: Sequence[str]) -> int: ...
 def serve() -> None: ...
 def take_warnings() -> list[str]: ...
+def without_secrets(path: str) -> str: ...
 
 @final
 class Array:
@@ -86,14 +93,19 @@ class Reservation:
 @final
 class Epoch:
     def __new__(cls, seed: int, epoch: int, rank: int) -> Self: ...
-    def shuffle(self, length: int) -> Shuffle: ...
+    def order(self, length: int, shuffle: bool, columns: Columns | None) -> Order: ...
     def stream(self, position: int, attempt: int) -> Stream: ...
     def replacement(self, position: int, attempt: int, length: int) -> int: ...
 
 @final
-class Shuffle:
-    def __iter__(self) -> Self: ...
-    def __next__(self) -> int: ...
+class Order:
+    def indices(self, start: int, end: int) -> list[int]: ...
+
+@final
+class Schedule:
+    def __new__(cls, options: str, length: int, start: int) -> Self: ...
+    def steps(self) -> int: ...
+    def step(self, step: int) -> tuple[int, int, int]: ...
 
 @final
 class Stream:
@@ -116,7 +128,16 @@ class Index:
 class Helpers:
     def __new__(cls, command: Sequence[str], budget: Budget, timeout: float) -> Self: ...
 
-_Context: TypeAlias = tuple[Stream, Budget, Helpers | None]
+@final
+class Cache:
+    def __new__(cls, options: str, budget: Budget, data: int) -> Self: ...
+    def counts(self) -> tuple[int, int]: ...
+
+@final
+class Reader:
+    def __new__(cls, budget: Budget, helpers: Helpers | None, cache: Cache | None) -> Self: ...
+
+_Context: TypeAlias = tuple[Stream, Budget, Reader | None]
 
 @final
 class Chain:
@@ -135,7 +156,7 @@ class Chain:
 
 @final
 class Columns:
-    def __new__(cls, options: str, values: Sequence[Any]) -> Self: ...
+    def __new__(cls, options: str, values: Sequence[Any], shards: Sequence[str]) -> Self: ...
     def size_bytes(self) -> int: ...
 
 @final
@@ -154,6 +175,7 @@ class Dataset:
 class Samples:
     def __new__(cls, parts: Sequence[Dataset], selection: bytes | None) -> Self: ...
     def __len__(self) -> int: ...
+    def fingerprint(self) -> int: ...
     def locate(self, index: int) -> tuple[int, int]: ...
 
 @final
@@ -171,7 +193,7 @@ class Engine:
         options: str,
         copied: Budget | None,
         pinning: Pinning | None,
-        helpers: Helpers | None,
+        own_reader: Reader | None,
     ) -> Pass: ...
     def stats(self) -> dict[str, Any]: ...
     def errors(self) -> list[SampleError]: ...

@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import operator
-import os
 import random
 import sys
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
-from forkless import _native
+from forkless import _native, _ranks
 from forkless._torch_base import RandomSampler, SequentialSampler
 
 
@@ -27,12 +25,13 @@ class Seed:
     """Drawn at first use if none is given, so that it follows ``torch.manual_seed``."""
 
     def __init__(self, value: int | None) -> None:
-        self._value = None if value is None else operator.index(value) % 2**64
+        self.value = None if value is None else operator.index(value) % 2**64
 
-    def get(self) -> int:
-        if self._value is None:
-            self._value = draw_seed()
-        return self._value
+    def get(self, shared_as: str | None = None) -> int:
+        """With ``shared_as``, which describes the loader, all ranks get the same."""
+        if self.value is None:
+            self.value = draw_seed() if shared_as is None else _ranks.agree(draw_seed(), shared_as)
+        return self.value
 
 
 def check_epoch(epoch: int) -> int:
@@ -45,19 +44,28 @@ class OwnSampler:
     """``epoch`` is that of the next pass."""
 
     epoch = 0
+    seed: Seed | None = None
+    data_source: Any
 
     def set_epoch(self, epoch: int) -> None:
         self.epoch = check_epoch(epoch)
 
-    def _take_epoch(self) -> int:
-        self.epoch += 1
-        return self.epoch - 1
+    def __len__(self) -> int:
+        return len(self.data_source)
+
+    def take_order(self, epoch: int, shards: _native.Columns | None = None) -> _native.Order:
+        self.epoch = epoch + 1
+        key = _native.Epoch(self.seed.get() if self.seed else 0, epoch, 0)
+        return key.order(len(self), self.seed is not None, shards)
+
+    def __iter__(self) -> Iterator[int]:
+        order, length = self.take_order(self.epoch), len(self)
+        for start in range(0, length, 1024):
+            yield from order.indices(start, min(start + 1024, length))
 
 
 class InOrder(OwnSampler, SequentialSampler):
-    def __iter__(self) -> Iterator[int]:
-        self._take_epoch()
-        yield from range(len(self))
+    pass
 
 
 class Shuffled(OwnSampler, RandomSampler):
@@ -66,11 +74,11 @@ class Shuffled(OwnSampler, RandomSampler):
     seed: Seed
 
     def __iter__(self) -> Iterator[int]:
-        epoch = self._take_epoch()
-        if self.generator is not None:
+        if self.generator is None:
             yield from super().__iter__()
         else:
-            yield from _native.Epoch(self.seed.get(), epoch, 0).shuffle(len(self))
+            self.epoch += 1
+            yield from RandomSampler.__iter__(self)
 
 
 def samplers_within(sampler: Any) -> Iterator[Any]:
@@ -83,49 +91,36 @@ def samplers_within(sampler: Any) -> Iterator[Any]:
         sampler = getattr(sampler, "sampler", None) if inner is None else inner
 
 
+def stated_epoch(samplers: list[Any]) -> tuple[Any, int | None]:
+    """The outermost sampler that knows the epoch, and that."""
+    for sampler in samplers:
+        stated = getattr(sampler, "epoch", None)
+        if type(stated) is int and stated >= 0:
+            return sampler, stated
+    return None, None
+
+
 class Epochs:
     """Counts passes, and follows ``set_epoch`` on the loader or on any of its samplers."""
 
     def __init__(self) -> None:
-        self.next = 0
+        self._next = 0
         self._samplers_last: int | None = None
 
-    def take(self, sampler: Any) -> int:
-        for inner in samplers_within(sampler):
-            stated = getattr(inner, "epoch", None)
-            if type(stated) is int and stated >= 0:
-                # A user's sampler that is never told the epoch must not freeze the augmentation.
-                if isinstance(inner, OwnSampler) or stated != self._samplers_last:
-                    self.next = stated
-                self._samplers_last = stated
-                break
-        self.next += 1
-        return self.next - 1
+    def peek(self, samplers: list[Any]) -> int:
+        sampler, stated = stated_epoch(samplers)
+        # A user's sampler that is never told the epoch must not freeze the augmentation.
+        is_new = isinstance(sampler, OwnSampler) or stated != self._samplers_last
+        return stated if stated is not None and is_new else self._next
 
+    def take(self, samplers: list[Any]) -> int:
+        self._next, self._samplers_last = self.peek(samplers) + 1, stated_epoch(samplers)[1]
+        return self._next - 1
 
-def rank() -> int:
-    distributed = sys.modules.get("torch.distributed")
-    if distributed and distributed.is_available() and distributed.is_initialized():
-        return int(distributed.get_rank())
-    stated = os.environ.get("RANK", "")
-    return int(stated) if stated.isdecimal() else 0
-
-
-@dataclass
-class Task:
-    """One batch to load, or the exception that the sampler raised in its place."""
-
-    position: int
-    indices: list[Any]
-    error: Exception | None = None
-
-
-def tasks(sampler: Any, is_batched: bool) -> Iterator[Task]:
-    position = 0
-    try:
-        for entry in sampler:
-            task = Task(position, list(entry) if is_batched else [entry])
-            position += len(task.indices)
-            yield task
-    except Exception as error:
-        yield Task(position, [], error)
+    def set(self, epoch: int, samplers: list[Any], samplers_epoch: int | None = None) -> None:
+        """The samplers are told too, unless they have been at another."""
+        self._next = check_epoch(epoch)
+        for sampler in samplers:
+            if callable(getattr(sampler, "set_epoch", None)):
+                sampler.set_epoch(epoch if samplers_epoch is None else samplers_epoch)
+        self._samplers_last = stated_epoch(samplers)[1]

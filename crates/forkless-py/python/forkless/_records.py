@@ -30,6 +30,7 @@ class Records(Native):
     """
 
     __module__ = "forkless"
+    _shards: Sequence[str] = ()
 
     def __init__(
         self,
@@ -60,7 +61,9 @@ class Records(Native):
         self._length = len(self._bind(self._split()))
 
     def _read_index(self) -> _native.Columns:
-        return _columns.open_columns(self._leaves, self._folder, skip_unpaired=self._skips_unpaired)
+        return _columns.open_columns(
+            self._leaves, self._folder, self._shards, skip_unpaired=self._skips_unpaired
+        )
 
     def _frames_rules(self) -> list[Any]:
         return [leaf.field.frames for leaf in self._leaves if isinstance(leaf.field, Videos)]
@@ -104,7 +107,7 @@ class Records(Native):
         return samples
 
     def __repr__(self) -> str:
-        return f"Records({[leaf.name for leaf in self._leaves]}, {len(self)} samples)"
+        return f"{type(self).__name__}({[leaf.name for leaf in self._leaves]}, {len(self)} samples)"
 
 
 def collation_exceptions(dataset: Any) -> dict[tuple[Any, ...], str | int]:

@@ -20,6 +20,7 @@ from forkless._inspection import (
     users_functions,
 )
 from forkless._records import Records
+from forkless._shards import TarShards
 from forkless._torchvision import NotLowered
 from forkless._videos import VideoFolder, VideoList
 
@@ -44,7 +45,7 @@ class Part:
     def __post_init__(self) -> None:
         self.groups = _structure.groups_of(self.native)
         names = [group.name for group in self.groups]
-        self.template = self.dataset._template if type(self.dataset) is Records else names
+        self.template = self.dataset._template if isinstance(self.dataset, Records) else names
 
 
 @dataclass
@@ -97,7 +98,7 @@ def _collect(dataset: Any, parts: list[Part], depth: int) -> Any:
         selection = _collect(inner, parts, depth + 1)
         return np.arange(first, _count(parts)) if selection is None else selection
 
-    if kind in (ImageFolder, ImageList, VideoFolder, VideoList, Records):
+    if kind in (ImageFolder, ImageList, VideoFolder, VideoList, Records, TarShards):
         if any(map(callable, dataset._frames_rules())):
             raise NotLowered("a Python function chooses its frames; the decoding is still native")
         chain = dataset._split()

@@ -14,6 +14,7 @@ from forkless._errors import SampleError, warn
 from forkless._route import Route
 
 if TYPE_CHECKING:
+    from forkless._progress import Progress
     from forkless._workers import Crew
 
 
@@ -25,8 +26,15 @@ class Runtime:
     engine: _native.Engine | None = None
     crew: Crew | None = None
     helpers: _native.Helpers | None = None
+    cache: _native.Cache | None = None
+    reader: _native.Reader | None = None
     pinning: _native.Pinning | None = None
     charges: list[object] = field(default_factory=list)
+    # The latest pass, and its dataset's length and fingerprint.
+    progress: Progress | None = None
+    data: tuple[int, int] | None = None
+    # Those of caches that have been closed.
+    cache_counts: tuple[int, int] = (0, 0)
     # The measured size of a batch that Python code makes.
     batch_bytes: int | None = None
     samples: int = 0
@@ -69,13 +77,15 @@ class Run:
     pin: Callable[[Any], Any] | None
     # Absent if nothing is native.
     engine: _native.Engine | None
-    helpers: _native.Helpers | None
+    reader: _native.Reader
+    progress: Progress
 
 
 @dataclass
 class Loaded:
     batch: Any
     samples: int
+    step: int
     # Those that were skipped or replaced.
     errors: list[SampleError] = field(default_factory=list)
 

@@ -6,8 +6,10 @@ import sys
 from dataclasses import dataclass, field
 from typing import Any
 
+from forkless import _ranks
 from forkless._arrays import choose_output
 from forkless._budget import Budget, as_budget
+from forkless._cache import Cache, as_cache
 from forkless._errors import warn
 from forkless._order import Seed
 
@@ -23,6 +25,10 @@ DEFAULTS: dict[str, Any] = {
     "isolate_timeout": 30.0,
     "unequal": "raise",
     "mix": None,
+    "cache": None,
+    "rank": None,
+    "world_size": None,
+    "exact": False,
 }
 
 
@@ -41,6 +47,7 @@ def check(arguments: dict[str, Any]) -> None:
         raise TypeError(f"mix is {mix!r}, but must be such as MixUp(num_classes=1000)")
     if mix is not None and unequal == "list":
         raise ValueError("samples in a list cannot be mixed; pad them, or give them one size")
+    _ranks.check(arguments["rank"], arguments["world_size"])
     limit = arguments["isolate_timeout"]
     if not (isinstance(limit, int | float) and 0 < limit < 1e9):
         raise ValueError(f"isolate_timeout is {limit!r}, but must be a number of seconds above 0")
@@ -52,11 +59,12 @@ def check(arguments: dict[str, Any]) -> None:
 class Settings:
     arguments: dict[str, Any]
     seed: Seed = field(init=False)
+    cache: Cache | None = field(init=False)
     _budget: Budget | None = field(init=False)
 
     def __post_init__(self) -> None:
         check(self.arguments)
-        size = self.arguments["memory_budget"]
+        size, self.cache = self.arguments["memory_budget"], as_cache(self.arguments["cache"])
         self.seed, self._budget = (
             Seed(self.arguments["seed"]),
             None if size is None else as_budget(size),

@@ -12,8 +12,8 @@ from forkless import _native, _structure
 from forkless._errors import BudgetError, SampleError
 from forkless._feed import Feed
 from forkless._fetch import Fetcher, UsersObjects, single_samples
-from forkless._order import Task
 from forkless._run import Loaded, Run
+from forkless._tasks import Task
 
 
 class NativeSource:
@@ -62,7 +62,7 @@ class NativeSource:
         else:
             values = _structure.batch(part.groups, fields, run.output, run.pin)
             count = len(fields[0].list_shapes or np.asarray(fields[0]))
-            return Loaded(_structure.fill(part.template, values), count)
+            return Loaded(_structure.fill(part.template, values), count, task.step)
         return Fetcher(self._run, self._objects).fetch(task)
 
     def is_ready(self) -> bool:

@@ -3,13 +3,26 @@
 from __future__ import annotations
 
 import inspect
-import itertools
+import operator
 import sys
 import warnings
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from forkless import _arrays, _collate, _gpu, _hooks, _mixing, _native, _order, _steps
+from forkless import (
+    _arrays,
+    _collate,
+    _generators,
+    _gpu,
+    _hooks,
+    _mixing,
+    _native,
+    _order,
+    _progress,
+    _ranks,
+    _steps,
+    _tasks,
+)
 from forkless._copying import CannotCopy, check_globals, contents
 from forkless._fetch import UsersObjects
 from forkless._isolation import helper_command
@@ -26,10 +39,6 @@ if TYPE_CHECKING:
     from forkless._loader import DataLoader
 
 TORCH_PREDATES_IN_ORDER = "in_order" not in inspect.signature(BaseLoader.__init__).parameters
-
-
-def index_sampler(loader: DataLoader[Any]) -> Any:
-    return loader.sampler if loader.batch_sampler is None else loader.batch_sampler
 
 
 def route_of(loader: DataLoader[Any]) -> Route:
@@ -50,21 +59,26 @@ def collates_natively(loader: DataLoader[Any], route: Route) -> bool:
 def start(loader: DataLoader[Any]) -> tuple[Run, Source]:
     own = {name: getattr(loader, name) for name in DEFAULTS}
     check(own)
-    output, sampler = _arrays.choose_output(own["output"]), index_sampler(loader)
+    output, order, runtime = (
+        _arrays.choose_output(own["output"]),
+        _tasks.Order(loader),
+        loader._runtime,
+    )
     device = None if own["device"] is None else sys.modules["torch"].device(own["device"])
-    epoch, worker_seed = _epoch(loader, sampler)
-    runtime, route = loader._runtime, route_of(loader)
+    begin = _progress.start_now(loader, order, loader._epochs.take(order.samplers))
+    loader._resume, runtime.data, runtime.progress = None, None, _progress.Progress(begin, order)
+    (epoch, worker_seed), route = _epoch(loader, order, begin.epoch), route_of(loader)
     if route.parts and runtime.engine is None:
         runtime.engine = _native.Engine(loader._settings.budget._native, loader.num_workers)
-    if not own["isolate"]:
-        runtime.helpers = None
-    elif runtime.helpers is None:
-        budget = loader._settings.budget._native
-        runtime.helpers = _native.Helpers(helper_command(), budget, own["isolate_timeout"])
+    if own["exact"] and order.sampler_ranks > 1:
+        runtime.note(
+            "exact", "exact has no effect, as the sampler divides the epoch. Leave that out"
+        )
     run = Run(
         runtime=runtime,
         engine=runtime.engine,
-        helpers=runtime.helpers,
+        reader=_reader(loader),
+        progress=runtime.progress,
         route=route,
         epoch=epoch,
         budget=loader._settings.budget,
@@ -89,24 +103,54 @@ def start(loader: DataLoader[Any]) -> tuple[Run, Source]:
         ledger.use_pool(),
     ]
 
-    tasks: Iterator[_order.Task] = _order.tasks(sampler, run.is_batched)
-    if run.is_iterable:
-        tasks = (_order.Task(at, []) for at in itertools.count(0, run.batch_size or 1))
-    source = _source(loader, run, tasks, worker_seed)
+    # Ranks that divide a sampler's batches must all see the same ones.
+    drawn_from = begin.global_generator or (worker_seed if order.share.world_size > 1 else None)
+    with _generators.global_one_at(None if order.own is not None else drawn_from) as used:
+        tasks = order.tasks(begin.epoch, begin.position)
+    begin.global_generator = next(iter(used), None)
+    source = _source(loader, run, tasks, worker_seed + order.share.rank * loader.num_workers)
+    if run.is_iterable and begin.position and not hasattr(loader.dataset, "load_state_dict"):
+        runtime.note(
+            "resuming", f"to resume, an iterable dataset reads {begin.position} batches again"
+        )
+        all(source.take() for _ in range(begin.position))
     return run, source if device is None else _gpu.OnDevice(source, device)
 
 
-def _epoch(loader: DataLoader[Any], sampler: Any) -> tuple[_native.Epoch, int]:
+def _reader(loader: DataLoader[Any]) -> _native.Reader:
+    runtime, own, (budget, cache) = (
+        loader._runtime,
+        vars(loader),
+        (loader._settings.budget, loader._settings.cache),
+    )
+    if own["isolate"] and runtime.helpers is None:
+        runtime.helpers = _native.Helpers(helper_command(), budget._native, own["isolate_timeout"])
+        runtime.reader = None
+    elif runtime.helpers and not own["isolate"]:
+        runtime.helpers = runtime.reader = None
+    if cache and runtime.cache is None:
+        runtime.cache = cache._open(budget, operator.xor(*_progress.data_of(loader)))
+    runtime.reader = runtime.reader or _native.Reader(
+        budget._native, runtime.helpers, runtime.cache
+    )
+    return runtime.reader
+
+
+def _epoch(loader: DataLoader[Any], order: _tasks.Order, number: int) -> tuple[_native.Epoch, int]:
     """The key of the pass's random streams, and the first of its workers' seeds."""
+    if order.share.world_size > 1:
+        seed = loader._settings.seed.get(f"{_progress.data_of(loader)[0]} {order.describe()}")
+        # Positions count through all ranks, so a sample's stream is the same on any number of them.
+        epoch = _native.Epoch(seed, number, 0)
+        return epoch, epoch.stream(2**64 - 1, 0).draw() >> 2
     follows_generator = loader.generator is not None and loader._settings.arguments["seed"] is None
-    number = loader._epochs.take(sampler)
     # A generator's state alone must decide, so that seeding it again repeats the pass.
     seed, number = (
         (_order.draw_seed(loader.generator), 0)
         if follows_generator
         else (loader._settings.seed.get(), number)
     )
-    epoch = _native.Epoch(seed, number, _order.rank())
+    epoch = _native.Epoch(seed, number, 0 if order.is_divided else _ranks.of_process()[0])
     return epoch, seed if follows_generator else epoch.stream(2**64 - 1, 0).draw() >> 2
 
 
@@ -135,7 +179,7 @@ def _collate_fn(loader: DataLoader[Any], run: Run) -> Any:
 
 
 def _source(
-    loader: DataLoader[Any], run: Run, tasks: Iterator[_order.Task], worker_seed: int
+    loader: DataLoader[Any], run: Run, tasks: Iterator[_tasks.Task], worker_seed: int
 ) -> Source:
     parts = [(part.dataset, part.chain.tail, part.target_transform) for part in run.route.parts]
     objects = UsersObjects(loader.dataset, _collate_fn(loader, run), parts)

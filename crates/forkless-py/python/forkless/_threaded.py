@@ -12,8 +12,8 @@ from typing import Any
 from forkless import _arrays, _random_states
 from forkless._fetch import Fetcher
 from forkless._gil import GilWatch
-from forkless._order import Task
 from forkless._run import Loaded, Run, timed_out
+from forkless._tasks import Task
 from forkless._workers import Crew, Job, Worker
 
 

@@ -2,10 +2,8 @@
 
 use std::{
     ffi::{c_int, c_void},
-    fs::File,
     io,
     mem::ManuallyDrop,
-    os::unix::fs::FileExt,
     ptr,
 };
 
@@ -17,6 +15,7 @@ use ffmpeg_next::{
     media,
     packet::Ref,
 };
+use forkless_data::Blob;
 use forkless_vision::Size;
 
 use super::Log;
@@ -35,7 +34,7 @@ const COPIES: u64 = 3;
 
 /// What FFmpeg reads through.
 struct Reader<'a> {
-    file: &'a File,
+    file: &'a Blob,
     len: u64,
     position: u64,
     memory: Charge<'a>,
@@ -59,8 +58,8 @@ struct Io<'a> {
 }
 
 impl<'a> Demuxer<'a> {
-    pub fn open(file: &'a File, meter: &'a Meter<'a>) -> Result<Self, VideoError> {
-        let (container, len) = (Container::of_file(file)?, file.metadata()?.len());
+    pub fn open(file: &'a Blob, meter: &'a Meter<'a>) -> Result<Self, VideoError> {
+        let (container, len) = (Container::of_file(file)?, file.len());
         let boxes = (container == Container::Mp4).then(|| Boxes::read(file, len)).transpose()?;
         if boxes.as_ref().is_some_and(|boxes| boxes.is_cut_short) {
             return Err(VideoError::Truncated);

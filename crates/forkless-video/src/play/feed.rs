@@ -1,6 +1,6 @@
 //! Gives a decoder packets by their numbers, and takes its frames.
 
-use std::{fs::File, ops::ControlFlow, os::unix::fs::FileExt};
+use std::ops::ControlFlow;
 
 use crate::{
     VideoError, VideoIndex,
@@ -8,12 +8,13 @@ use crate::{
     index::Codec,
     meter::Meter,
 };
+use forkless_data::Blob;
 
 /// Takes a frame, and the number of the packet that it came from.
 pub(super) type OnFrame<'f> = &'f mut dyn FnMut(u32, &Frame) -> Result<ControlFlow<()>, VideoError>;
 
 pub(super) struct Feed<'a> {
-    file: &'a File,
+    file: &'a Blob,
     index: &'a VideoIndex,
     meter: &'a Meter<'a>,
     decoder: Decoder<'a>,
@@ -27,7 +28,7 @@ pub(super) struct Feed<'a> {
 
 impl<'a> Feed<'a> {
     pub fn open(
-        file: &'a File,
+        file: &'a Blob,
         index: &'a VideoIndex,
         scratch: &'a mut [u8],
         meter: &'a Meter<'a>,

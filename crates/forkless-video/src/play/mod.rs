@@ -3,9 +3,10 @@
 mod feed;
 mod run;
 
-use std::{fs::File, ops::ControlFlow};
+use std::ops::ControlFlow;
 
 use feed::{Feed, check_whole};
+use forkless_data::Blob;
 use forkless_vision::{Channels, Interpolation, Op, Plan, Rect, Size, Source};
 use run::Route;
 
@@ -17,7 +18,7 @@ use crate::{
 };
 
 pub(crate) fn decode(
-    file: &File,
+    file: &Blob,
     index: &VideoIndex,
     frames: &[u32],
     window: &Rect,
@@ -50,7 +51,7 @@ pub(crate) fn decode(
 
 /// The packet of each frame that a sequential decode shows, and the size of the first.
 pub(crate) fn measure<'a>(
-    file: &'a File,
+    file: &'a Blob,
     index: &'a VideoIndex,
     meter: &'a Meter<'a>,
 ) -> Result<(Vec<u32>, Size), VideoError> {

@@ -7,7 +7,7 @@ mod nal;
 mod packets;
 mod vpx;
 
-use std::{collections::VecDeque, fs::File};
+use std::collections::VecDeque;
 
 use packets::{Note, Scanned};
 
@@ -18,6 +18,7 @@ use crate::{
     meter::Meter,
     play,
 };
+use forkless_data::Blob;
 
 /// Part of the allowance that each thread has beside the budget. It lets a short video be planned,
 /// and its whole need be stated, however small the budget is.
@@ -26,7 +27,7 @@ const UNCOUNTED_BYTES: u64 = 768 << 10;
 const MAX_REORDERED: usize = 16;
 
 pub(crate) fn scan(
-    file: &File,
+    file: &Blob,
     max_pixels: u64,
     host: &mut dyn Host,
 ) -> Result<VideoIndex, VideoError> {

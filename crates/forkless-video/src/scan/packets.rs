@@ -1,8 +1,7 @@
 //! One pass over a file's packets.
 
-use std::{fs::File, os::unix::fs::FileExt};
-
 use ffmpeg_next::codec::packet::side_data::Type;
+use forkless_data::Blob;
 use forkless_vision::Size;
 
 use super::inspect::Inspector;
@@ -42,7 +41,7 @@ pub(super) struct Scanned<'a> {
     pub memory: Charge<'a>,
 }
 
-pub(super) fn read<'a>(file: &'a File, meter: &'a Meter<'a>) -> Result<Scanned<'a>, VideoError> {
+pub(super) fn read<'a>(file: &'a Blob, meter: &'a Meter<'a>) -> Result<Scanned<'a>, VideoError> {
     let mut demuxer = Demuxer::open(file, meter)?;
     let (stream, mut memory) = (demuxer.stream.clone(), meter.charge(0)?);
     let mut inspector = Inspector::new(&stream)?;
@@ -137,7 +136,7 @@ fn next_packet(
 }
 
 /// Where the packet can be read without a demuxer, if it can.
-fn position_of(packet: &ffmpeg::Packet, file: &File) -> Option<u64> {
+fn position_of(packet: &ffmpeg::Packet, file: &Blob) -> Option<u64> {
     /// Matroska reports the place of a block's own header.
     const OFFSETS: [usize; 2] = [0, 4];
     let is_needed = |kind| matches!(kind, Type::NewExtraData | Type::Palette | Type::ParamChange);

@@ -79,6 +79,16 @@ impl Raster {
         super::check_size(raster.size, max_pixels).map(|()| raster)
     }
 
+    /// What [`Dense::to_plane`](crate::Dense::to_plane) has written in `len` bytes.
+    pub fn of_plane(size: Size, len: usize) -> Self {
+        let element = if len == size.area() {
+            Element::native(Number::Unsigned, 8)
+        } else {
+            Element::native(Number::Float, 32)
+        };
+        Self::plain(size, Cells::interleaved(element, 1), [0, len / size.height], false)
+    }
+
     fn plain(size: Size, cells: Cells, [offset, row_step]: [usize; 2], is_bottom_up: bool) -> Self {
         let encoding = Encoding::Plain { offset, row_step, is_bottom_up };
         Self { size, orientation: 1, cells, encoding, memory: Memory::default() }

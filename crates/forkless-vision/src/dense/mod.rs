@@ -11,6 +11,7 @@ use trace::Trace;
 use crate::{
     ImageError, Memory, Op, Raster, Size,
     decode::element::{Element, Number},
+    kernels::simd::nearest_byte,
 };
 
 /// Single precision holds every whole number below this.
@@ -107,14 +108,7 @@ impl Dense {
         scratch: &mut [u8],
         outputs: &mut [&mut [u8]],
     ) -> Result<(), ImageError> {
-        let (size, len) = (raster.size, raster.size.area() * self.planes(raster)?);
-        let (planes, scratch) = scratch.split_at_mut((4 * len).next_multiple_of(64));
-        let planes = &mut cast_slice_mut(planes)[..len];
-        raster.decode(bytes, scratch, planes)?;
-        match self {
-            Self::Flow { .. } => flow::standardise(planes, size.area()),
-            _ => self.check(raster, planes)?,
-        }
+        let (size, planes) = (raster.size, self.decode(raster, bytes, scratch)?);
         let (outputs, validities) = outputs.split_at_mut(views.len());
         let mut validities = validities.iter_mut().map(|field| &mut **field);
         for (view, output) in views.iter().zip(outputs) {
@@ -126,13 +120,57 @@ impl Dense {
                     depth.map_or(0.0, |depth| depth * scale)
                 }),
                 Self::Flow { scale } => {
-                    let flow =
-                        flow::Flow { planes, size, is_sparse: len == 3 * size.area(), scale };
+                    let flow = flow::Flow {
+                        planes,
+                        size,
+                        is_sparse: planes.len() == 3 * size.area(),
+                        scale,
+                    };
                     flow.render(view, cast_slice_mut(output), validities.next());
                 }
             }
         }
         Ok(())
+    }
+
+    /// Writes what `geometry` makes of a mask or of unscaled depth, as bytes if they hold it and
+    /// otherwise as floats. `plane` has room for those. It returns how many bytes it has used.
+    pub fn to_plane(
+        self,
+        (raster, bytes): (&Raster, &[u8]),
+        geometry: &Geometry,
+        scratch: &mut [u8],
+        plane: &mut [u8],
+    ) -> Result<usize, ImageError> {
+        let fill = if let Self::Mask { fill } = self { fill as f32 } else { 0.0 };
+        pick(self.decode(raster, bytes, scratch)?, raster.size, geometry, plane, |value| {
+            value.unwrap_or(fill)
+        });
+        let is_a_byte = |value: &f32| f32::from(nearest_byte(*value)).to_bits() == value.to_bits();
+        if !cast_slice_mut(plane).iter().all(is_a_byte) {
+            return Ok(plane.len());
+        }
+        for at in 0..plane.len() / 4 {
+            plane[at] = nearest_byte(bytemuck::pod_read_unaligned(&plane[4 * at..][..4]));
+        }
+        Ok(plane.len() / 4)
+    }
+
+    fn decode<'a>(
+        self,
+        raster: &Raster,
+        bytes: &[u8],
+        scratch: &'a mut [u8],
+    ) -> Result<&'a [f32], ImageError> {
+        let (size, len) = (raster.size, raster.size.area() * self.planes(raster)?);
+        let (planes, scratch) = scratch.split_at_mut((4 * len).next_multiple_of(64));
+        let planes = &mut cast_slice_mut(planes)[..len];
+        raster.decode(bytes, scratch, planes)?;
+        match self {
+            Self::Flow { .. } => flow::standardise(planes, size.area()),
+            _ => self.check(raster, planes)?,
+        }
+        Ok(planes)
     }
 
     /// All of the file is looked at, so that whether it loads does not depend on the crop.

@@ -58,6 +58,34 @@ impl Chain {
         self.result.moves_pixels
     }
 
+    /// The first transforms, as far as they leave nothing to chance and give 8-bit pixels.
+    fn fixed(&self) -> &[Transform] {
+        use Transform::{CenterCrop, Grayscale, Pad, Resize, ToBgr};
+        let is_fixed = |step: &&Transform| {
+            matches!(step, Resize(_) | CenterCrop(_) | Pad(_) | Grayscale(_) | ToBgr(_))
+        };
+        &self.transforms[..self.transforms.iter().take_while(is_fixed).count()]
+    }
+
+    /// The ops that every draw for an upright image begins with.
+    pub fn prefix(&self, source: Size) -> Result<Plan, ImageError> {
+        let mut draft = Draft { done: Vec::new(), plan: Plan::new(source, self.channels) };
+        self.fixed().extend(&mut draft, &mut Context { rng: &mut Rng::new(0), position: 0 })?;
+        Ok(Plan { ops: draft.plan.ops, ..Plan::new(source, self.channels) })
+    }
+
+    /// Whether those resize or crop.
+    pub fn prefix_changes_size(&self) -> bool {
+        self.fixed()
+            .iter()
+            .any(|step| matches!(step, Transform::Resize(_) | Transform::CenterCrop(_)))
+    }
+
+    /// Text that differs whenever they do.
+    pub fn describe_prefix(&self) -> String {
+        format!("{:?} {:?}", self.fixed(), self.channels)
+    }
+
     /// The type of its results.
     pub fn dtype(&self) -> DType {
         self.dtype

@@ -64,7 +64,8 @@ impl Config {
             root.get_or_insert_default();
         }
         for relative in [folder, manifest, root].into_iter().flatten() {
-            *relative = path.parent().unwrap_or(Path::new("")).join(&relative);
+            *relative =
+                forkless_core::bridge::join(path.parent().unwrap_or(Path::new("")), relative);
         }
         Ok(config)
     }

@@ -2,7 +2,7 @@
 
 use std::{path::PathBuf, time::Duration};
 
-use forkless_core::{Budget, DType, Error};
+use forkless_core::{Budget, Cache, DType, Error};
 use forkless_video::Frames;
 use forkless_vision::{Channels, Layout, Mix, Transform};
 use serde::Deserialize;
@@ -95,6 +95,11 @@ macro_rules! shared_settings {
             Self(Description { class_names, ..self.0 })
         }
 
+        /// Keeps files or their pixels between epochs, within the budget. By default nothing is kept.
+        pub fn cache(self, cache: Cache) -> Self {
+            Self(Description { cache: Some(cache), ..self.0 })
+        }
+
         /// Whether to decode in helper processes, so that a file which crashes or hangs a decoder
         /// is only a sample error. They run the `forkless` command, which must be beside this
         /// program or on the `PATH`. The default is to decode in this process.
@@ -119,6 +124,13 @@ impl ImageDatasetBuilder {
 }
 
 impl RecordsBuilder {
+    /// Adds tar shards in WebDataset's layout, such as `train-{000..146}.tar`. Each column's files
+    /// are then the extension of its members.
+    pub fn shards(mut self, pattern: impl Into<PathBuf>) -> Self {
+        self.0.shards.push(pattern.into());
+        self
+    }
+
     /// Whether a file that lacks a partner in another folder is left out. By default it is an error.
     pub fn skip_unpaired(self, skip_unpaired: bool) -> Self {
         Self(Description { skip_unpaired, ..self.0 })

@@ -5,21 +5,24 @@ use std::{
     sync::Arc,
 };
 
-use forkless_core::{Budget, DType, Error, SourceError};
+use forkless_core::{
+    Budget, ByteSize, Cache, DType, Dataset, Error, SourceError, bridge::CacheStore,
+};
 use forkless_data::{Index, Kind, ManifestOptions, read_manifest, scan_folder};
 use forkless_video::Frames;
 use forkless_vision::{Chain, Channels, Layout, Mix, Transform};
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer, de::Error as _};
+use xxhash_rust::xxh3::xxh3_64;
 
 use crate::{
     isolate::{DEFAULT_TIMEOUT, Helpers},
-    job::Reader,
     record::{
         Recordset, check_can_play,
         column::{self, Column, Files, Info},
         open::open_columns,
         pictures::Loader,
     },
+    storage::Storage,
 };
 
 /// The `[dataset]` table of a config.
@@ -32,6 +35,11 @@ pub struct Description {
     /// They make this a dataset of records.
     pub fields: Option<Vec<Column>>,
     pub(crate) skip_unpaired: bool,
+    /// Patterns of the tar files whose members the fields are.
+    #[serde(deserialize_with = "one_or_more")]
+    pub shards: Vec<PathBuf>,
+    #[serde(deserialize_with = "size_or_table")]
+    pub(crate) cache: Option<Cache>,
     /// Where a manifest's or the fields' relative paths start.
     pub root: Option<PathBuf>,
     pub(crate) path_column: Option<ManifestColumn>,
@@ -59,6 +67,27 @@ pub(crate) enum ManifestColumn {
     Heading(String),
 }
 
+fn one_or_more<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<PathBuf>, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(untagged, expecting = "expected a pattern of shards, or a list of them")]
+    enum Patterns {
+        One(PathBuf),
+        More(Vec<PathBuf>),
+    }
+    Ok(match Patterns::deserialize(deserializer)? {
+        Patterns::One(pattern) => vec![pattern],
+        Patterns::More(patterns) => patterns,
+    })
+}
+
+fn size_or_table<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Cache>, D::Error> {
+    let cache = match toml::Value::deserialize(deserializer)? {
+        table @ toml::Value::Table(_) => Cache::deserialize(table),
+        size => ByteSize::deserialize(size).map(|size| Cache::new(size.0)),
+    };
+    cache.map(Some).map_err(|error| D::Error::custom(error.message()))
+}
+
 impl ManifestColumn {
     fn to_text(&self) -> String {
         match self {
@@ -79,16 +108,25 @@ impl Description {
         let loader = self.loader()?;
         let columns = match self.fields {
             Some(_) => self.open_fields(budget)?,
+            None if !self.shards.is_empty() => {
+                return Err(Error::InvalidArgument(
+                    "shards need fields, which name their members".into(),
+                ));
+            }
             None => self.labelled(self.read_index(budget)?.into()),
         };
         let tables =
-            columns.iter().filter(|column| column.index().is_none()).map(Column::size_bytes).sum();
+            columns.iter().filter(|column| !column.has_files()).map(Column::size_bytes).sum();
         let mut records = Recordset::new(columns.into(), loader)?;
         records.tables = Some(budget.reserve("the index", tables)?.into());
         if self.isolate {
             let timeout = self.isolate_timeout.unwrap_or(DEFAULT_TIMEOUT);
-            records.reader = Reader(Some(Helpers::start(budget, timeout, self.has_videos())?));
+            records.reader.helpers = Some(Helpers::start(budget, timeout, self.has_videos())?);
         }
+        let cache = self.cache.map(|cache| {
+            CacheStore::open(cache, budget, records.hooks().fingerprint()).map(Arc::new)
+        });
+        records.reader.storage = Storage::new(budget, cache.transpose()?);
         self.mix.iter().try_fold(records, |records, mix| records.mixed(mix.clone()))
     }
 
@@ -122,7 +160,13 @@ impl Description {
         }
         .map_err(Error::InvalidArgument)?;
         let chain = Chain::new(self.transforms.clone(), self.channels, self.dtype, self.layout)?;
-        Ok(Loader { chain, exif: self.exif, max_pixels: self.max_pixels })
+        let Self { exif, max_pixels, .. } = *self;
+        let prefix = format!(
+            "{} {exif} {max_pixels:?} {}",
+            chain.describe_prefix(),
+            env!("CARGO_PKG_VERSION")
+        );
+        Ok(Loader { chain, exif, max_pixels, prefix_id: xxh3_64(prefix.as_bytes()) })
     }
 
     /// The half of opening that finds the files of records.
@@ -138,7 +182,7 @@ impl Description {
         );
         let columns = open_columns(
             columns,
-            root,
+            (root, &self.shards),
             (&self.manifest_options(Kind::Images), self.skip_unpaired),
             budget,
         )?;

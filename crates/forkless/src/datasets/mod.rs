@@ -7,7 +7,7 @@ use std::path::PathBuf;
 
 pub use builder::{ImageDatasetBuilder, RecordsBuilder, VideoDatasetBuilder};
 use description::Description;
-use forkless_core::{BoxError, Dataset, Needs, Sample, Slot, bridge::Combine};
+use forkless_core::{BoxError, Dataset, Needs, Sample, Slot, bridge::Hooks};
 use forkless_video::Frames;
 
 use crate::record::{Recordset, column::Column, planned::Planned};
@@ -103,8 +103,8 @@ macro_rules! dataset {
                 self.0.path(index)
             }
 
-            fn combiner(&self) -> Option<&dyn Combine> {
-                self.0.combiner()
+            fn hooks(&self) -> &dyn Hooks {
+                &self.0
             }
         }
     };

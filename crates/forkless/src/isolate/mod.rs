@@ -23,7 +23,10 @@ use protocol::{Reply, Request, receive, send};
 use seats::{HELPER_BYTES, Seats};
 pub use serve::serve;
 
-use crate::job::media::{Each, Media, Order, Origin, Reading};
+use crate::{
+    job::media::{Contents, Each, Media, Order, Reading},
+    storage::Origin,
+};
 
 /// For how many seconds a helper may make no progress, unless the user says.
 pub const DEFAULT_TIMEOUT: f64 = 30.0;
@@ -110,16 +113,18 @@ impl Helpers {
 
     pub(crate) fn probe(
         &self,
-        origin: Origin,
+        origin: &Origin,
         reading: Reading,
         host: &mut dyn Host,
-    ) -> Result<Media, BoxError> {
-        let absolute = origin.path().map(std::path::absolute).transpose()?;
-        let origin = absolute.map_or(origin, |path| Origin::Path(path.into()));
-        match self.ask(&Request::Probe(origin, reading), 0, host, &mut |_, _| {
+    ) -> Result<Contents, BoxError> {
+        if !host.reserve(sending_bytes(origin)) {
+            return Err("the budget has no room for it yet".into());
+        }
+        let request = Request::Probe(Cow::Borrowed(origin), reading);
+        match self.ask(&request, sending_bytes(origin), host, &mut |_, _| {
             Err(io::ErrorKind::InvalidData.into())
         })? {
-            Reply::Probed(media) => Ok(media),
+            Reply::Probed(contents) => Ok(contents),
             _ => Err("the helper process sent no header".into()),
         }
     }
@@ -127,13 +132,9 @@ impl Helpers {
     /// The scratch takes a picture, and the heap stands for all that the helper needs.
     pub(crate) fn memory(media: &Media, order: &Order) -> Memory {
         let theirs = serve::memory(media, order);
-        let request = match &media.origin {
-            Origin::Bytes(bytes) => 3 * bytes.len(),
-            Origin::Path(_) => 0,
-        };
         let heap = theirs.heap
             + theirs.scratch.saturating_sub(serve::KEPT_SCRATCH) as u64
-            + request as u64;
+            + sending_bytes(&media.origin);
         Memory { scratch: serve::picture_len(order), heap: heap + 3 * media.header_bytes() }
     }
 
@@ -201,6 +202,11 @@ impl Helpers {
         }
         Err(error)
     }
+}
+
+/// Bytes in memory are copied into a message, out of it, and into place.
+fn sending_bytes(origin: &Origin) -> u64 {
+    3 * origin.bytes_in_memory().unwrap_or(0)
 }
 
 type OnPicture<'a> = &'a mut dyn FnMut(usize, &mut Watched<'_>) -> io::Result<()>;

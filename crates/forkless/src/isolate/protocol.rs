@@ -8,7 +8,10 @@ use std::{
 
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use crate::job::media::{Media, Order, Origin, Reading};
+use crate::{
+    job::media::{Contents, Media, Order, Reading},
+    storage::Origin,
+};
 
 /// A helper's first message. It is text, so that any other version can read it.
 pub(super) fn greeting(has_video: bool) -> String {
@@ -17,7 +20,7 @@ pub(super) fn greeting(has_video: bool) -> String {
 
 #[derive(Serialize, Deserialize)]
 pub(super) enum Request<'a> {
-    Probe(Origin, Reading),
+    Probe(Cow<'a, Origin>, Reading),
     Decode(Cow<'a, Media>, Cow<'a, Order>),
 }
 
@@ -27,7 +30,7 @@ pub(super) enum Reply {
     Ask(u64),
     /// The pixels of this picture follow.
     Picture(usize),
-    Probed(Media),
+    Probed(Contents),
     /// With the time that reading took.
     Decoded(Duration),
     Failed(String),

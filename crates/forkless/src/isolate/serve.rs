@@ -15,7 +15,7 @@ use forkless_video::{HAS_FFMPEG, Host};
 use forkless_vision::{Memory, Plan, Source};
 
 use super::protocol::{Reply, Request, greeting, receive, send};
-use crate::job::media::{Media, Order};
+use crate::job::media::{Contents, Media, Order};
 
 /// Scratch that a helper keeps between files, since fresh pages are slow.
 pub(super) const KEPT_SCRATCH: usize = 4 << 20;
@@ -37,7 +37,7 @@ pub fn serve() -> io::Result<()> {
         let mut parent = Parent { socket: &socket, last_asked: Instant::now(), heap: 0 };
         let reply = match request {
             Request::Probe(origin, reading) => {
-                Media::probe(origin, reading, &mut parent).map(Reply::Probed)
+                Contents::probe(&origin, reading, &mut parent).map(Reply::Probed)
             }
             Request::Decode(media, order) => {
                 let needs = memory(&media, &order);

@@ -1,17 +1,26 @@
 //! Reads headers and pixels for a sample: in this process, or in a helper.
 
-use std::{fs, path::Path, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use forkless_core::{BoxError, Sample};
+use forkless_data::Place;
 use forkless_video::{Host, VideoIndex};
 use forkless_vision::Memory;
 
-use super::media::{Contents, Each, Identity, Media, Order, Origin, Reading};
-use crate::{crash::InFlight, isolate::Helpers};
+use super::media::{Contents, Each, Media, Order, Reading};
+use crate::{
+    crash::InFlight,
+    isolate::Helpers,
+    storage::{Origin, Storage},
+};
 
-/// Where a dataset's files are decoded. By default, in this process.
+/// How a dataset's files are read and decoded. By default, by the sample's own thread.
 #[derive(Clone, Debug, Default)]
-pub struct Reader(pub Option<Arc<Helpers>>);
+#[allow(missing_docs)]
+pub struct Reader {
+    pub helpers: Option<Arc<Helpers>>,
+    pub storage: Storage,
+}
 
 /// A sample, as the decoders see it.
 pub(crate) struct SampleHost<'s, 'a> {
@@ -31,47 +40,67 @@ impl Host for SampleHost<'_, '_> {
 }
 
 impl Reader {
+    /// Opens a file for `probe`, through a cache of bytes if `as_bytes`.
+    pub(crate) fn open(
+        &self,
+        place: &Place,
+        as_bytes: bool,
+        sample: &mut Sample<'_>,
+    ) -> Result<Origin, BoxError> {
+        let (_in_flight, may_touch) = (in_flight(Some(place)), !self.is_isolated());
+        if as_bytes {
+            self.storage.open_cached(place, may_touch, sample)
+        } else {
+            self.storage.open(place, may_touch, sample)
+        }
+    }
+
     pub(crate) fn probe(
         &self,
-        origin: Origin,
+        mut origin: Origin,
         reading: Reading,
         sample: &mut Sample<'_>,
     ) -> Result<Media, BoxError> {
         let mut host = SampleHost { sample, reserved: 0 };
-        let media = match &self.0 {
-            Some(helpers) => helpers.probe(origin, reading, &mut host),
+        let contents = match &self.helpers {
+            Some(helpers) => {
+                origin.place = origin.place.as_ref().map(Place::absolute).transpose()?;
+                helpers.probe(&origin, reading, &mut host)
+            }
             None => {
-                let _in_flight = InFlight::enter(origin.path());
-                Media::probe(origin, reading, &mut host)
+                let _in_flight = in_flight(origin.place.as_ref());
+                Contents::probe(&origin, reading, &mut host)
             }
         };
         host.sample.release(host.reserved);
-        media
+        Ok(Media { origin, contents: contents? })
     }
 
-    /// As `probe`, unless the budget still has the video's index.
+    /// As `open` and `probe`, unless the budget still has the video's index.
     pub(crate) fn probe_video(
         &self,
-        path: &Path,
+        place: &Place,
         max_pixels: u64,
         sample: &mut Sample<'_>,
     ) -> Result<(Media, Arc<VideoIndex>), BoxError> {
-        let key = |Identity([a, b, c, d, e])| [a, b, c, d, e, max_pixels];
-        let (origin, identity) = (Origin::Path(path.into()), Identity::of(&fs::metadata(path)?));
-        if let Some(index) = sample.budget().recall::<VideoIndex>(&key(identity)) {
-            let contents = Contents::Video(index.clone());
-            return Ok((Media { origin, identity, contents, file: None }, index));
+        let mut origin = self.open(place, true, sample)?;
+        // A file's stamp tells it from others, under whatever name.
+        let name = if place.is_remote() || place.member.is_some() { place.key(0) } else { 0 };
+        let key = [origin.stamp.hash, origin.len, name as u64, (name >> 64) as u64, max_pixels, 0];
+        if let Some(index) = sample.budget().recall::<VideoIndex>(&key) {
+            origin.place = Some(place.absolute()?);
+            return Ok((Media { origin, contents: Contents::Video(index.clone()) }, index));
         }
         let media = self.probe(origin, Reading::Video { max_pixels }, sample)?;
         let Contents::Video(index) = media.contents.clone() else {
             return Err("it is no video".into());
         };
-        sample.budget().remember(key(media.identity), index.clone(), index.bytes());
+        sample.budget().remember(key, index.clone(), index.bytes());
         Ok((media, index))
     }
 
     pub(crate) fn is_isolated(&self) -> bool {
-        self.0.is_some()
+        self.helpers.is_some()
     }
 
     /// What `decode` needs.
@@ -89,14 +118,23 @@ impl Reader {
         each: Each<'_>,
     ) -> Result<Duration, BoxError> {
         let mut host = SampleHost { sample, reserved: 0 };
-        let reading = match &self.0 {
+        let reading = match &self.helpers {
             Some(helpers) => helpers.decode(media, order, scratch, &mut host, each),
             None => {
-                let _in_flight = InFlight::enter(media.origin.path());
+                let _in_flight = in_flight(media.origin.place.as_ref());
                 media.decode(order, scratch, &mut host, each)
             }
         };
         host.sample.release(host.reserved);
         reading
+    }
+}
+
+fn in_flight(place: Option<&Place>) -> InFlight {
+    match place {
+        Some(place) if place.is_remote() || place.member.is_some() => {
+            InFlight::enter(Some(&place.name()))
+        }
+        _ => InFlight::enter(place.map(Place::path)),
     }
 }

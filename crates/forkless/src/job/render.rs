@@ -30,6 +30,12 @@ impl Render {
         self.0[0].plan.orient(orientation);
     }
 
+    /// Leaves out its first ops, for pixels of `size` that have been through them.
+    pub fn skip(&mut self, ops: usize, size: Size) {
+        self.0[0].plan.ops.drain(..ops);
+        self.0[0].plan.source = size;
+    }
+
     /// All of its ops. The user's transforms are taken to leave pixels in their places.
     pub fn ops(&self) -> Result<Vec<Op>, BoxError> {
         if self.0.windows(2).any(|pair| pair[0].plan.size() != pair[1].plan.source) {
@@ -69,6 +75,14 @@ impl Render {
             .map(|(segment, source)| forkless_vision::memory(source, &segment.plan));
         each.fold(Memory::default(), Memory::max)
             .plus(Memory { scratch: 2 * self.custom_len(), heap: 0 })
+    }
+
+    /// What it takes to run each of `views` in turn.
+    pub fn memory_on_pixels(views: &[Self]) -> Memory {
+        views
+            .iter()
+            .map(|view| view.memory(Source::Pixels(&[])))
+            .fold(Memory::default(), Memory::max)
     }
 
     fn custom_len(&self) -> usize {

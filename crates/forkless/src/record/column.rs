@@ -6,7 +6,7 @@ use std::{
 };
 
 use forkless_core::DType;
-use forkless_data::Index;
+use forkless_data::{Index, Shards};
 use forkless_video::Frames;
 use serde::Deserialize;
 
@@ -15,7 +15,8 @@ use super::table::Table;
 /// Where a column's files are: a list of paths, or one path.
 ///
 /// One path is a manifest, a folder, or a pattern with a `*` in the file's name. Folders and
-/// patterns are paired: by the files' stems, or by what the `*` stands for.
+/// patterns are paired: by the files' stems, or by what the `*` stands for. With shards, it is the
+/// members' extension, or several such as `jpg;png`.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(from = "PathBuf")]
 pub struct Files(pub(crate) Values);
@@ -27,6 +28,8 @@ pub(crate) enum Values {
     Source(PathBuf),
     Paths(Vec<PathBuf>),
     Index(Arc<Index>),
+    /// With the number of its extension.
+    Member(Arc<Shards>, usize),
     Table(Arc<Table>),
 }
 
@@ -62,6 +65,8 @@ pub enum Info {
     Index,
     /// Its path, as text.
     Path,
+    /// The name of its members in a shard, without their extensions.
+    Key,
     /// The label that its manifest gives it, or -1.
     Label,
     /// Its height and width before any transform.
@@ -94,6 +99,9 @@ pub(crate) enum Kind {
     Depths,
     Flows,
     Arrays,
+    IntegerFiles,
+    TextFiles,
+    Key,
     Boxes,
     Keypoints,
     PerBox,
@@ -168,6 +176,16 @@ impl Column {
         Self::new(name, Kind::Arrays, files)
     }
 
+    /// Files that each hold a whole number, as a shard's `cls` members do.
+    pub fn integer_files(name: &str, files: impl Into<Files>) -> Self {
+        Self::new(name, Kind::IntegerFiles, files)
+    }
+
+    /// Files of text. A batch has a list of their bytes.
+    pub fn text_files(name: &str, files: impl Into<Files>) -> Self {
+        Self::new(name, Kind::TextFiles, files)
+    }
+
     /// Each sample's boxes. A box that the transforms push out of the image is dropped.
     pub fn boxes(name: &str, samples: impl IntoIterator<Item: AsRef<[[f32; 4]]>>) -> Self {
         Self::of_table(name, Kind::Boxes, Table::of_rows(DType::F32, &[4], samples))
@@ -208,6 +226,7 @@ impl Column {
         let kind = match info {
             Info::Index => Kind::Index,
             Info::Path => Kind::Path,
+            Info::Key => Kind::Key,
             Info::Label => Kind::Label,
             Info::OriginalSize => Kind::OriginalSize,
             Info::Size => Kind::Size,
@@ -257,19 +276,6 @@ impl Column {
     #[doc(hidden)]
     pub fn with_table(self, table: Table) -> Self {
         Self { files: Files(Values::Table(table.into())), ..self }
-    }
-
-    /// The index of its files, once it has been opened.
-    #[doc(hidden)]
-    pub fn index(&self) -> Option<&Arc<Index>> {
-        if let Values::Index(index) = &self.files.0 { Some(index) } else { None }
-    }
-
-    /// The memory that its values take.
-    #[doc(hidden)]
-    pub fn size_bytes(&self) -> u64 {
-        self.index().map_or(0, |index| index.charged_bytes())
-            + self.table().map_or(0, Table::size_bytes)
     }
 
     pub(crate) fn table(&self) -> Option<&Table> {

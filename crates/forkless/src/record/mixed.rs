@@ -2,7 +2,10 @@
 
 use std::{path::PathBuf, sync::Arc};
 
-use forkless_core::{BoxError, Dataset, Needs, Sample, Slot, bridge::Combine};
+use forkless_core::{
+    BoxError, Dataset, Needs, Rng, Sample, Slot,
+    bridge::{Hooks, Stack, Ticket},
+};
 
 use super::{Recordset, planned::Planned, with_needs};
 use crate::job::Reader;
@@ -76,7 +79,38 @@ impl Dataset for Mixed {
         self.parts[part].path(index)
     }
 
-    fn combiner(&self) -> Option<&dyn Combine> {
-        self.parts.first()?.combiner()
+    fn hooks(&self) -> &dyn Hooks {
+        if self.parts.is_empty() { &() } else { self }
+    }
+}
+
+/// All parts have one reader, and are mixed alike.
+impl Hooks for Mixed {
+    fn combines(&self) -> bool {
+        self.parts[0].combines()
+    }
+
+    fn combine(&self, fields: Vec<Stack<'_>>, rng: &mut Rng) {
+        self.parts[0].combine(fields, rng);
+    }
+
+    fn fingerprint(&self) -> u64 {
+        let selection = self.selection.as_deref().unwrap_or_default();
+        let chosen = selection.iter().copied().step_by(selection.len().div_ceil(256).max(1));
+        let all = self.parts.iter().map(Hooks::fingerprint).chain(chosen);
+        all.reduce(|hash, more| xxhash_rust::xxh3::xxh3_64_with_seed(&more.to_le_bytes(), hash))
+            .unwrap_or(0)
+    }
+
+    fn reading_depth(&self) -> usize {
+        self.parts[0].reading_depth()
+    }
+
+    fn read_ahead(&self, indices: &[u64]) -> Ticket {
+        let requests = indices
+            .iter()
+            .map(|&index| self.locate(index))
+            .flat_map(|(part, index)| self.parts[part].requests(index));
+        self.parts[0].reader.storage.read_ahead(requests.collect())
     }
 }

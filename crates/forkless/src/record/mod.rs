@@ -1,7 +1,11 @@
 //! Samples of named fields. Every dataset of this crate is one of these.
 
+mod cached;
 pub(crate) mod column;
+mod dense;
 mod draws;
+mod files;
+mod hooks;
 pub(crate) mod mixed;
 pub(crate) mod open;
 pub(crate) mod pictures;
@@ -14,16 +18,13 @@ pub(crate) mod table;
 use std::{borrow::Cow, path::PathBuf, sync::Arc};
 
 use column::{Column, Kind};
-use forkless_core::{
-    BoxError, Dataset, Error, Needs, Reservation, Rng, Sample, Slot,
-    bridge::{Combine, Stack},
-};
+use forkless_core::{BoxError, Dataset, Error, Needs, Reservation, Sample, Slot, bridge::Hooks};
 use forkless_data::Index;
 use forkless_video::{Frames, HAS_FFMPEG, VideoError};
 use forkless_vision::Mix;
 use pictures::Loader;
 use planned::Planned;
-use schema::{Group, LABEL};
+use schema::Group;
 
 use crate::job::Reader;
 
@@ -88,7 +89,7 @@ impl Recordset {
         &self.groups
     }
 
-    /// The first column of files, which stands for the sample.
+    /// The index of the first column that has one.
     pub(crate) fn files(&self) -> Option<&Index> {
         self.columns.iter().find_map(Column::index).map(|index| &**index)
     }
@@ -97,7 +98,7 @@ impl Recordset {
 /// Said when a dataset is opened, since on_error would otherwise skip every sample.
 pub(crate) fn check_can_play(videos: &Index) -> Result<(), Error> {
     // Folders of frames need no FFmpeg.
-    match HAS_FFMPEG || videos.len() == 0 || videos.path(0).is_dir() {
+    match HAS_FFMPEG || videos.len() == 0 || videos.get(0).is_ok_and(|(path, _)| path.is_dir()) {
         true => Ok(()),
         false => Err(Error::System(VideoError::NotBuilt.to_string())),
     }
@@ -130,27 +131,10 @@ impl Dataset for Recordset {
     }
 
     fn path(&self, index: u64) -> Option<PathBuf> {
-        self.files().map(|files| files.path(index))
+        self.columns.iter().find(|column| column.has_files())?.file_name(index)
     }
 
-    fn combiner(&self) -> Option<&dyn Combine> {
-        self.mix.as_ref().map(|_| self as &dyn Combine)
-    }
-}
-
-impl Combine for Recordset {
-    fn combine(&self, fields: Vec<Stack<'_>>, rng: &mut Rng) {
-        let (mut pictures, mut labels) = (Vec::new(), None);
-        // What is mixed has no views, so each group is one field.
-        for (group, field) in self.groups.iter().zip(fields) {
-            match self.columns.iter().find(|column| column.name == group.name) {
-                Some(column) if column.kind.is_picture() => pictures.push(field),
-                Some(column) if column.name == LABEL => labels = Some(field),
-                _ => {}
-            }
-        }
-        if let Some((mix, labels)) = self.mix.as_ref().zip(labels) {
-            mix.apply(pictures, labels, self.loader.chain.layout().is_channels_last(), rng);
-        }
+    fn hooks(&self) -> &dyn Hooks {
+        self
     }
 }

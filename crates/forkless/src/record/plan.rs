@@ -1,40 +1,42 @@
 //! Plans one record: reads its headers, draws the transforms once, and adds each column's fields.
 
-use std::{
-    io::BufReader,
-    os::unix::ffi::OsStringExt,
-    path::{Path, PathBuf},
-};
+use std::{os::unix::ffi::OsStringExt, path::PathBuf};
 
 use forkless_core::{BoxError, DType, Sample};
-use forkless_data::open_regular;
-use forkless_vision::{ArrayHeader, Dense, Geometry, ImageError, Memory, Raster, Size};
+use forkless_data::{Blob, Place};
+use forkless_vision::{ArrayHeader, Geometry, Memory, Size};
 
 use super::{
     Recordset,
     column::{Column, Kind},
+    dense::OpenedRaster,
     draws::Draws,
+    files::File,
     pictures::Opened,
-    planned::{Planned, Stored, Task, blame},
+    planned::{Planned, Task, blame},
     points::Points,
     schema::LABEL,
 };
 
 /// Numbers up to this size are, like labels, not charged once they are delivered.
 const SMALL_BYTES: usize = 1 << 10;
+const MAX_TEXT_BYTES: u64 = 16 << 20;
 
 enum Header {
     Pictures(Opened),
-    Raster(Stored, Raster),
-    Array(Stored, ArrayHeader),
+    Raster(OpenedRaster),
+    Array(Blob, ArrayHeader),
+    /// A file that is its own header.
+    Text(Vec<u8>),
+    Integer(i64),
 }
 
 impl Header {
     fn upright_size(&self) -> Option<Size> {
         match self {
             Self::Pictures(opened) => Some(opened.upright_size()),
-            Self::Raster(_, raster) => Some(raster.size.oriented(raster.orientation)),
-            Self::Array(..) => None,
+            Self::Raster(opened) => Some(opened.upright),
+            _ => None,
         }
     }
 }
@@ -47,12 +49,14 @@ struct Shared {
     views: Vec<Geometry>,
     /// Those of the first video.
     clips: Vec<Vec<u32>>,
+    first: Option<File>,
 }
 
 impl Recordset {
     /// Makes every random choice for the sample at `index`.
     pub fn plan_at(&self, index: u64, sample: &mut Sample<'_>) -> Result<Planned, BoxError> {
-        let headers = self.read_headers(index, sample)?;
+        let (mut planned, mut first) = (Planned::new(self.names.clone(), &self.reader), None);
+        let headers = self.read_headers(index, (&mut planned, &mut first), sample)?;
         let size = self.common_size(index, &headers)?;
         let pictures = headers.iter().filter_map(|header| match header {
             Some(Header::Pictures(opened)) => Some(&opened.clips),
@@ -70,9 +74,10 @@ impl Recordset {
         )?;
         let has_targets = self.columns.iter().any(|column| column.kind.is_target());
         let views = if has_targets { draws.geometries()? } else { Vec::new() };
-        let shared = Shared { index, size: size.unwrap_or(Size::new(0, 0)), draws, views, clips };
+        let shared =
+            Shared { index, size: size.unwrap_or(Size::new(0, 0)), draws, views, clips, first };
 
-        let (mut planned, mut position) = (Planned::new(self.names.clone()), 0);
+        let mut position = 0;
         for (column, header) in self.columns.iter().zip(headers) {
             planned.current_file = self.other_file(column, index);
             match header {
@@ -86,13 +91,21 @@ impl Recordset {
                         sample,
                     )
                 }
-                Some(Header::Raster(file, raster)) => {
-                    plan_dense(column, (file, raster), &shared.views, &mut planned)
+                Some(Header::Raster(opened)) => {
+                    self.loader.place_raster(column, opened, &shared.views, &mut planned)
                 }
-                Some(Header::Array(file, header)) => {
+                Some(Header::Text(text)) => {
+                    planned.known(DType::U8, &[text.len()], text, true);
+                    Ok(())
+                }
+                Some(Header::Integer(number)) => self.plan_integer(column, number, &mut planned),
+                Some(Header::Array(blob, header)) => {
                     let field = planned.field(header.dtype(), &header.shape, |needs| needs);
-                    let memory = header.plain_offset().map_or(file.memory(), |_| Memory::default());
-                    planned.task(Task::Array { file, header, field }, memory);
+                    let memory = Memory {
+                        scratch: header.plain_offset().map_or(blob.scratch_len(), |_| 0),
+                        heap: 0,
+                    };
+                    planned.task(Task::Array { blob, header, field }, memory);
                     Ok(())
                 }
                 None => self.plan_values(column, &shared, &mut planned),
@@ -104,46 +117,104 @@ impl Recordset {
 
     /// The column's file, unless it is the one that errors name anyway.
     fn other_file(&self, column: &Column, index: u64) -> Option<PathBuf> {
-        let is_other = |files: &&std::sync::Arc<_>| {
-            self.files().is_some_and(|first| !std::ptr::eq(first, &***files))
-        };
-        column.index().filter(is_other).map(|files| files.path(index))
+        let first = self.columns.iter().find(|column| column.has_files())?;
+        if std::ptr::eq(first, column) { None } else { column.file_name(index) }
     }
 
+    /// Notes each file in `planned`, and the first in `first`.
     fn read_headers(
         &self,
         index: u64,
+        (planned, first): (&mut Planned, &mut Option<File>),
         sample: &mut Sample<'_>,
     ) -> Result<Vec<Option<Header>>, BoxError> {
         let start = sample.rng().clone();
-        let read = |column: &Column| {
-            let Some(path) = column.index().map(|files| files.path(index)) else { return Ok(None) };
+        let mut read = |column: &Column| {
+            let Some(file) = column.file(index)? else { return Ok(None) };
             // Videos of one length and rule then have the same frames.
             if column.frames.is_some() {
                 *sample.rng() = start.clone();
             }
-            let header = match column.kind.is_picture() {
-                true => self
-                    .loader
-                    .open(&self.reader, path, column.frames.as_ref(), sample)
-                    .map(Header::Pictures),
-                false => self.read_header(column.kind, &path).map_err(Into::into),
-            };
-            header.map(Some).map_err(|cause| blame(self.other_file(column, index), cause))
+            planned.places.push(file.place.key(0));
+            let header = self.read_header(column, &file.place, sample);
+            first.get_or_insert(file);
+            header.map(Some)
         };
-        self.columns.iter().map(read).collect()
+        self.columns
+            .iter()
+            .map(|column| {
+                read(column).map_err(|cause| blame(self.other_file(column, index), cause))
+            })
+            .collect()
     }
 
-    /// These decoders are safe Rust, so they need no helper process.
-    fn read_header(&self, kind: Kind, path: &Path) -> Result<Header, ImageError> {
-        let (file, metadata) = open_regular(path)?;
-        let (reader, len) = (&mut BufReader::with_capacity(4 << 10, &file), metadata.len());
-        if kind == Kind::Arrays {
-            let header = ArrayHeader::read(reader, len)?;
-            return Ok(Header::Array(Stored(file, len as usize), header));
+    fn read_header(
+        &self,
+        column: &Column,
+        place: &Place,
+        sample: &mut Sample<'_>,
+    ) -> Result<Header, BoxError> {
+        let (Self { loader, reader, .. }, storage) = (self, &self.reader.storage);
+        let blob = match column.kind {
+            Kind::Images | Kind::Videos => {
+                return loader
+                    .open(reader, place, column.frames.as_ref(), sample)
+                    .map(Header::Pictures);
+            }
+            Kind::Masks | Kind::Depths | Kind::Flows => {
+                return loader.open_raster(storage, column, place, sample).map(Header::Raster);
+            }
+            _ => storage.open_cached(place, true, sample)?.blob()?,
+        };
+        if column.kind == Kind::Arrays {
+            let header = ArrayHeader::read(blob.reader(), blob.len())?;
+            return Ok(Header::Array(blob, header));
         }
-        let raster = Raster::probe(reader, len, self.loader.max_image_pixels())?;
-        Ok(Header::Raster(Stored(file, len as usize), raster))
+        if blob.len() > MAX_TEXT_BYTES {
+            return Err(
+                "it is over 16 MiB, too long for a text or a number; check the field's type".into(),
+            );
+        }
+        sample.reserve(blob.len())?;
+        let mut bytes = vec![0; blob.len() as usize];
+        blob.read_exact_at(&mut bytes, 0)?;
+        if column.kind == Kind::TextFiles {
+            return Ok(Header::Text(bytes));
+        }
+        let text = forkless_data::text(&bytes);
+        let number = text.trim_start_matches('\u{feff}').trim().parse().map(Header::Integer);
+        number.map_err(|_| {
+            format!(
+                "it holds {:?}, but must hold one whole number",
+                text.chars().take(40).collect::<String>()
+            )
+            .into()
+        })
+    }
+
+    /// The label of records that are mixed is a row of shares.
+    fn plan_integer(
+        &self,
+        column: &Column,
+        number: i64,
+        planned: &mut Planned,
+    ) -> Result<(), BoxError> {
+        match self
+            .mix
+            .as_ref()
+            .filter(|_| column.name == LABEL)
+            .map(|mix| mix.one_hot(number))
+            .transpose()?
+        {
+            Some(shares) => planned.known(
+                DType::F32,
+                &[shares.len()],
+                bytemuck::cast_slice(&shares).into(),
+                false,
+            ),
+            None => planned.integers(&[], [number]),
+        }
+        Ok(())
     }
 
     fn common_size(
@@ -164,7 +235,7 @@ impl Recordset {
             true => "one of them is turned; try the other setting of exif",
             false => "check that they belong together, and save them at one size",
         };
-        let path = first.index().map(|files| files.path(index)).unwrap_or_default();
+        let path = first.file_name(index).unwrap_or_default();
         let problem =
             format!("it is {found}, but {path:?}, which goes with it, is {size}; {remedy}");
         Err(blame(self.other_file(other, index), problem.into()))
@@ -177,23 +248,15 @@ impl Recordset {
         planned: &mut Planned,
     ) -> Result<(), BoxError> {
         let &Shared { index, size, .. } = shared;
-        let files = || self.files().expect("it has been checked");
+        let first = || shared.first.as_ref().expect("it has been checked");
         let mut add_size =
             |size: Size| planned.integers(&[2], [size.height as i64, size.width as i64]);
         match (column.kind, column.table(), self.mix.as_ref().filter(|_| column.name == LABEL)) {
-            (_, table, Some(mix)) => {
-                let label = table.map_or_else(
-                    || files().label(index),
-                    |table| bytemuck::pod_read_unaligned(table.get(index).1),
-                );
-                let shares = mix.one_hot(label)?;
-                planned.known(
-                    DType::F32,
-                    &[shares.len()],
-                    bytemuck::cast_slice(&shares).into(),
-                    false,
-                );
-            }
+            (_, Some(table), Some(_)) => self.plan_integer(
+                column,
+                bytemuck::pod_read_unaligned(table.get(index).1),
+                planned,
+            )?,
             (Kind::Boxes | Kind::Keypoints | Kind::PerBox, ..) => {
                 for view in &shared.views {
                     Points { columns: &self.columns, index, source: size, view }
@@ -221,40 +284,22 @@ impl Recordset {
                     planned.integers(&[frames.len()], frames.iter().map(|&frame| frame.into()));
                 }
             }
-            (Kind::Label, ..) => planned.integers(&[], [files().label(index)]),
+            (Kind::Label, ..) => self.plan_integer(column, first().label, planned)?,
+            (Kind::Key, ..) => {
+                let key = self
+                    .columns
+                    .iter()
+                    .find_map(Column::shards)
+                    .expect("it has been checked")
+                    .key(index)?;
+                planned.known(DType::U8, &[key.len()], key, true);
+            }
             (Kind::Path, ..) => {
-                let path = files().path(index).into_os_string().into_vec();
+                let path = first().place.name().into_os_string().into_vec();
                 planned.known(DType::U8, &[path.len()], path, true);
             }
             _ => planned.integers(&[], [index as i64]),
         }
         Ok(())
     }
-}
-
-fn plan_dense(
-    column: &Column,
-    (file, raster): (Stored, Raster),
-    views: &[Geometry],
-    planned: &mut Planned,
-) -> Result<(), BoxError> {
-    let (fill, scale) = (column.fill.unwrap_or(0), column.scale.unwrap_or(1.0));
-    let kind = match column.kind {
-        Kind::Masks => Dense::Mask { fill },
-        Kind::Depths => Dense::Depth { scale },
-        _ => Dense::Flow { scale },
-    };
-    let views: Vec<Geometry> =
-        views.iter().map(|view| view.clone().oriented(raster.orientation)).collect();
-    let (first, sizes) = (planned.next_field(), views.iter().map(|view| view.size(raster.size)));
-    for (dtype, shape) in sizes.clone().map(|size| kind.field(size)) {
-        planned.field(dtype, &shape, |needs| needs.fill(fill));
-    }
-    for size in sizes.filter(|_| column.valid.is_some()) {
-        planned.field(DType::Bool, &[size.height, size.width], |needs| needs);
-    }
-    let (memory, fields) =
-        (kind.memory(&raster, &views)?.plus(file.memory()), first..planned.next_field());
-    planned.task(Task::Dense { file, raster, kind, views, fields }, memory);
-    Ok(())
 }

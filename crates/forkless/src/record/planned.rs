@@ -1,33 +1,44 @@
 //! A sample whose every random choice has been made: its fields, and the tasks that fill them.
 
-use std::{
-    borrow::Cow, fs::File, ops::Range, os::unix::fs::FileExt, path::PathBuf, sync::Arc,
-    time::Instant,
-};
+use std::{borrow::Cow, ops::Range, path::PathBuf, sync::Arc, time::Instant};
 
 use forkless_core::{BoxError, DType, Needs, Sample, Stage, bridge::InFile};
+use forkless_data::Blob;
 use forkless_vision::{ArrayHeader, Dense, Geometry, ImageError, Memory, Raster, Source};
 
-use crate::job::{Job, Render};
+use super::cached::Keep;
+use crate::{
+    job::{Job, Reader, Render},
+    storage::Storage,
+};
 
-/// An open file, and its length.
-#[derive(Debug)]
-pub(super) struct Stored(pub File, pub usize);
-
+/// Views go to the fields from `first` on.
 #[derive(Debug)]
 pub(super) enum Task {
     Decode(Job),
-    /// Each view of pixels that are in memory, into the first fields.
-    Render(Vec<Render>, Arc<[u8]>),
+    /// The job gives pixels for the cache, of which the views are then made.
+    DecodeAndKeep {
+        job: Job,
+        keep: Keep,
+        views: Vec<Render>,
+        first: usize,
+    },
+    Render {
+        views: Vec<Render>,
+        pixels: Blob,
+        first: usize,
+    },
+    /// With `keep`, the views are made of what its geometry gives.
     Dense {
-        file: Stored,
+        blob: Blob,
         raster: Raster,
         kind: Dense,
+        keep: Option<(Keep, Geometry)>,
         views: Vec<Geometry>,
         fields: Range<usize>,
     },
     Array {
-        file: Stored,
+        blob: Blob,
         header: ArrayHeader,
         field: usize,
     },
@@ -47,12 +58,24 @@ pub struct Planned {
     /// Each with the file that its errors name, if that is not the sample's first.
     tasks: Vec<(Task, Option<PathBuf>)>,
     pub(super) current_file: Option<PathBuf>,
+    storage: Storage,
+    /// The keys of its files, which may have been read ahead.
+    pub(super) places: Vec<u128>,
 }
 
 impl Planned {
-    pub(super) fn new(names: Arc<[Cow<'static, str>]>) -> Self {
-        let (needs, fields, memory, tasks, current_file) = Default::default();
-        Self { names, needs, fields, memory, tasks, current_file }
+    pub(super) fn new(names: Arc<[Cow<'static, str>]>, reader: &Reader) -> Self {
+        let (needs, fields, memory, tasks, current_file, places) = Default::default();
+        Self {
+            names,
+            needs,
+            fields,
+            memory,
+            tasks,
+            current_file,
+            storage: reader.storage.clone(),
+            places,
+        }
     }
 
     /// Adds the next field, and returns its position.
@@ -94,6 +117,11 @@ impl Planned {
         self.tasks.push((task, self.current_file.clone()));
     }
 
+    pub(super) fn decode(&mut self, job: Job) {
+        let memory = job.memory();
+        self.task(Task::Decode(job), memory);
+    }
+
     /// Takes its fields and its working memory.
     pub fn take_needs(&mut self) -> Needs {
         std::mem::take(&mut self.needs).scratch(self.memory.scratch).heap(self.memory.heap)
@@ -108,7 +136,9 @@ impl Planned {
     ) -> Result<(), BoxError> {
         self.tasks.iter().try_for_each(|(task, file)| {
             task.run(sample, scratch, fields).map_err(|cause| blame(file.clone(), cause))
-        })
+        })?;
+        self.storage.finish(&self.places, sample);
+        Ok(())
     }
 }
 
@@ -119,21 +149,27 @@ pub(super) fn blame(file: Option<PathBuf>, cause: BoxError) -> BoxError {
     }
 }
 
-impl Stored {
-    pub fn memory(&self) -> Memory {
-        Memory { scratch: self.1.next_multiple_of(64), heap: 0 }
-    }
+/// The whole file, and the rest of the scratch.
+fn read<'a>(
+    blob: &'a Blob,
+    sample: &mut Sample<'_>,
+    scratch: &'a mut [u8],
+) -> Result<(&'a [u8], &'a mut [u8]), ImageError> {
+    let (bytes, rest) = scratch.split_at_mut(blob.scratch_len());
+    Ok((sample.timed(Stage::Read, || blob.whole(bytes))?, rest))
+}
 
-    /// The whole file, and the rest of the scratch.
-    fn read<'a>(
-        &self,
-        sample: &mut Sample<'_>,
-        scratch: &'a mut [u8],
-    ) -> Result<(&'a [u8], &'a mut [u8]), ImageError> {
-        let (bytes, rest) = scratch.split_at_mut(self.memory().scratch);
-        sample.timed(Stage::Read, || self.0.read_exact_at(&mut bytes[..self.1], 0))?;
-        Ok((&bytes[..self.1], rest))
-    }
+fn render(
+    views: &[Render],
+    pixels: &[u8],
+    sample: &mut Sample<'_>,
+    scratch: &mut [u8],
+    outputs: &mut [&mut [u8]],
+) -> Result<(), BoxError> {
+    let run = |(view, output): (&Render, &mut &mut [u8])| {
+        view.run(Source::Pixels(pixels), scratch, output).map(drop)
+    };
+    sample.timed(Stage::Transform, || views.iter().zip(outputs).try_for_each(run))
 }
 
 impl Task {
@@ -145,22 +181,39 @@ impl Task {
     ) -> Result<(), BoxError> {
         match self {
             Self::Decode(job) => job.run(sample, scratch, outputs)?,
-            Self::Render(views, pixels) => {
-                for (view, output) in views.iter().zip(outputs) {
-                    view.run(Source::Pixels(pixels), scratch, output)?;
-                }
+            Self::DecodeAndKeep { job, keep, views, first } => {
+                let (pixels, scratch) = keep.make(scratch, |pixels, scratch| {
+                    job.run(sample, scratch, &mut [pixels]).map(|()| keep.len)
+                })?;
+                render(views, pixels, sample, scratch, &mut outputs[*first..])?;
             }
-            Self::Dense { file, raster, kind, views, fields } => {
-                let ((bytes, scratch), start) = (file.read(sample, scratch)?, Instant::now());
-                kind.execute((raster, bytes), views, scratch, &mut outputs[fields.clone()])?;
+            Self::Render { views, pixels, first } => {
+                render(views, pixels.whole(&mut [])?, sample, scratch, &mut outputs[*first..])?
+            }
+            Self::Dense { blob, raster, kind, keep, views, fields } => {
+                let ((bytes, scratch), start, outputs) =
+                    (read(blob, sample, scratch)?, Instant::now(), &mut outputs[fields.clone()]);
+                match keep {
+                    None => kind.execute((raster, bytes), views, scratch, outputs)?,
+                    Some((keep, prefix)) => {
+                        let (plane, scratch) = keep.make(scratch, |plane, scratch| {
+                            kind.to_plane((raster, bytes), prefix, scratch, plane)
+                        })?;
+                        kind.execute(
+                            (&Raster::of_plane(keep.size, plane.len()), plane),
+                            views,
+                            scratch,
+                            outputs,
+                        )?;
+                    }
+                }
                 sample.add_time(Stage::Decode, start.elapsed());
             }
-            Self::Array { file, header, field } => match header.plain_offset() {
-                Some(offset) => {
-                    let read = || file.0.read_exact_at(outputs[*field], offset);
-                    sample.timed(Stage::Read, read).map_err(ImageError::from)?;
-                }
-                None => header.convert(file.read(sample, scratch)?.0, outputs[*field]),
+            Self::Array { blob, header, field } => match header.plain_offset() {
+                Some(offset) => sample
+                    .timed(Stage::Read, || blob.read_exact_at(outputs[*field], offset))
+                    .map_err(ImageError::from)?,
+                None => header.convert(read(blob, sample, scratch)?.0, outputs[*field]),
             },
             Self::Copy { bytes, field } => outputs[*field].copy_from_slice(bytes),
         }

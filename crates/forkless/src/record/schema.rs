@@ -33,6 +33,7 @@ impl Kind {
             Self::Videos => forkless_data::Kind::Videos,
             Self::Masks | Self::Depths | Self::Flows => forkless_data::Kind::Rasters,
             Self::Arrays => forkless_data::Kind::Arrays,
+            Self::IntegerFiles | Self::TextFiles => forkless_data::Kind::Texts,
             _ => return None,
         })
     }
@@ -43,7 +44,7 @@ impl Kind {
 
     /// Whether it has a size of its own.
     fn has_pixels(self) -> bool {
-        self.files().is_some() && self != Self::Arrays
+        matches!(self, Self::Images | Self::Videos | Self::Masks | Self::Depths | Self::Flows)
     }
 
     /// Whether it follows what is done to the pictures.
@@ -127,8 +128,13 @@ impl Column {
         }
     }
 
+    fn is_text(&self) -> bool {
+        matches!(self.kind, Kind::Text | Kind::TextFiles | Kind::Path | Kind::Key)
+    }
+
     pub(super) fn is_list(&self) -> bool {
-        matches!(self.kind, Kind::Boxes | Kind::PerBox | Kind::Text | Kind::Path)
+        matches!(self.kind, Kind::Boxes | Kind::PerBox)
+            || self.is_text()
             || (self.kind == Kind::Keypoints && self.table().is_some_and(|table| table.is_ragged()))
     }
 }
@@ -146,12 +152,16 @@ pub(super) fn groups(columns: &[Column], chain: &Chain) -> Result<Vec<Group>, St
     let needs_size = count(|c| c.kind.is_target() || c.kind == Kind::OriginalSize) > 0;
     let problems = [
         (
+            count(|c| c.kind == Kind::Key) > 0 && count(|c| c.shards().is_some()) == 0,
+            "a key needs shards to go with",
+        ),
+        (
             needs_size && count(|c| c.kind.has_pixels()) == 0,
             "boxes, keypoints and sizes need images to go with",
         ),
         (
             count(|c| matches!(c.kind, Kind::Path | Kind::Label)) > 0
-                && count(|c| c.index().is_some()) == 0,
+                && count(Column::has_files) == 0,
             "a path or a label needs a field of files to go with",
         ),
         (
@@ -184,10 +194,7 @@ pub(super) fn groups(columns: &[Column], chain: &Chain) -> Result<Vec<Group>, St
             if groups.iter().any(|group| group.name == name) {
                 return Err(format!("two fields are named {name:?}"));
             }
-            let (nesting, is_text) = (
-                clips.into_iter().chain(views).collect(),
-                matches!(column.kind, Kind::Text | Kind::Path),
-            );
+            let (nesting, is_text) = (clips.into_iter().chain(views).collect(), column.is_text());
             groups.push(Group { name, nesting, is_text, is_list: column.is_list() });
         }
     }
@@ -217,7 +224,8 @@ pub(super) fn check_mix(mix: &Mix, columns: &[Column], groups: &[Group]) -> Resu
         let is_whole = column
             .table()
             .is_some_and(|t| t.dtype() == DType::I64 && t.row_shape().is_empty() && !t.is_ragged());
-        column.name == LABEL && (column.kind == Kind::Label || is_whole)
+        column.name == LABEL
+            && (matches!(column.kind, Kind::Label | Kind::IntegerFiles) || is_whole)
     };
     if !columns.iter().any(is_class) || !columns.iter().any(|column| column.kind.is_picture()) {
         return Err(

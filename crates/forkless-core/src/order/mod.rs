@@ -1,5 +1,12 @@
 //! Which sample stands at which position, and which random stream it gets.
 
+mod schedule;
+mod shards;
+
+pub use schedule::Schedule;
+pub use shards::ShardLayout;
+use shards::ShardShuffle;
+
 use crate::rng::{Rng, key, mix};
 
 const SHUFFLE: u64 = 1;
@@ -22,7 +29,18 @@ impl EpochKey {
         if rank == 0 { self } else { Self(key(&[self.0, RANK, rank])) }
     }
 
-    pub fn shuffle(self, len: u64) -> Permutation {
+    pub fn order(self, len: u64, shuffle: bool, shards: Option<ShardLayout<'_>>) -> Order {
+        let arrangement = match (shuffle, shards) {
+            (false, _) => Arrangement::Sequential,
+            (true, None) => Arrangement::Shuffled(self.shuffle(len)),
+            (true, Some(shards)) => {
+                Arrangement::ByShards(ShardShuffle::new(shards, key(&[self.0, SHUFFLE])))
+            }
+        };
+        Order { len, arrangement }
+    }
+
+    fn shuffle(self, len: u64) -> Permutation {
         Permutation::new(len, key(&[self.0, SHUFFLE]))
     }
 
@@ -35,9 +53,46 @@ impl EpochKey {
     }
 }
 
+/// The index at each position of an epoch.
+#[derive(Clone, Debug)]
+pub struct Order {
+    len: u64,
+    arrangement: Arrangement,
+}
+
+#[derive(Clone, Debug)]
+enum Arrangement {
+    Sequential,
+    Shuffled(Permutation),
+    ByShards(ShardShuffle),
+}
+
+impl Order {
+    /// Past the end it starts over.
+    pub fn index_at(&self, position: u64) -> u64 {
+        let position = position % self.len;
+        match &self.arrangement {
+            Arrangement::Sequential => position,
+            Arrangement::Shuffled(permutation) => permutation.index_at(position),
+            Arrangement::ByShards(shuffle) => shuffle.index_at(position),
+        }
+    }
+
+    /// A rank's batch at one step. It covers the same positions whatever fails in the others.
+    pub fn batch(&self, schedule: &Schedule, step: u64) -> BatchOrder {
+        let (positions, capacity) =
+            (schedule.positions(step), self.len.min(schedule.batch_size) as usize);
+        BatchOrder {
+            first_position: positions.start,
+            indices: positions.map(|position| self.index_at(position)).collect(),
+            capacity,
+        }
+    }
+}
+
 /// A shuffle of `0..len` with no table: a Feistel cipher, applied until it lands below `len`.
 #[derive(Clone, Debug)]
-pub struct Permutation {
+struct Permutation {
     len: u64,
     low_bits: u32,
     high_bits: u32,
@@ -56,7 +111,7 @@ impl Permutation {
     }
 
     /// The index at a position below the length.
-    pub fn index_at(&self, position: u64) -> u64 {
+    fn index_at(&self, position: u64) -> u64 {
         debug_assert!(position < self.len);
         let mut value = self.encrypt(position);
         while value >= self.len {
@@ -83,28 +138,6 @@ pub struct BatchOrder {
     pub indices: Vec<u64>,
     /// Rows to allocate. A short last batch takes a full buffer, which the pool already has.
     pub capacity: usize,
-}
-
-pub(crate) fn batch_count(len: u64, batch_size: usize, drop_last: bool) -> u64 {
-    if drop_last { len / batch_size as u64 } else { len.div_ceil(batch_size as u64) }
-}
-
-/// The batches of one epoch. Batch k covers the same positions whatever fails in the others.
-pub(crate) fn batches(
-    len: u64,
-    batch_size: usize,
-    drop_last: bool,
-    shuffle: Option<Permutation>,
-) -> impl Iterator<Item = BatchOrder> + Send {
-    let size = len.min(batch_size as u64);
-    (0..batch_count(len, batch_size, drop_last)).map(move |batch| {
-        let positions = batch * size..len.min((batch + 1) * size);
-        BatchOrder {
-            first_position: positions.start,
-            indices: positions.map(|p| shuffle.as_ref().map_or(p, |s| s.index_at(p))).collect(),
-            capacity: size as usize,
-        }
-    })
 }
 
 #[cfg(test)]

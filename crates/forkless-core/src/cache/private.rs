@@ -1,0 +1,140 @@
+//! A cache in this process's memory, which gives way when the budget is short.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+
+use lru::LruCache;
+
+use super::{Bytes, Cache, CachePolicy};
+use crate::{
+    Budget, Reservation,
+    budget::{Tenant, trim_heap},
+};
+
+/// An entry's key, links and allocations.
+const ENTRY_BYTES: u64 = 256;
+/// The allocator keeps what is freed, so that is handed back whenever this much has added up.
+const TRIM_EVERY: u64 = 4 << 20;
+
+pub(super) struct Private {
+    budget: Budget,
+    cache: Cache,
+    state: Mutex<State>,
+}
+
+struct State {
+    by_use: LruCache<u128, Arc<Entry>>,
+    bytes: u64,
+    /// Its size when it last had to give way.
+    crowded_at: u64,
+    freed: u64,
+}
+
+struct Entry {
+    stamp: u64,
+    value: Box<[u8]>,
+    reservation: Reservation,
+}
+
+impl AsRef<[u8]> for Entry {
+    fn as_ref(&self) -> &[u8] {
+        &self.value
+    }
+}
+
+impl Private {
+    pub fn new(cache: Cache, budget: &Budget) -> Arc<Self> {
+        let state =
+            State { by_use: LruCache::unbounded(), bytes: 0, crowded_at: u64::MAX, freed: 0 }
+                .into();
+        let entries = Arc::new(Self { budget: budget.clone(), cache, state });
+        budget.add_tenant(Arc::downgrade(&entries) as Weak<dyn Tenant>);
+        entries
+    }
+
+    pub fn get(&self, key: u128, stamp: u64) -> Option<Bytes> {
+        let mut state = self.lock();
+        let entry = state.by_use.get(&key)?.clone();
+        if entry.stamp == stamp {
+            return Some(entry);
+        }
+        state.by_use.pop(&key);
+        Self::free(state, vec![entry]);
+        None
+    }
+
+    /// It grows back only once the budget has plenty, or it would keep taking the batches' room.
+    fn capacity(&self, state: &State) -> u64 {
+        let has_plenty = || self.budget.used_bytes() < self.budget.limit_bytes() / 4 * 3;
+        if state.crowded_at >= self.cache.size.0 || has_plenty() {
+            self.cache.size.0
+        } else {
+            state.crowded_at
+        }
+    }
+
+    pub fn wants(&self, len: usize) -> bool {
+        let state = self.lock();
+        let kept = if self.cache.policy == CachePolicy::Keep { state.bytes } else { 0 };
+        kept + len as u64 + ENTRY_BYTES <= self.capacity(&state)
+    }
+
+    pub fn put(&self, key: u128, stamp: u64, value: &[u8]) {
+        let (cost, mut state, mut evicted) =
+            (value.len() as u64 + ENTRY_BYTES, self.lock(), Vec::new());
+        let (capacity, mut kept) = (self.capacity(&state), state.bytes);
+        while self.cache.policy == CachePolicy::Lru && cost <= capacity && kept + cost > capacity {
+            let Some((_, oldest)) = state.by_use.pop_lru() else { break };
+            kept -= oldest.reservation.bytes();
+            evicted.push(oldest);
+        }
+        // Counted before it is copied, so that threads cannot pass the size between them.
+        let fits = kept + cost <= capacity;
+        state.bytes += if fits { cost } else { 0 };
+        Self::free(state, evicted);
+        if !fits {
+            return;
+        }
+        let Some(reservation) = self.budget.try_spare("the cache", cost) else {
+            self.lock().bytes -= cost;
+            return;
+        };
+        let entry = Arc::new(Entry { stamp, value: value.into(), reservation });
+        let mut state = self.lock();
+        let replaced = state.by_use.put(key, entry);
+        Self::free(state, replaced.into_iter().collect());
+        self.budget.announce_spare();
+    }
+
+    /// Drops entries that have been taken out, outside the lock.
+    fn free(mut state: MutexGuard<'_, State>, entries: Vec<Arc<Entry>>) {
+        let bytes: u64 = entries.iter().map(|entry| entry.reservation.bytes()).sum();
+        (state.bytes, state.freed) = (state.bytes - bytes, state.freed + bytes);
+        let is_due = state.freed >= TRIM_EVERY;
+        state.freed *= u64::from(!is_due);
+        drop((state, entries));
+        if is_due {
+            trim_heap();
+        }
+    }
+
+    fn lock(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Tenant for Private {
+    fn give_way(&self) -> bool {
+        let mut state = self.lock();
+        let Some((_, oldest)) = state.by_use.pop_lru() else { return false };
+        state.crowded_at = state.bytes - oldest.reservation.bytes();
+        Self::free(state, vec![oldest]);
+        true
+    }
+}
+
+impl Drop for Private {
+    fn drop(&mut self) {
+        self.lock().by_use.clear();
+        trim_heap();
+    }
+}

@@ -1,0 +1,86 @@
+//! A shuffle of samples that are stored in shards, which keeps neighbours together for reading.
+
+use super::Permutation;
+use crate::rng::key;
+
+/// Runs in a window.
+const WINDOW: u64 = 2048;
+/// Positions among which the samples of some runs are then shuffled. A rank's batches are blocks of
+/// positions, so with a much larger number no rank would have a whole run.
+const GROUP: u64 = 64;
+
+/// How a dataset's samples lie in its shards.
+#[derive(Clone, Copy, Debug)]
+pub struct ShardLayout<'a> {
+    /// The index at which each shard ends.
+    pub ends: &'a [u64],
+    /// How many samples are worth reading at once. It divides 64.
+    pub run: u64,
+}
+
+/// Shuffles the shards, then the runs within windows of them, then the samples of a few runs.
+#[derive(Clone, Debug)]
+pub struct ShardShuffle {
+    /// Each shard's place among the shuffled ones, and its first index.
+    starts: Vec<(u64, u64)>,
+    len: u64,
+    run: u64,
+    key: u64,
+}
+
+impl ShardShuffle {
+    pub(super) fn new(ShardLayout { ends, run }: ShardLayout<'_>, key: u64) -> Self {
+        let (shards, mut len) = (Permutation::new(ends.len() as u64, key), 0);
+        let start = |at: usize| {
+            let shard = shards.index_at(at as u64) as usize;
+            let first = shard.checked_sub(1).map_or(0, |before| ends[before]);
+            len += ends[shard] - first;
+            (len - (ends[shard] - first), first)
+        };
+        Self { starts: (0..ends.len()).map(start).collect(), len, run, key }
+    }
+
+    pub(super) fn index_at(&self, position: u64) -> u64 {
+        let in_runs = self.shuffle_within(position, GROUP, 1);
+        let in_order = self.shuffle_within(in_runs, WINDOW * self.run, self.run);
+        // Each epoch cuts the runs at other places.
+        let place = (in_order + self.key % self.run) % self.len;
+        let (start, first) = self.starts[self.starts.partition_point(|shard| shard.0 <= place) - 1];
+        first + place - start
+    }
+
+    /// Permutes the whole pieces of each block.
+    fn shuffle_within(&self, position: u64, block: u64, piece: u64) -> u64 {
+        let start = position / block * block;
+        let (at, pieces) = ((position - start) / piece, (self.len - start).min(block) / piece);
+        let moved = if at < pieces {
+            Permutation::new(pieces, key(&[self.key, block, start])).index_at(at)
+        } else {
+            at
+        };
+        start + moved * piece + (position - start) % piece
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn it_is_a_permutation_whose_batches_are_a_few_runs_from_several_shards() {
+        let ends = [0, 3001, 3001, 9000, 20_011, 40_000, 40_003];
+        for (key, run) in [(1, 1), (2, 8), (3, 16)] {
+            let shuffle = ShardShuffle::new(ShardLayout { ends: &ends, run }, key);
+            let mut order: Vec<u64> =
+                (0..40_003).map(|position| shuffle.index_at(position)).collect();
+            assert!(order.windows(2).filter(|pair| pair[0] + 1 == pair[1]).count() < 1000);
+            for batch in order.chunks_exact_mut(64).take(100) {
+                batch.sort_unstable();
+                assert!(batch.chunk_by(|a, b| a + 1 == *b).count() as u64 <= 64 / run + 2);
+                assert!(batch[63] - batch[0] > 100);
+            }
+            order.sort_unstable();
+            assert!(order.into_iter().eq(0..40_003));
+        }
+    }
+}

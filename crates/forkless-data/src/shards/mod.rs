@@ -1,0 +1,187 @@
+//! Tar shards in WebDataset's layout: the files of a sample follow one another, and share their
+//! name up to its first dot.
+
+mod members;
+mod pattern;
+
+use std::{
+    io,
+    path::{Path, PathBuf},
+};
+
+use forkless_core::{Budget, Error, SourceError, bridge::ShardLayout};
+use members::SEPARATOR;
+
+use crate::{
+    Index, Member, Packed, Place,
+    index::{IndexBuilder, Source, absolute, load},
+    is_url, parallel,
+    store::{Version, version_of},
+};
+
+const THREADS: usize = 8;
+/// A piece of an object, and the connection that brings it.
+const BYTES_A_DOWNLOAD: u64 = 5 << 20;
+/// The index of more than this is saved.
+const LARGE_BYTES: u64 = 256 << 20;
+/// About how much is read at once.
+const RUN_BYTES: u64 = 2 << 20;
+
+/// The samples of some shards.
+#[derive(Debug)]
+pub struct Shards {
+    index: Index,
+    shards: Vec<(PathBuf, Version)>,
+    ends: Vec<u64>,
+    extensions: Vec<String>,
+}
+
+struct Archives {
+    shards: Vec<(PathBuf, Version)>,
+    extensions: Vec<String>,
+}
+
+/// Each shard's version and where its samples end.
+type Notes = Vec<(Version, u64)>;
+
+impl Shards {
+    /// Indexes the members that end in `extensions`, each of which may be several, as `jpg;png`.
+    pub fn open(
+        patterns: &[PathBuf],
+        extensions: Vec<String>,
+        budget: &Budget,
+    ) -> Result<Self, Error> {
+        let expand = |pattern: &PathBuf| {
+            pattern::expand(pattern).map_err(|problem| SourceError::new(pattern, None, problem))
+        };
+        let paths = patterns.iter().map(expand).collect::<Result<Vec<_>, _>>()?.concat();
+        let look = |path: &PathBuf| match version_of(path) {
+            Ok(version) => Ok((absolute(path), version)),
+            Err(cause) => Err(SourceError::new(path, None, members::unreadable(cause))),
+        };
+        let shards = parallel::try_map(&paths, 4 * THREADS, look)?;
+        if shards.is_empty() || extensions.is_empty() {
+            return Err(Error::InvalidArgument(
+                "give at least one shard, and one field that is read from its members".into(),
+            ));
+        }
+        let index =
+            load(Archives { shards: shards.clone(), extensions: extensions.clone() }, budget)?;
+        let notes: Notes = postcard::from_bytes(index.notes()).expect("they have been checked");
+        Ok(Self { index, shards, ends: notes.iter().map(|shard| shard.1).collect(), extensions })
+    }
+
+    /// The number of samples.
+    #[allow(clippy::len_without_is_empty)]
+    pub fn len(&self) -> u64 {
+        self.index.len()
+    }
+
+    /// What shuffling must know.
+    pub fn layout(&self) -> ShardLayout<'_> {
+        let sample_bytes =
+            self.shards.iter().map(|shard| shard.1.len).sum::<u64>() / self.len().max(1);
+        ShardLayout {
+            ends: &self.ends,
+            run: 1 << (RUN_BYTES / sample_bytes.max(1)).clamp(1, 16).ilog2(),
+        }
+    }
+
+    /// What a sample's members are named, but for their extensions.
+    pub fn key(&self, index: u64) -> io::Result<Vec<u8>> {
+        Ok(self
+            .index
+            .row(index)?
+            .0
+            .split(|&byte| byte == SEPARATOR)
+            .next()
+            .unwrap_or_default()
+            .into())
+    }
+
+    /// A sample's member with the extension at `slot`, and whether it has one.
+    pub fn member(&self, index: u64, slot: usize) -> io::Result<(Place, bool)> {
+        let (row, _) = self.index.row(index)?;
+        let (path, version) = &self.shards[self.ends.partition_point(|&end| end <= index)];
+        let mut parts = row.split(|&byte| byte == SEPARATOR);
+        let (key, mut cells) = (
+            parts.next().unwrap_or_default(),
+            parts.nth(slot).unwrap_or_default().splitn(3, |&byte| byte == b','),
+        );
+        let mut number = || str::from_utf8(cells.next()?).ok()?.parse::<u64>().ok();
+        let range = number().zip(number()).map(|(start, end)| start..end);
+        let name = [key, b".", cells.next().unwrap_or(self.extensions[slot].as_bytes())].concat();
+        let mut place = Place::new(path);
+        place.member =
+            Some(Member { name, range: range.clone().unwrap_or_default(), stamp: version.stamp });
+        Ok((place, range.is_some()))
+    }
+
+    /// A hash of the keys of samples from all over them.
+    pub fn fingerprint(&self) -> u64 {
+        let keys = self
+            .index
+            .fingerprint_by(|row| &row[..memchr::memchr(SEPARATOR, row).unwrap_or(row.len())]);
+        self.ends
+            .iter()
+            .chain([&self.layout().run])
+            .fold(keys, |hash, end| xxhash_rust::xxh3::xxh3_64_with_seed(&end.to_le_bytes(), hash))
+    }
+
+    /// What the index takes from its budget.
+    pub fn charged_bytes(&self) -> u64 {
+        self.index.charged_bytes()
+    }
+}
+
+impl Source for Archives {
+    fn path(&self) -> &Path {
+        &self.shards[0].0
+    }
+
+    fn root(&self) -> &Path {
+        Path::new("/")
+    }
+
+    fn identity(&self) -> String {
+        let names: Vec<_> =
+            self.shards.iter().map(|shard| crate::without_secrets(&shard.0)).collect();
+        format!("shards {names:?} {:?}", self.extensions)
+    }
+
+    fn is_unchanged(&self, notes: &[u8]) -> bool {
+        postcard::from_bytes::<Notes>(notes).is_ok_and(|notes| {
+            notes.iter().map(|shard| shard.0).eq(self.shards.iter().map(|shard| shard.1))
+        })
+    }
+
+    fn fill(&self, index: &mut IndexBuilder<'_>) -> Result<Vec<u8>, Error> {
+        let (budget, is_remote) = (index.budget, self.shards.iter().any(|shard| is_url(&shard.0)));
+        if is_remote || self.shards.iter().map(|shard| shard.1.len).sum::<u64>() > LARGE_BYTES {
+            index.save();
+        }
+        let threads = (budget.limit_bytes() / 4 / BYTES_A_DOWNLOAD).clamp(1, THREADS as u64);
+        let _downloads =
+            budget.reserve("the index", if is_remote { threads * BYTES_A_DOWNLOAD } else { 0 })?;
+        let read = |(path, version): &(PathBuf, Version)| {
+            let mut rows = Packed::new(budget);
+            members::read(path, *version, &self.extensions, &mut rows)
+                .map_err(|problem| SourceError::new(path, None, problem))?;
+            rows.finish()
+        };
+        let mut notes = Notes::new();
+        for some in self.shards.chunks(2 * threads as usize) {
+            if index.is_done() {
+                break;
+            }
+            for ((_, version), rows) in
+                some.iter().zip(parallel::try_map(some, threads as usize, read)?)
+            {
+                rows.iter().for_each(|(row, label)| index.push(row, label));
+                notes.push((*version, index.len()));
+            }
+            index.look_up();
+        }
+        Ok(postcard::to_allocvec(&notes).expect("it is plain data"))
+    }
+}

@@ -1,0 +1,85 @@
+//! Objects behind `s3://` and `http(s)://` addresses. Each call waits on the calling thread.
+
+mod clients;
+mod message;
+
+use std::{io, ops::Range, path::Path, time::Duration};
+
+use clients::Clients;
+use futures_util::StreamExt;
+use object_store::{GetOptions, GetResult};
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::{Allocate, Version};
+
+/// For a reply that breaks off. object_store itself repeats requests that get none, or an error.
+const ATTEMPTS: u32 = 4;
+const SHORTER: &str = "it has become shorter since it was indexed; open the dataset again";
+
+pub(super) fn head(url: &Path) -> io::Result<Version> {
+    let clients = Clients::of_process()?;
+    // A signed address is valid for GET alone. Dropping the reply ends its transfer.
+    let head = !url.to_string_lossy().contains('?');
+    clients
+        .block_on(request(clients, url, GetOptions { head, ..GetOptions::default() }))
+        .map(|reply| version(&reply))
+}
+
+/// The object or its `range`, unless `allocate` refuses.
+pub(super) fn get<B: AsMut<[u8]>>(
+    url: &Path,
+    range: Option<Range<u64>>,
+    allocate: Allocate<'_, B>,
+) -> io::Result<(Option<B>, Version)> {
+    let (clients, mut kept, mut attempt) = (Clients::of_process()?, None::<B>, 0);
+    if range.as_ref().is_some_and(Range::is_empty) {
+        return Ok((allocate(0), head(url)?));
+    }
+    loop {
+        let options = GetOptions { range: range.clone().map(Into::into), ..GetOptions::default() };
+        let reply = clients.block_on(request(clients, url, options))?;
+        let (version, len) = (version(&reply), (reply.range.end - reply.range.start) as usize);
+        if range.as_ref().is_some_and(|range| *range != reply.range) {
+            return Err(io::Error::other(SHORTER));
+        }
+        let Some(mut buffer) =
+            kept.take_if(|buffer| buffer.as_mut().len() == len).or_else(|| allocate(len))
+        else {
+            return Ok((None, version));
+        };
+        attempt += 1;
+        match clients.block_on(receive(reply, buffer.as_mut())) {
+            Ok(()) => return Ok((Some(buffer), version)),
+            Err(cause) if attempt == ATTEMPTS => {
+                return Err(io::Error::other(format!(
+                    "its transfer broke off {ATTEMPTS} times: {cause}"
+                )));
+            }
+            Err(_) => std::thread::sleep(Duration::from_millis(50 << attempt)),
+        }
+        kept = Some(buffer);
+    }
+}
+
+async fn request(clients: &Clients, url: &Path, options: GetOptions) -> io::Result<GetResult> {
+    let (store, location) = clients.store_of(url)?;
+    store.get_opts(&location, options).await.map_err(|error| message::explain(&error))
+}
+
+async fn receive(reply: GetResult, mut buffer: &mut [u8]) -> io::Result<()> {
+    let mut pieces = reply.into_stream();
+    while let Some(piece) = pieces.next().await {
+        let piece = piece.map_err(|error| message::explain(&error))?;
+        buffer
+            .split_off_mut(..piece.len())
+            .ok_or(io::ErrorKind::InvalidData)?
+            .copy_from_slice(&piece);
+    }
+    if buffer.is_empty() { Ok(()) } else { Err(io::ErrorKind::UnexpectedEof.into()) }
+}
+
+fn version(reply: &GetResult) -> Version {
+    let object = &reply.meta;
+    let tag = object.e_tag.clone().unwrap_or_else(|| object.last_modified.timestamp().to_string());
+    Version { len: object.size, stamp: xxh3_64(format!("{} {tag}", object.size).as_bytes()) }
+}

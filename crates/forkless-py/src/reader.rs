@@ -1,0 +1,76 @@
+//! How a loader reads its files: its helper processes, its cache, and reading ahead.
+
+use std::{ffi::OsString, sync::Arc};
+
+use forkless::bridge::{self, Storage};
+use forkless_core::bridge::CacheStore;
+use pyo3::prelude::*;
+
+use crate::{
+    budget::Budget,
+    errors::{convert, parse},
+    process::ProcessLocal,
+};
+
+#[pyclass(frozen, module = "forkless._native")]
+pub struct Helpers(ProcessLocal<Arc<bridge::Helpers>>);
+
+#[pymethods]
+impl Helpers {
+    /// `command` starts a program that calls `serve`.
+    #[new]
+    fn new(
+        py: Python<'_>,
+        command: Vec<OsString>,
+        budget: &Budget,
+        timeout: f64,
+    ) -> PyResult<Self> {
+        bridge::set_helper_command(command);
+        let budget = budget.0.get()?;
+        let helpers = py.detach(|| bridge::Helpers::start(budget, timeout, false));
+        Ok(Self(ProcessLocal::new(helpers.map_err(convert)?)))
+    }
+}
+
+#[pyclass(frozen, weakref, module = "forkless._native")]
+pub struct Cache(ProcessLocal<Arc<CacheStore>>);
+
+#[pymethods]
+impl Cache {
+    /// `options` is the `cache` of a config, as JSON. Ranks share it if `data` is the same too.
+    #[new]
+    fn new(py: Python<'_>, options: &str, budget: &Budget, data: u64) -> PyResult<Self> {
+        let (cache, budget) = (parse(options)?, budget.0.get()?);
+        Ok(Self(ProcessLocal::new(
+            py.detach(|| CacheStore::open(cache, budget, data)).map_err(convert)?.into(),
+        )))
+    }
+
+    /// The hits and the misses.
+    fn counts(&self) -> PyResult<(u64, u64)> {
+        Ok(self.0.get()?.counts().into())
+    }
+}
+
+#[pyclass(frozen, module = "forkless._native")]
+pub struct Reader(ProcessLocal<bridge::Reader>);
+
+#[pymethods]
+impl Reader {
+    #[new]
+    fn new(budget: &Budget, helpers: Option<&Helpers>, cache: Option<&Cache>) -> PyResult<Self> {
+        let helpers = helpers.map(|helpers| helpers.0.get().cloned()).transpose()?;
+        let storage =
+            Storage::new(budget.0.get()?, cache.map(|cache| cache.0.get().cloned()).transpose()?);
+        Ok(Self(ProcessLocal::new(bridge::Reader { helpers, storage })))
+    }
+}
+
+pub fn reader(reader: Option<&Reader>) -> PyResult<bridge::Reader> {
+    reader.map_or_else(|| Ok(bridge::Reader::default()), |reader| reader.0.get().cloned())
+}
+
+#[pyfunction]
+pub fn serve(py: Python<'_>) -> PyResult<()> {
+    Ok(py.detach(bridge::serve)?)
+}

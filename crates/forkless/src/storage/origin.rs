@@ -1,0 +1,69 @@
+//! A file that has been opened, in a form that a helper process can take.
+
+use std::{io, sync::Arc};
+
+use forkless_core::bridge::Bytes;
+use forkless_data::{Blob, Place, Stamp};
+use forkless_vision::ImageError;
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Visitor};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Origin {
+    /// Bytes that a user has given have none.
+    pub place: Option<Place>,
+    pub stamp: Stamp,
+    pub len: u64,
+    /// Without it the file is opened again. Only bytes in memory are sent to a helper.
+    #[serde(serialize_with = "send", deserialize_with = "receive")]
+    pub blob: Option<Blob>,
+}
+
+impl Origin {
+    pub fn new(place: &Place, blob: Blob, stamp: Stamp) -> Self {
+        Self { place: Some(place.clone()), stamp, len: blob.len(), blob: Some(blob) }
+    }
+
+    pub fn of_bytes(bytes: Bytes) -> Self {
+        let blob = Blob::of_bytes(bytes);
+        Self { place: None, stamp: Stamp::default(), len: blob.len(), blob: Some(blob) }
+    }
+
+    /// Lets go of its descriptor.
+    pub fn close(&mut self) {
+        self.blob.take_if(|blob| blob.in_memory().is_none());
+    }
+
+    pub fn bytes_in_memory(&self) -> Option<u64> {
+        self.blob.as_ref().and_then(Blob::in_memory).map(|_| self.len)
+    }
+
+    pub fn blob(&self) -> Result<Blob, ImageError> {
+        if let Some(blob) = &self.blob {
+            return Ok(blob.clone());
+        }
+        let (blob, stamp) =
+            self.place.as_ref().ok_or(io::Error::from(io::ErrorKind::NotFound))?.open()?;
+        if stamp.hash == self.stamp.hash { Ok(blob) } else { Err(ImageError::Changed) }
+    }
+}
+
+fn send<S: Serializer>(blob: &Option<Blob>, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_bytes(blob.as_ref().and_then(Blob::in_memory).unwrap_or_default())
+}
+
+fn receive<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Blob>, D::Error> {
+    struct Copy;
+
+    impl Visitor<'_> for Copy {
+        type Value = Option<Blob>;
+
+        fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+            f.write_str("bytes")
+        }
+
+        fn visit_bytes<E>(self, bytes: &[u8]) -> Result<Self::Value, E> {
+            Ok((!bytes.is_empty()).then(|| Blob::of_bytes(Arc::new(bytes.to_vec()))))
+        }
+    }
+    deserializer.deserialize_bytes(Copy)
+}

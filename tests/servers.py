@@ -1,0 +1,85 @@
+"""A web server on loopback that fails on request, and shards to put on it."""
+
+import collections
+import contextlib
+import io
+import re
+import tarfile
+import threading
+import time
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import unquote, urlsplit
+
+
+def write_tar(path, members, **options):
+    with tarfile.open(path, "w", **options) as archive:
+        for name, data in members:
+            info = tarfile.TarInfo(name)
+            info.size = len(data)
+            archive.addfile(info, io.BytesIO(data))
+    return path
+
+
+class Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+
+    def log_message(self, *_):
+        pass
+
+    def reply(self, status, length=0, **headers):
+        self.send_response(status)
+        for name, value in {"Content-Length": length, **headers}.items():
+            self.send_header(name.replace("_", "-"), str(value))
+        self.end_headers()
+
+    def do_GET(self):
+        server, name = self.server, unquote(urlsplit(self.path).path).lstrip("/")
+        path = server.root / name
+        with server.lock:
+            server.requests.append((self.command, name))
+            server.attempts[self.command, name] += 1
+            fault = server.fault(name, server.attempts[self.command, name])
+        if callable(fault):
+            fault = fault()
+        if fault == "stall":
+            time.sleep(2)
+        if fault in ("drop", "stall"):
+            self.close_connection = True
+            return
+        if isinstance(fault, int) or not path.is_file():
+            body = f"<Error>{self.path} {self.headers}</Error>".encode()
+            self.reply(fault if isinstance(fault, int) else 404, len(body))
+            self.wfile.write(body * (self.command == "GET"))
+            return
+        data, headers = path.read_bytes(), {"ETag": f'"{path.stat().st_mtime_ns}"'}
+        if part := re.fullmatch(r"bytes=(\d+)-(\d*)", self.headers["Range"] or ""):
+            start, end = int(part[1]), min(int(part[2] or len(data)), len(data) - 1)
+            headers["Content_Range"] = f"bytes {start}-{end}/{len(data)}"
+            data = data[start : end + 1]
+        self.reply(206 if part else 200, len(data), **headers)
+        if self.command == "GET":
+            self.close_connection = fault == "cut"
+            self.wfile.write(data[: len(data) // 2] if fault == "cut" else data)
+
+    do_HEAD = do_GET
+
+
+class Server(ThreadingHTTPServer):
+    request_queue_size = 1024
+
+    def handle_error(self, *_):
+        """Clients hang up on purpose."""
+
+
+@contextlib.contextmanager
+def serving(root):
+    """`fault(name, attempt)` gives a status, "drop", "cut", "stall", a function to call or None."""
+    with Server(("127.0.0.1", 0), Handler) as server:
+        server.root, server.url = root, f"http://127.0.0.1:{server.server_port}"
+        server.requests, server.attempts = [], collections.Counter()
+        server.lock, server.fault = threading.Lock(), lambda name, attempt: None
+        threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
+        try:
+            yield server
+        finally:
+            server.shutdown()
