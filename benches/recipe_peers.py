@@ -63,7 +63,10 @@ def ours(job: Job) -> Epoch:
     make: dict[str, Any] = {
         "multi-view-train": multi_view_video.batches,
         "multi-view-val": lambda folder, **more: multi_view_video.batches(folder, False, **more),
-        "segmentation": segmentation_pairs.batches,
+        # A third of the torch version's memory holds few of its pictures.
+        "segmentation": lambda folder, **more: segmentation_pairs.batches(
+            folder, cache=None, **more
+        ),
         "video-text": video_text.batches,
         "many-crops": many_crops.Batches,
         "optical-flow": optical_flow.batches,

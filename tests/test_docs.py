@@ -4,6 +4,7 @@ import re
 import shutil
 
 import pytest
+from servers import write_tar
 from support import ROOT, picture, python
 from videos import X264, encode
 
@@ -17,6 +18,8 @@ from videos import X264, encode
         "docs/crashes.md",
         "docs/records.md",
         "docs/transforms.md",
+        "docs/distributed.md",
+        "docs/storage.md",
     ],
 )
 def test_every_example_runs(page, photos, tmp_path):
@@ -26,6 +29,8 @@ def test_every_example_runs(page, photos, tmp_path):
     for folder, mode in [("voc/images", "RGB"), ("voc/masks", "L")]:
         (tmp_path / folder).mkdir(parents=True)
         picture(50, 70).convert(mode).save(tmp_path / folder / "a.png")
+    for number, path in enumerate(sorted(photos.glob("*/*"))[:2]):
+        write_tar(tmp_path / f"train-{number}.tar", [("a.jpg", path.read_bytes()), ("a.cls", b"1")])
     examples = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
     assert examples
     if "class Pairs" in "".join(examples):

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from common import main, make_segments
 
-from forkless import DataLoader, Images, Masks, Records, sample_rng
+from forkless import Cache, DataLoader, Images, Masks, Records, sample_rng
 from forkless import transforms as t
 
 
@@ -40,6 +40,8 @@ class Pairs:
 
 def batches(folder: Path, **options: Any) -> DataLoader[Any]:
     options.setdefault("num_workers", 4)
+    # It holds the resized pictures, once for all ranks of the machine.
+    options.setdefault("cache", Cache("2GiB", shared=True))
     return DataLoader(Pairs(folder), 8, shuffle=True, **options)
 
 
