@@ -145,7 +145,8 @@ def caches(folder: Path, rounds: int) -> None:
         own = sum(figure(f"/proc/{rank.pid}/smaps_rollup", "Pss:") for rank in ranks)
         print(
             f"4 ranks, 3 epochs, shared={shared}: {misses / FILES:.2f} decodes a file; PSS {own >> 20} MiB, and "
-            f"{(figure('/proc/meminfo', 'Shmem:') - before) >> 20} MiB shared, for {FILES * 3 * 224**2 >> 20} MiB of pixels"
+            f"{(figure('/proc/meminfo', 'Shmem:') - before) >> 20} MiB shared, "
+            f"for {FILES * 3 * 224**2 >> 20} MiB of pixels"
         )
         for rank in ranks:
             rank.communicate("")
@@ -174,9 +175,9 @@ def storage(folder: Path, rounds: int) -> None:
             ("objects", url, "long.txt", None),
             ("shards", url, "{0..3}.tar", None),
         ]:
-            late = functools.partial(last_epoch, f"{base}/{source}", variables)
+            late = functools.partial(last_epoch, f"{base}/{source}", variables, epochs=2)
             print(
-                f"{name} 50 ms away: {ratio(late, functools.partial(last_epoch, folder / source), rounds)}"
+                f"{name} 50 ms away: {ratio(late, functools.partial(last_epoch, folder / source, epochs=2), rounds)}"
             )
 
 
