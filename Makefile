@@ -5,6 +5,7 @@
 # make bench DATA=folder    forkless beside its peers; also bench-video, bench-recipes, bench-scale, bench-python and bench-top1
 # make bench-video-memory   two loaders of 1080p video in one budget
 # make kernels              criterion benchmarks of the kernels and the engine
+# make fuzz                 ten minutes on each parser
 
 export PATH := $(CURDIR)/.venv/bin:$(HOME)/.cargo/bin:$(PATH)
 export LIBTORCH := $(CURDIR)/.venv/libtorch
@@ -27,7 +28,7 @@ define use_module
 	cp --remove-destination target/$(1)/lib_native.so $(PACKAGE)/_native.abi3.so
 endef
 
-.PHONY: demo test test-install lint quick bench bench-video bench-video-memory bench-recipes bench-scale bench-python bench-top1 release kernels setup
+.PHONY: demo test test-install lint quick bench bench-video bench-video-memory bench-recipes bench-scale bench-python bench-top1 release kernels fuzz setup
 
 demo: release
 	$(CARGO) build --locked --release -p forkless-examples
@@ -53,6 +54,7 @@ release: setup
 
 lint: setup
 	$(CARGO) fmt --all --check
+	$(CARGO) fmt --check --manifest-path fuzz/Cargo.toml
 	$(CARGO) clippy --locked --workspace --all-features --all-targets -- -D warnings
 	$(PYTHON) -m ruff format --check
 	$(PYTHON) -m ruff check
@@ -81,3 +83,11 @@ kernels: setup
 
 setup:
 	@scripts/setup.sh
+
+# The parsers are safe Rust, so they need no sanitizer, and so no nightly compiler.
+SECONDS_EACH ?= 600
+fuzz: setup
+	$(CARGO) fuzz --version || $(CARGO) install --locked cargo-fuzz
+	for target in $$($(CARGO) fuzz list); do mkdir -p fuzz/corpus/$$target; \
+		$(CARGO) fuzz run --sanitizer none --debug-assertions $$target fuzz/corpus/$$target fuzz/seeds/$$target \
+			-- -max_total_time=$(SECONDS_EACH) -timeout=10 -malloc_limit_mb=256 || exit; done

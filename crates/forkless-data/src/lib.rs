@@ -2,6 +2,7 @@
 //!
 //! Programs should depend on the `forkless` crate, which re-exports the supported part of this one.
 
+mod coco;
 mod encoding;
 mod folder;
 mod frame_folder;
@@ -14,6 +15,7 @@ mod progress;
 mod shards;
 mod store;
 
+pub use coco::{Annotation, Coco};
 pub use encoding::{as_utf8, text};
 pub use folder::scan_folder;
 use forkless_core::bridge::{is_url, join, without_secrets};
@@ -24,3 +26,6 @@ pub use manifest::{ManifestOptions, read_manifest};
 pub use pairing::{can_be_paired, pair_files};
 pub use shards::Shards;
 pub use store::{Blob, Member, Place, Stamp, open_regular};
+
+#[cfg(fuzzing)]
+pub use index::read_saved;

@@ -126,3 +126,13 @@ impl fmt::Debug for Index {
         write!(f, "Index({} samples)", self.len())
     }
 }
+
+/// Reads the rows of a saved index, as far as it has any.
+#[cfg(fuzzing)]
+pub fn read_saved(file: &File) {
+    if let Some(summary) = Summary::read(file) {
+        (0..summary.len.min(200))
+            .chain(summary.len.checked_sub(1))
+            .for_each(|at| drop(summary.row(file, at)));
+    }
+}

@@ -115,7 +115,7 @@ impl Summary {
         let mut bytes = vec![0; len as usize];
         file.read_exact_at(&mut bytes, summary_at).ok()?;
         let summary: Self =
-            (xxh3_64(&bytes) == checksum).then(|| postcard::from_bytes(&bytes).ok())??;
+            is_intact(xxh3_64(&bytes), checksum).then(|| postcard::from_bytes(&bytes).ok())??;
         let blocks = summary.len.div_ceil(BLOCK_ROWS);
         let mut checked = (0..blocks).step_by(blocks.div_ceil(BLOCKS_CHECKED).max(1) as usize);
         checked.all(|block| summary.row(file, block * BLOCK_ROWS).is_ok()).then_some(summary)
@@ -133,7 +133,7 @@ impl Summary {
         ];
         file.read_exact_at(&mut block, start)?;
         let (mut rows, checksum) = block.split_last_chunk().ok_or_else(damaged)?;
-        if xxh3_64_with_seed(rows, number) != u64::from_le_bytes(*checksum) {
+        if !is_intact(xxh3_64_with_seed(rows, number), u64::from_le_bytes(*checksum)) {
             return Err(damaged());
         }
         let mut all = std::iter::from_fn(|| {
@@ -150,6 +150,11 @@ impl Summary {
     pub fn size_bytes(&self) -> u64 {
         (self.classes.iter().map(|name| name.len() + 64).sum::<usize>() + self.notes.len()) as u64
     }
+}
+
+/// A fuzzer would never get past a checksum.
+fn is_intact(found: u64, stated: u64) -> bool {
+    found == stated || cfg!(fuzzing)
 }
 
 fn two_numbers(file: &File, offset: u64) -> io::Result<[u64; 2]> {

@@ -47,8 +47,21 @@ pub(super) fn detect(
     lines: &[Line],
     paths: &Paths<'_>,
     options: &ManifestOptions,
+    is_json: bool,
 ) -> Result<Layout, Problem> {
-    let (split, guessed_path, preamble) = find_files(lines, paths).ok_or_else(|| {
+    let found = match is_json {
+        true => find_files(
+            &lines[1..],
+            paths,
+            &[Split::At(b'\t'), Split::Never][..1 + usize::from(!lines[0].text.contains(&b'\t'))],
+        )
+        .map(|(split, column, _)| (split, column, 1)),
+        false => find_files(lines, paths, &Split::ALL),
+    };
+    // With nothing else to go by, the user's word for it counts.
+    let stated =
+        || Some((Split::At(b'\t'), 0, 1)).filter(|_| is_json && options.path_column.is_some());
+    let (split, guessed_path, preamble) = found.or_else(stated).ok_or_else(|| {
         let what = if paths.kind == Kind::Images { "picture" } else { "video" };
         let remedy = "Write one `path label` a line, and check `root`";
         (lines[0].number, format!("no line names a {what}. {remedy}"))
@@ -122,10 +135,14 @@ pub(super) fn detect(
 }
 
 /// The split and column under which most lines name a file, and the first line that does.
-fn find_files(lines: &[Line], paths: &Paths<'_>) -> Option<(Split, usize, usize)> {
+fn find_files(
+    lines: &[Line],
+    paths: &Paths<'_>,
+    splits: &[Split],
+) -> Option<(Split, usize, usize)> {
     let is_named_like_one = |cell: &[u8]| paths.kind.could_be(cell);
     let mut best = ((0, 0, 0), None);
-    for split in Split::ALL {
+    for &split in splits {
         let rows: Vec<Cells<'_>> = lines.iter().map(|line| split.cells(&line.text)).collect();
         let widest = rows.iter().map(|row| row.len()).max().unwrap_or(0);
         // A delimiter that most lines lack is part of a name, or of the title.

@@ -7,12 +7,15 @@ use std::{
 
 use forkless_core::SourceError;
 
+use super::json_lines::{NOT_LINES, is_json};
 use crate::{
     as_utf8,
     store::{Version, open_stream},
 };
 
-pub(super) const MAX_LINE_BYTES: usize = 64 << 10;
+const MAX_LINE_BYTES: usize = 64 << 10;
+/// Such lines hold captions and embeddings too.
+const MAX_JSON_LINE_BYTES: usize = 1 << 20;
 
 #[derive(Clone, Default)]
 pub(super) struct Line {
@@ -25,6 +28,7 @@ pub(super) struct Lines<'a> {
     reader: BufReader<Box<dyn Read>>,
     number: u64,
     after_carriage_return: bool,
+    pub is_json: bool,
 }
 
 impl<'a> Lines<'a> {
@@ -32,8 +36,14 @@ impl<'a> Lines<'a> {
         let decoded = open_stream(path, version)
             .and_then(as_utf8)
             .map_err(|cause| unreadable(path, &cause))?;
-        let reader = BufReader::with_capacity(64 << 10, Box::new(decoded) as Box<dyn Read>);
-        Ok(Self { path, reader, number: 0, after_carriage_return: false })
+        let (mut decoded, mut start) = (decoded, Vec::new());
+        (&mut decoded)
+            .take(256)
+            .read_to_end(&mut start)
+            .map_err(|cause| unreadable(path, &cause))?;
+        let (is_json, whole) = (is_json(&start), io::Cursor::new(start).chain(decoded));
+        let reader = BufReader::with_capacity(64 << 10, Box::new(whole) as Box<dyn Read>);
+        Ok(Self { path, reader, number: 0, after_carriage_return: false, is_json })
     }
 
     /// Reads the next line that is not blank or a comment. False at the end of the file.
@@ -45,7 +55,7 @@ impl<'a> Lines<'a> {
                 return Ok(false);
             }
             // A quoted cell may hold line breaks.
-            while ends_inside_quotes(&line.text) {
+            while !self.is_json && ends_inside_quotes(&line.text) {
                 line.text.push(b'\n');
                 if !self.append(line)? {
                     return Err(self.error(line, "a quote is never closed. Close it, or remove it"));
@@ -81,7 +91,12 @@ impl<'a> Lines<'a> {
                 let problem = "this is not a text file. Give a folder, or a list of files saved as CSV or text";
                 return Err(self.error(line, problem));
             }
-            if line.text.len() > MAX_LINE_BYTES {
+            if self.is_json && line.text.len() > MAX_JSON_LINE_BYTES {
+                return Err(
+                    self.error(line, &format!("the line is longer than 1 MiB. {NOT_LINES}"))
+                );
+            }
+            if !self.is_json && line.text.len() > MAX_LINE_BYTES {
                 let problem =
                     "the row is longer than 64 KiB. Give one sample a line, and close every quote";
                 return Err(self.error(line, problem));
@@ -112,7 +127,7 @@ fn ends_inside_quotes(text: &[u8]) -> bool {
     inside
 }
 
-pub(super) fn unreadable(path: &Path, cause: &io::Error) -> SourceError {
+pub(crate) fn unreadable(path: &Path, cause: &io::Error) -> SourceError {
     SourceError::new(
         path,
         None,

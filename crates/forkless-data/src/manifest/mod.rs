@@ -1,6 +1,7 @@
 //! A text file that lists samples, one a line.
 
 mod cells;
+mod json_lines;
 mod labels;
 mod layout;
 mod lines;
@@ -16,10 +17,12 @@ use crate::{
     store::{Version, version_of},
     text,
 };
+use json_lines::{Keys, NESTED};
 use labels::Labels;
 use layout::Layout;
+pub(crate) use lines::unreadable;
 use lines::{Line, Lines};
-use paths::Paths;
+pub(crate) use paths::Paths;
 
 const LINES_EXAMINED: usize = 64;
 
@@ -103,14 +106,19 @@ fn read_rows(
     }
     let error = |(number, problem)| SourceError::new(manifest, Some(number), problem);
     let paths = Paths::new(root, options.kind);
-    let layout = layout::detect(&first_lines, &paths, options).map_err(error)?;
+    let keys =
+        lines.is_json.then(|| Keys::take_over(&mut first_lines)).transpose().map_err(error)?;
+    let layout = layout::detect(&first_lines, &paths, options, lines.is_json).map_err(error)?;
     let samples = &first_lines[layout.preamble..];
     let mut rows = Rows { layout, paths, labels: Labels::new(options.class_names), index };
     for line in samples {
         rows.add(&line.text).map_err(|problem| error((line.number, problem)))?;
     }
     while !rows.index.is_done() && lines.read(&mut line)? {
-        rows.add(&line.text).map_err(|problem| error((line.number, problem)))?;
+        let converted = keys.iter().try_for_each(|keys| keys.convert(&mut line));
+        converted
+            .and_then(|()| rows.add(&line.text))
+            .map_err(|problem| error((line.number, problem)))?;
     }
     if rows.labels.has_classes() {
         rows.index.sort_classes();
@@ -142,6 +150,11 @@ impl Rows<'_, '_> {
         }
         let cell = |at: usize, what: &str| {
             let cell = cells.get(at).filter(|cell| !cell.is_empty());
+            if cell.is_some_and(|cell| **cell == *NESTED.as_bytes()) {
+                return Err(format!(
+                    "its {what} is a list, an object or a long text. Give one value, or check {what}_column"
+                ));
+            }
             cell.ok_or_else(|| {
                 format!(
                     "the row has no {what}. Give it one, remove the row, or check {what}_column"

@@ -31,7 +31,7 @@ impl Spelling {
     }
 }
 
-pub(super) struct Paths<'a> {
+pub(crate) struct Paths<'a> {
     root: &'a Path,
     pub kind: Kind,
     /// How the disk spells names with accents, and names with only backslashes. The first such

@@ -1,0 +1,225 @@
+//! COCO's JSON for detection: images, and the boxes in each.
+
+use std::{
+    collections::HashMap,
+    fmt,
+    io::{BufReader, Read},
+    marker::PhantomData,
+    path::Path,
+};
+
+use forkless_core::{Budget, Error, Reservation, SourceError};
+use serde::{
+    Deserialize, Deserializer,
+    de::{self, DeserializeOwned, DeserializeSeed, IgnoredAny, MapAccess, SeqAccess, Visitor},
+};
+
+use crate::{
+    Index, Kind, NO_LABEL, Packed, as_utf8,
+    manifest::{Paths, unreadable},
+    store::{open_stream, version_of},
+};
+
+/// A list's entry with its share of the tables, while the file is read.
+const ENTRY_BYTES: u64 = 256;
+const ENTRIES_A_RESERVATION: usize = 1 << 10;
+
+/// A file's images in its own order, with the annotations of each.
+#[derive(Debug)]
+#[allow(missing_docs)]
+pub struct Coco {
+    pub images: Index,
+    pub image_ids: Vec<i64>,
+    pub annotations: Vec<Vec<Annotation>>,
+    pub categories: Vec<(i64, String)>,
+    _memory: Vec<Reservation>,
+}
+
+/// One box: its left, top, width and height.
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[allow(missing_docs)]
+pub struct Annotation {
+    #[serde(deserialize_with = "whole")]
+    image_id: i64,
+    pub bbox: [f32; 4],
+    #[serde(deserialize_with = "whole")]
+    pub category_id: i64,
+    #[serde(default, deserialize_with = "whole")]
+    pub iscrowd: i64,
+}
+
+#[derive(Deserialize)]
+struct Image {
+    #[serde(deserialize_with = "whole")]
+    id: i64,
+    file_name: String,
+}
+
+#[derive(Deserialize)]
+struct Category {
+    #[serde(deserialize_with = "whole")]
+    id: i64,
+    name: String,
+}
+
+impl Coco {
+    /// Whether the file at `path` looks like one: JSON that goes by COCO's keys.
+    pub fn is_at(path: &Path) -> bool {
+        let mut start = Vec::new();
+        let stream =
+            version_of(path).and_then(|version| open_stream(path, version)).and_then(as_utf8);
+        let _ = stream.and_then(|stream| stream.take(256).read_to_end(&mut start));
+        start.retain(|byte| !byte.is_ascii_whitespace());
+        let keys = [
+            "info\":{",
+            "licenses\":[",
+            "images\":[",
+            "annotations\":[",
+            "categories\":[",
+            "type\":\"instances",
+        ];
+        start
+            .strip_prefix(b"{\"")
+            .is_some_and(|rest| keys.iter().any(|key| rest.starts_with(key.as_bytes())))
+    }
+
+    /// Reads `path`. Its file names start from `root`.
+    pub fn read(path: &Path, root: &Path, budget: &Budget) -> Result<Self, Error> {
+        let stream =
+            version_of(path).and_then(|version| open_stream(path, version)).and_then(as_utf8);
+        let mut reader = serde_json::Deserializer::from_reader(BufReader::new(
+            stream.map_err(|cause| unreadable(path, &cause))?,
+        ));
+        let mut memory = Memory { budget, held: Vec::new(), refusal: None };
+        let lists =
+            reader.deserialize_map(&mut memory).and_then(|lists| reader.end().map(|()| lists));
+        let (images, annotations, categories) = lists.map_err(|cause| {
+            let problem =
+                format!("it is not COCO's JSON for detection: {cause}. Export it again with boxes");
+            memory
+                .refusal
+                .take()
+                .unwrap_or(SourceError::new(path, Some(cause.line().max(1) as u64), problem).into())
+        })?;
+        let refuse = |problem: String| Error::from(SourceError::new(path, None, problem));
+
+        let (mut places, mut names, mut paths) =
+            (HashMap::new(), Packed::new(budget), Paths::new(root, Kind::Images));
+        for (at, Image { id, file_name }) in images.iter().enumerate() {
+            if places.insert(*id, at).is_some() {
+                return Err(refuse(format!(
+                    "two images have the id {id}. Number them anew when you join files"
+                )));
+            }
+            if file_name.contains('\0') {
+                return Err(refuse(format!("the file_name of image {id} holds NUL. Correct it")));
+            }
+            names.push(&paths.local(file_name.as_bytes()), NO_LABEL);
+        }
+        let mut by_image = vec![Vec::new(); images.len()];
+        for annotation in annotations {
+            let id = annotation.image_id;
+            let at = places.get(&id).ok_or_else(|| refuse(format!("an annotation is of image {id}, which is not listed. Add the image, or remove the annotation")))?;
+            by_image[*at].push(annotation);
+        }
+        if images.is_empty() {
+            return Err(refuse(
+                "it lists no \"images\". Give a file of annotations, not one of results".into(),
+            ));
+        }
+        Ok(Self {
+            images: Index::new(root, names)?,
+            image_ids: images.iter().map(|image| image.id).collect(),
+            annotations: by_image,
+            categories: categories
+                .into_iter()
+                .map(|category| (category.id, category.name))
+                .collect(),
+            _memory: memory.held,
+        })
+    }
+}
+
+/// Tools write these as 3, 3.0, "3" or true.
+fn whole<'de, D: Deserializer<'de>>(deserializer: D) -> Result<i64, D::Error> {
+    let value = serde_json::Value::deserialize(deserializer)?;
+    let exact = || {
+        value
+            .as_f64()
+            .filter(|real| real.fract() == 0.0 && real.abs() < 1e15)
+            .map(|real| real as i64)
+    };
+    let number = value
+        .as_i64()
+        .or_else(exact)
+        .or_else(|| value.as_str()?.parse().ok())
+        .or(value.as_bool().map(i64::from));
+    number.ok_or_else(|| {
+        de::Error::custom(format!("{:.40} is not a whole number", value.to_string()))
+    })
+}
+
+/// Reads the three lists, and charges them as they grow. All else is passed over.
+struct Memory<'a> {
+    budget: &'a Budget,
+    held: Vec<Reservation>,
+    refusal: Option<Error>,
+}
+
+struct List<'a, 'b, T>(&'a mut Memory<'b>, PhantomData<T>);
+
+impl<'de> Visitor<'de> for &mut Memory<'_> {
+    type Value = (Vec<Image>, Vec<Annotation>, Vec<Category>);
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an object with \"images\" and \"annotations\"")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
+        let mut lists = Self::Value::default();
+        while let Some(key) = map.next_key::<String>()? {
+            match &*key {
+                "images" => lists.0.extend(map.next_value_seed(List::<Image>(self, PhantomData))?),
+                "annotations" => {
+                    lists.1.extend(map.next_value_seed(List::<Annotation>(self, PhantomData))?)
+                }
+                "categories" => {
+                    lists.2.extend(map.next_value_seed(List::<Category>(self, PhantomData))?)
+                }
+                _ => map.next_value::<IgnoredAny>().map(drop)?,
+            }
+        }
+        Ok(lists)
+    }
+}
+
+impl<'de, T: DeserializeOwned> DeserializeSeed<'de> for List<'_, '_, T> {
+    type Value = Vec<T>;
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Vec<T>, D::Error> {
+        deserializer.deserialize_seq(self)
+    }
+}
+
+impl<'de, T: DeserializeOwned> Visitor<'de> for List<'_, '_, T> {
+    type Value = Vec<T>;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a list")
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut entries: A) -> Result<Vec<T>, A::Error> {
+        let (Self(memory, _), mut list) = (self, Vec::new());
+        while let Some(entry) = entries.next_element()? {
+            if list.len().is_multiple_of(ENTRIES_A_RESERVATION) {
+                let more =
+                    memory.budget.reserve("the index", ENTRIES_A_RESERVATION as u64 * ENTRY_BYTES);
+                memory
+                    .held
+                    .push(more.map_err(|error| de::Error::custom(memory.refusal.insert(error)))?);
+            }
+            list.push(entry);
+        }
+        Ok(list)
+    }
+}
