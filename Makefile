@@ -2,7 +2,7 @@
 # make test                 lints and every test
 # make test-install         pip installs of the wheel and of the repository, in new environments
 # make quick                the Rust tests that need no libtorch
-# make bench DATA=folder    forkless beside its peers; also bench-video, bench-recipes, bench-scale, bench-python and bench-top1
+# make bench DATA=folder    forkless beside its peers; also bench-video, bench-recipes, bench-scale, bench-cgroup, bench-python and bench-top1
 # make bench-video-memory   two loaders of 1080p video in one budget
 # make kernels              criterion benchmarks of the kernels and the engine
 # make fuzz                 ten minutes on each parser
@@ -28,7 +28,7 @@ define use_module
 	cp --remove-destination target/$(1)/lib_native.so $(PACKAGE)/_native.abi3.so
 endef
 
-.PHONY: demo test test-install lint quick bench bench-video bench-video-memory bench-recipes bench-scale bench-python bench-top1 release kernels fuzz setup
+.PHONY: demo test test-install lint quick bench bench-video bench-video-memory bench-recipes bench-scale bench-cgroup bench-python bench-top1 release kernels fuzz setup
 
 demo: release
 	$(CARGO) build --locked --release -p forkless-examples
@@ -68,9 +68,10 @@ bench-video: SCRIPT := compare
 bench-video: override OPTIONS += --pipeline spread --pipeline window
 bench-recipes: SCRIPT := recipes
 bench-scale: SCRIPT := scale
+bench-cgroup: SCRIPT := cgroup
 bench-python: SCRIPT := python_code
 bench-top1: SCRIPT := top1
-bench bench-video bench-recipes bench-scale bench-python bench-top1: release
+bench bench-video bench-recipes bench-scale bench-cgroup bench-python bench-top1: release
 	@test -n "$(DATA)" || { echo "usage: make $@ DATA=folder"; exit 2; }
 	@scripts/setup.sh peers
 	$(PYTHON) benches/$(SCRIPT).py "$(DATA)" $(OPTIONS)

@@ -164,7 +164,7 @@ def storage(folder: Path, rounds: int) -> None:
     for number in (1, 2, 3):
         os.link(folder / "0.tar", folder / f"{number}.tar")
     slow = {"LD_PRELOAD": str(library), "SLOW_FOLDER": str(folder / "files")}
-    command = [sys.executable, HERE / "slow_server.py", folder]
+    command = [sys.executable, str(HERE / "slow_server.py"), str(folder)]
     with subprocess.Popen(
         command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
     ) as server:

@@ -1,5 +1,6 @@
 """Trains under torchrun. Each rank logs what it gets, and the job can kill itself at a step."""
 
+import functools
 import json
 import os
 import signal
@@ -21,7 +22,12 @@ def train(folder, last_step):
     model = DistributedDataParallel(torch.nn.Linear(3 * 8 * 8, 2))
     crop = t.Compose([t.RandomResizedCrop(8), t.ToTensor()])
     dataset = Records({"image": Images(folder / "files"), "index": Info("index")}, crop)
-    loader = DataLoader(dataset, 2, shuffle=True, world_size="auto", on_error="skip")
+    make = functools.partial(DataLoader, dataset, 2, True, world_size="auto", on_error="skip")
+    if rank == 0:
+        next(iter(make()))
+    for _ in make(seed=rank):
+        distributed.barrier()
+    loader = make()
     if (folder / "state.json").exists():
         loader.load_state_dict(json.loads((folder / "state.json").read_text()))
 

@@ -20,6 +20,7 @@ from videos import X264, encode
         "docs/transforms.md",
         "docs/distributed.md",
         "docs/storage.md",
+        "docs/troubleshooting.md",
     ],
 )
 def test_every_example_runs(page, photos, tmp_path):

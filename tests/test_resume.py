@@ -219,6 +219,10 @@ def test_a_distributed_sampler_changes_its_ranks_only_between_epochs():
     states = [first.state_dict() for _ in first]
     with pytest.raises(ValueError, match=r"on 2 ranks, but .* on 3 ranks"):
         second.load_state_dict(states[0])
+    reseeded = make(2)
+    reseeded.sampler.seed = 1
+    with pytest.raises(ValueError, match=r"seed=0.*seed=1"):
+        reseeded.load_state_dict(states[0])
     second.load_state_dict(states[-1])
     assert (len(list(second)), len(list(second))) == (0, 2)
 

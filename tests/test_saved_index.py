@@ -88,4 +88,5 @@ def test_ranks_that_start_together_leave_one_whole_index(manifest, home):
 
 def test_with_nowhere_to_save_it_stays_in_memory(manifest, monkeypatch):
     monkeypatch.setenv("FORKLESS_INDEX_DIR", str(manifest / "not a folder"))
-    check(ImageList(manifest))
+    with pytest.warns(UserWarning, match="FORKLESS_INDEX_DIR"):
+        check(ImageList(manifest))

@@ -151,3 +151,16 @@ def test_patterns_and_fields_that_cannot_work(shards):
     ]:
         with pytest.raises((forkless.Error, ValueError), match=message):
             TarShards(*arguments)
+
+
+def test_no_sample_goes_missing_unnoticed(tmp_path):
+    members = [(f"{name}.cls", b"3.0") for name in ("a", "St. Bernard", "b")] + [
+        ("b.other.cls", b"")
+    ]
+    dataset = TarShards(write_tar(tmp_path / "a.tar", members), {"cls": "label"})
+    assert (len(dataset), dataset[2]) == (3, {"label": 3})
+    with pytest.raises(forkless.SampleError, match="no other dot"):
+        dataset[1]
+    (tmp_path / "a.tar").write_bytes((tmp_path / "a.tar").read_bytes() + bytes(20_000))
+    with pytest.warns(UserWarning, match="download was interrupted"):
+        TarShards(tmp_path / "a.tar", {"cls": "label"})

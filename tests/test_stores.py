@@ -23,7 +23,7 @@ def server(photos, tmp_path):
     paths = sorted(root.glob("*/*"))
     paths[0] = paths[0].rename(root / "class0/a b%é#.jpg")
     (root / "list.txt").write_text(
-        "".join(f"{p.relative_to(root)}\t{at}\n" for at, p in enumerate(paths))
+        "".join(f"./class0/../{p.relative_to(root)}\t{at}\n" for at, p in enumerate(paths))
     )
     for number in range(2):
         files = [

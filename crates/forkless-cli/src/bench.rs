@@ -2,12 +2,13 @@
 
 use std::{
     io::{self, Write},
+    path::PathBuf,
     time::Instant,
 };
 
 use anyhow::{Result, ensure};
 use forkless::{ByteSize, DataLoader};
-use forkless_core::machine;
+use forkless_core::{bridge::as_text, machine};
 use serde_json::json;
 
 use crate::source::Source;
@@ -23,9 +24,9 @@ pub struct Bench {
     /// Passes over the data
     #[arg(long, default_value_t = 1, value_name = "COUNT", value_parser = clap::value_parser!(u32).range(1..))]
     epochs: u32,
-    /// Print one JSON object
-    #[arg(long)]
-    json: bool,
+    /// Write a trace, for Perfetto or chrome://tracing
+    #[arg(long, value_name = "JSON")]
+    trace: Option<PathBuf>,
 }
 
 struct Report {
@@ -39,13 +40,17 @@ struct Report {
 impl Bench {
     pub fn run(&self) -> Result<()> {
         let resident_before = machine::resident_bytes();
-        let loader = self.source.open()?;
+        let (description, options, budget) = self.source.read()?;
+        let loader =
+            DataLoader::builder(description.open(&budget)?, &budget).options(options).build()?;
         ensure!(
             !loader.is_empty(),
             "there is no whole batch. Lower batch_size, or turn drop_last off"
         );
+        let run =
+            || (1..=self.epochs).map(|epoch| self.run_epoch(&loader, epoch)).collect::<Result<_>>();
         let epochs =
-            (1..=self.epochs).map(|epoch| self.run_epoch(&loader, epoch)).collect::<Result<_>>()?;
+            self.trace.as_ref().map_or_else(|| Ok(run()), |path| loader.trace(path, run))??;
         let resident = machine::peak_resident_bytes().zip(resident_before);
         let report = Report {
             loader,
@@ -53,12 +58,16 @@ impl Bench {
             resident_growth: resident.map(|(peak, before)| peak.saturating_sub(before)),
         };
         let out = &mut io::stdout().lock();
-        Ok(if self.json { writeln!(out, "{}", report.json()) } else { report.write_text(out) }?)
+        Ok(if self.source.json {
+            writeln!(out, "{}", report.json())
+        } else {
+            report.write_text(out)
+        }?)
     }
 
     fn run_epoch(&self, loader: &DataLoader, epoch: u32) -> Result<(u64, f64)> {
-        let bar =
-            crate::progress_bar(loader.len()).with_prefix(format!("epoch {epoch}/{}", self.epochs));
+        let bar = crate::progress_bar(loader.len(), "batches")
+            .with_prefix(format!("epoch {epoch}/{}", self.epochs));
         let (start, mut samples) = (Instant::now(), 0);
         for batch in bar.wrap_iter(loader.iter()) {
             samples += batch?.indices().len() as u64;
@@ -76,9 +85,8 @@ impl Report {
         let stats = self.loader.stats();
         let stages =
             stats.stage_seconds.iter().map(|(stage, seconds)| (stage.to_string(), json!(seconds)));
-        let errors = self.loader.errors().into_iter().map(|error| {
-            let path = error.path().map(|path| path.to_string_lossy().into_owned());
-            json!({ "index": error.index(), "path": path, "reason": error.reason().to_string() })
+        let slowest = stats.slowest.iter().map(|slow| {
+            json!({ "index": slow.index, "path": slow.path.as_deref().map(as_text), "seconds": slow.seconds })
         });
         let epochs = self
             .epochs
@@ -94,7 +102,9 @@ impl Report {
             "budget_bytes": stats.budget_bytes,
             "peak_bytes": stats.peak_bytes,
             "resident_growth_bytes": self.resident_growth,
-            "errors": errors.collect::<Vec<_>>(),
+            "limit": stats.limit.map(|limit| limit.to_string()),
+            "slowest": slowest.collect::<Vec<_>>(),
+            "errors": self.loader.errors().iter().map(crate::error_json).collect::<Vec<_>>(),
         })
     }
 
@@ -126,10 +136,23 @@ impl Report {
                 ByteSize(growth)
             )?;
         }
+        writeln!(out, "\nslowest")?;
+        for slow in stats.slowest.iter().take(3) {
+            writeln!(
+                out,
+                "  {:>9.1} ms  {:?}",
+                1e3 * slow.seconds,
+                slow.path.clone().unwrap_or_default()
+            )?;
+        }
+        stats
+            .limit
+            .iter()
+            .try_for_each(|limit| writeln!(out, "\nThe limit is {}.", limit.advice()))?;
         let errors = self.loader.errors();
         if !errors.is_empty() {
             writeln!(out, "\nskipped or replaced")?;
         }
-        errors.iter().try_for_each(|error| writeln!(out, "  {error}"))
+        errors.iter().try_for_each(|error| writeln!(out, "  {}", crate::printable(error)))
     }
 }

@@ -1,11 +1,19 @@
 //! The `forkless` command, as a function.
 
 mod bench;
+mod check;
+mod plan;
+mod preview;
 mod source;
 
-use std::{ffi::OsString, io::IsTerminal};
+use std::{
+    ffi::OsString,
+    io::{self, Write},
+};
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
+use forkless::SampleError;
+use forkless_core::bridge::as_text;
 
 /// A data loader for training vision models, with a hard memory budget.
 #[derive(Parser)]
@@ -18,6 +26,16 @@ struct Arguments {
 #[derive(Subcommand)]
 enum Command {
     Bench(bench::Bench),
+    Check(check::Check),
+    Plan(plan::Plan),
+    Preview(preview::Preview),
+    /// Print a script that completes this command's words in a shell
+    #[command(after_help = "Examples:
+  source <(forkless completions bash)
+  forkless completions zsh > ~/.zfunc/_forkless")]
+    Completions {
+        shell: clap_complete::Shell,
+    },
     /// Decode for a loader that has `isolate` on, which starts this by itself
     #[command(hide = true)]
     Helper,
@@ -32,37 +50,57 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
     };
     // A program that embeds the command may have chosen where warnings go already.
     let _ = tracing_subscriber::fmt()
-        .with_writer(std::io::stderr)
+        .with_writer(io::stderr)
+        .with_max_level(tracing_subscriber::filter::LevelFilter::WARN)
         .without_time()
         .with_target(false)
         .try_init();
     let result = match arguments.command {
         Command::Bench(bench) => bench.run(),
+        Command::Check(check) => match check.run() {
+            Ok(false) => return 1,
+            // Whoever stops reading the list has seen a bad file.
+            Err(error) if is_broken_pipe(&error) => return 1,
+            result => result.map(drop),
+        },
+        Command::Plan(plan) => plan.run(),
+        Command::Preview(preview) => preview.run(),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Arguments::command(), "forkless", &mut script);
+            io::stdout().write_all(&script).map_err(Into::into)
+        }
         Command::Helper => forkless::bridge::serve().map_err(Into::into),
     };
     match result {
         Ok(()) => 0,
         Err(error) if is_broken_pipe(&error) => 0,
         Err(error) => {
-            eprintln!("error: {error:#}");
+            eprintln!("error: {}", printable(&format_args!("{error:#}")));
             1
         }
     }
 }
 
 fn is_broken_pipe(error: &anyhow::Error) -> bool {
-    error
-        .downcast_ref::<std::io::Error>()
-        .is_some_and(|error| error.kind() == std::io::ErrorKind::BrokenPipe)
+    error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
+}
+
+fn error_json(error: &SampleError) -> serde_json::Value {
+    let (path, reason) = (error.path().map(as_text), error.reason().to_string());
+    serde_json::json!({ "index": error.index(), "path": path, "reason": reason })
+}
+
+/// A decoder's message may quote a file, so nothing in it is left for a terminal to act on.
+fn printable(message: &impl std::fmt::Display) -> String {
+    let escape = |c: char| if c.is_control() { c.escape_debug().to_string() } else { c.into() };
+    message.to_string().chars().map(escape).collect()
 }
 
 /// A bar on stderr, if that is a terminal.
-fn progress_bar(len: u64) -> indicatif::ProgressBar {
-    if !std::io::stderr().is_terminal() {
-        return indicatif::ProgressBar::hidden();
-    }
-    let style = indicatif::ProgressStyle::with_template(
-        "{prefix} {wide_bar} {pos}/{len} batches, {eta} left",
-    );
+fn progress_bar(len: u64, unit: &str) -> indicatif::ProgressBar {
+    let style = indicatif::ProgressStyle::with_template(&format!(
+        "{{prefix}} {{wide_bar}} {{pos}}/{{len}} {unit}, {{eta}} left"
+    ));
     indicatif::ProgressBar::new(len).with_style(style.expect("the template is valid"))
 }

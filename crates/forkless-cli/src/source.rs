@@ -1,14 +1,18 @@
 //! The arguments that say what to load, which every subcommand takes.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
-use forkless::{Budget, ByteSize, Config, DataLoader, OnError};
-use forkless_data::Kind;
+use forkless::{Budget, ByteSize, Config, bridge::Description};
+use forkless_core::LoaderOptions;
+use forkless_data::{Coco, Kind};
 
 /// What a folder or manifest is loaded with when no config is given.
-fn default_config(kind: Kind) -> Config {
-    let (frames, batch_size) = match kind {
+fn default_config(source: &Path) -> Config {
+    if Coco::is_at(source) {
+        return Config::parse(DETECTION).expect("it is valid");
+    }
+    let (frames, batch_size) = match Kind::guess(source) {
         Kind::Videos => (r#"frames = { type = "Segments", count = 8, random = true }"#, 8),
         _ => ("", 64),
     };
@@ -17,6 +21,13 @@ fn default_config(kind: Kind) -> Config {
     );
     Config::parse(&text).expect("it is valid")
 }
+
+const DETECTION: &str = r#"
+loader = { batch_size = 8, shuffle = true, unequal = "pad" }
+[dataset]
+coco = ""
+transforms = [{ type = "Resize", size = 800, max_size = 1333 }, { type = "RandomHorizontalFlip" }, { type = "ToTensor" }]
+"#;
 
 const TRANSFORMS: &str = r#"
 transforms = [
@@ -29,7 +40,7 @@ transforms = [
 
 #[derive(clap::Args)]
 pub struct Source {
-    /// A TOML config, a folder or a manifest. The last two get ImageNet's training transforms, and videos 8 frames a clip
+    /// A TOML config, a folder, a manifest or COCO's JSON. Without a config, it gets the usual transforms for training
     source: PathBuf,
     /// A folder or manifest to read in place of the one that the config names
     #[arg(long, value_name = "PATH")]
@@ -49,32 +60,49 @@ pub struct Source {
     /// Decode in helper processes, so that a file which crashes a decoder is only an error
     #[arg(long)]
     isolate: bool,
+    /// The folder that a manifest's paths start from [default: the manifest's]
+    #[arg(long, value_name = "FOLDER")]
+    root: Option<PathBuf>,
+    /// A manifest's column of paths, by heading or by number from 1 [default: detected]
+    #[arg(long, value_name = "COLUMN")]
+    path_column: Option<String>,
+    /// Likewise for labels, or "" for none
+    #[arg(long, value_name = "COLUMN")]
+    label_column: Option<String>,
+    /// Take every label as a name, even one that looks like a number
+    #[arg(long)]
+    class_names: bool,
+    /// Print one JSON object
+    #[arg(long)]
+    pub json: bool,
 }
 
 impl Source {
-    pub fn open(&self) -> Result<DataLoader> {
+    /// The config, with what the command line changes.
+    pub fn read(&self) -> Result<(Description, LoaderOptions, Budget)> {
         let is_config = self.source.extension().is_some_and(|e| e.eq_ignore_ascii_case("toml"))
             && !self.source.is_dir();
         let config = match (is_config, &self.data) {
             (true, None) => Config::from_file(&self.source)?,
             (true, Some(data)) => Config::from_file(&self.source)?.with_data(data),
-            (false, None) => default_config(Kind::guess(&self.source)).with_data(&self.source),
+            (false, None) => default_config(&self.source).with_data(&self.source),
             (false, Some(_)) => {
                 bail!("--data goes with a TOML config, but {:?} is not one", self.source)
             }
         };
-        let config = if self.isolate { config.isolated() } else { config };
         let budget = self.memory_budget.map_or_else(|| config.budget(), |size| Budget::new(size.0));
-        let mut loader = config.open(&budget)?;
-        if let Some(threads) = self.threads {
-            loader = loader.threads(threads);
-        }
-        if let Some(samples) = self.batch_size {
-            loader = loader.batch_size(samples);
-        }
+        let (description, mut options) = config.into_parts();
+        let mut description = description.with_columns(
+            self.path_column.clone(),
+            self.label_column.clone(),
+            self.class_names,
+        );
+        description.root = self.root.clone().or(description.root);
+        options.threads = self.threads.unwrap_or(options.threads);
+        options.batch_size = self.batch_size.unwrap_or(options.batch_size);
         if let Some(policy) = &self.on_error {
-            loader = loader.on_error(serde_json::from_value::<OnError>(policy.as_str().into())?);
+            options.on_error = serde_json::from_value(policy.as_str().into())?;
         }
-        Ok(loader.build()?)
+        Ok((if self.isolate { description.isolated() } else { description }, options, budget))
     }
 }

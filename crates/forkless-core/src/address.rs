@@ -1,8 +1,8 @@
-//! Addresses of objects, which stand wherever paths do.
+//! Paths as they are shown, and the addresses of objects, which stand wherever paths do.
 
 use std::{
     os::unix::ffi::OsStrExt,
-    path::{Path, PathBuf},
+    path::{Component, Path, PathBuf},
 };
 
 /// Whether `path` is the address of an object.
@@ -17,16 +17,35 @@ pub fn join(root: &Path, path: &Path) -> PathBuf {
     if is_url(path) {
         return path.into();
     }
-    let web = root.to_str().filter(|root| is_url(root.as_ref()) && root.starts_with("http"));
-    match web.zip(path.to_str()) {
+    match root.to_str().filter(|_| is_url(root) && path.is_relative()).zip(path.to_str()) {
+        None => root.join(path),
+        // A key has no `.` or `..`, which on a disk would be resolved.
+        Some((bucket, _)) if bucket.starts_with("s3") => {
+            path.components().fold(root.into(), |mut key: PathBuf, part| {
+                match part {
+                    Component::ParentDir => drop(key.pop()),
+                    Component::CurDir => {}
+                    name => key.push(name),
+                }
+                key
+            })
+        }
         // A web server would take these characters of a name for part of the address.
         Some((root, name)) => {
-            let signed = root.split_once('?').and_then(|(file, _)| Path::new(file).parent());
+            let (folder, query) = root.split_at(root.find('?').unwrap_or(root.len()));
             let name = name.replace('%', "%25").replace('#', "%23").replace('?', "%3F");
-            signed.unwrap_or(root.as_ref()).join(name)
+            Path::new(folder).join(name + query)
         }
-        None => root.join(path),
     }
+}
+
+/// The folder of a file. An address's query is the file's own.
+pub fn folder_of(file: &Path) -> &Path {
+    let signed = file
+        .to_str()
+        .filter(|url| is_url(file) && url.starts_with("http"))
+        .and_then(|url| url.split_once('?'));
+    signed.map_or(file, |(file, _)| file.as_ref()).parent().unwrap_or(Path::new(""))
 }
 
 /// What errors show of a path: an address's password and query may be secrets.
@@ -40,4 +59,12 @@ pub fn without_secrets(path: &Path) -> PathBuf {
     let password_end =
         rest.split('/').next().and_then(|host| host.rfind('@')).map_or(0, |at| at + 1);
     format!("{scheme}://{}", &rest[password_end..]).into()
+}
+
+/// A path for JSON, which holds only Unicode. Any other byte is written as `\xE9`.
+pub fn as_text(path: &Path) -> String {
+    let chunks = path.as_os_str().as_bytes().utf8_chunks();
+    let escaped =
+        |bytes: &[u8]| bytes.iter().map(|byte| format!("\\x{byte:02X}")).collect::<String>();
+    chunks.map(|chunk| chunk.valid().to_owned() + &escaped(chunk.invalid())).collect()
 }

@@ -2,7 +2,7 @@
 //! not block for long. None of this is supported for other programs.
 
 pub use crate::{
-    address::{is_url, join, without_secrets},
+    address::{as_text, folder_of, is_url, join, without_secrets},
     alone::load_alone,
     budget::{PoolUser, Tenant, release_freed_heap},
     cache::{Bytes, CacheStore},
@@ -10,6 +10,8 @@ pub use crate::{
         Consumer, Engine, Loadable, MAX_LISTED_ERRORS, MAX_REPLACEMENTS, PassSettings, Waited,
     },
     error::InFile,
+    forecast::Forecast,
     hooks::{Hooks, Stack, Ticket},
+    monitor::{Monitor, PythonWork},
     order::{BatchOrder, EpochKey, Order, Schedule, ShardLayout},
 };

@@ -2,6 +2,7 @@
 
 use std::{
     fmt,
+    path::Path,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
@@ -9,6 +10,8 @@ use crate::{
     Batch, Batches, Budget, Dataset, Error, LoaderOptions, LoaderState, OnError, SampleError,
     Stats, Unequal,
     engine::{Engine, Loadable},
+    forecast::{Forecast, forecast},
+    monitor::{Monitor, PythonWork},
     state::Cursor,
 };
 
@@ -82,7 +85,28 @@ impl DataLoader {
     /// Where time and memory have gone.
     pub fn stats(&self) -> Stats {
         let [cache_hits, cache_misses] = self.0.dataset.hooks().cache_counts();
-        Stats { cache_hits, cache_misses, ..self.0.engine.stats() }
+        let stats = Stats { cache_hits, cache_misses, ..self.0.engine.stats() };
+        self.0.engine.monitor.complete(stats, &PythonWork::default())
+    }
+
+    /// Runs `work`, and writes a trace of the loading meanwhile, for Perfetto or `chrome://tracing`.
+    pub fn trace<T>(&self, path: impl AsRef<Path>, work: impl FnOnce() -> T) -> Result<T, Error> {
+        let monitor = &self.0.engine.monitor;
+        monitor.trace_to(Some(path.as_ref()))?;
+        let result = work();
+        monitor.trace_to(None).map(|()| result)
+    }
+
+    /// The memory that it will take, going by the headers of `count` samples.
+    #[doc(hidden)]
+    pub fn forecast(&self, count: u64, on_sample: &(dyn Fn() + Sync)) -> Result<Forecast, Error> {
+        let Shared { engine, dataset, options, .. } = &*self.0;
+        forecast(
+            (&**dataset, options),
+            (engine.budget(), engine.threads() as u64),
+            count,
+            on_sample,
+        )
     }
 
     /// The samples that were skipped or replaced: each once, by index, and at most 1,000.
@@ -196,6 +220,13 @@ impl DataLoaderBuilder {
         self
     }
 
+    /// Whether steady growth of the process's memory outside the loader gets a warning, through
+    /// `tracing`. By default it does.
+    pub fn watch_memory(mut self, watch_memory: bool) -> Self {
+        self.options.watch_memory = watch_memory;
+        self
+    }
+
     /// Replaces every setting.
     #[doc(hidden)]
     pub fn options(mut self, options: LoaderOptions) -> Self {
@@ -212,7 +243,8 @@ impl DataLoaderBuilder {
                 "samples in a list cannot be mixed; pad them, or give them one size".into(),
             ));
         }
-        let engine = Engine::new(budget, options.threads)?;
+        let engine = Engine::new(budget, options.threads, Arc::<Monitor>::default())?;
+        engine.monitor.watch_memory(options.watch_memory);
         Ok(DataLoader(Arc::new(Shared { engine, dataset, options, cursor: Mutex::default() })))
     }
 }

@@ -15,6 +15,13 @@ pub fn resident_bytes() -> Option<u64> {
     Some(figure(Path::new("/proc/self/status"), "VmRSS:")? << 10)
 }
 
+/// The part of that which no file backs, and so cannot be reclaimed.
+pub(crate) fn anonymous_bytes() -> Option<u64> {
+    let pages = fs::read_to_string("/proc/self/statm").ok()?;
+    let mut counts = pages.split(' ').skip(1).map(|count| count.parse::<u64>().ok());
+    Some(counts.next()??.saturating_sub(counts.next()??) * rustix::param::page_size() as u64)
+}
+
 /// The cores of this rank: those that affinity and quota allow, divided among local ranks.
 pub fn cores() -> usize {
     let allowed = std::thread::available_parallelism().map_or(1, usize::from);
@@ -28,7 +35,7 @@ pub fn cores() -> usize {
 /// A quarter of the memory still available, divided among local ranks.
 pub fn default_budget() -> u64 {
     const UNKNOWN_MACHINE: u64 = 4 << 30;
-    available_memory(Path::new("/")).unwrap_or(UNKNOWN_MACHINE) / 4 / local_ranks()
+    memory().map_or(UNKNOWN_MACHINE, |memory| memory.available) / 4 / local_ranks()
 }
 
 pub(crate) fn local_ranks() -> u64 {
@@ -53,15 +60,33 @@ fn ranks_from(variable: impl Fn(&str) -> Option<String>, gpus: impl Fn() -> u64)
     local.into_iter().find_map(count).or_else(|| count("WORLD_SIZE").map(capped)).unwrap_or(1)
 }
 
-/// The least that the machine or any enclosing cgroup has left, counting page cache as free.
-fn available_memory(root: &Path) -> Option<u64> {
-    let machine = figure(&root.join("proc/meminfo"), "MemAvailable:").map(|kib| kib << 10);
-    let memberships = fs::read_to_string(root.join("proc/self/cgroup")).unwrap_or_default();
-    let groups = memberships.lines().filter_map(|line| cgroup_room(root, line));
-    groups.chain(machine).min()
+/// The memory of the machine or of an enclosing cgroup.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Memory {
+    pub limit: u64,
+    /// Page cache counts as free.
+    pub available: u64,
+    pub is_cgroups: bool,
 }
 
-fn cgroup_room(root: &Path, membership: &str) -> Option<u64> {
+/// Whichever has the least left.
+pub(crate) fn memory() -> Option<Memory> {
+    tightest_memory(Path::new("/"))
+}
+
+fn tightest_memory(root: &Path) -> Option<Memory> {
+    let bytes = |name| figure(&root.join("proc/meminfo"), name).map(|kib| kib << 10);
+    let machine = bytes("MemAvailable:").map(|available| Memory {
+        limit: bytes("MemTotal:").unwrap_or(available),
+        available,
+        is_cgroups: false,
+    });
+    let memberships = fs::read_to_string(root.join("proc/self/cgroup")).unwrap_or_default();
+    let groups = memberships.lines().filter_map(|line| cgroup_memory(root, line));
+    machine.into_iter().chain(groups).min_by_key(|memory| memory.available)
+}
+
+fn cgroup_memory(root: &Path, membership: &str) -> Option<Memory> {
     let (controllers, group) = membership.split_once(':')?.1.split_once(':')?;
     let (mount, limit, usage, prefix) = if controllers.is_empty() {
         ("sys/fs/cgroup", "memory.max", "memory.current", "")
@@ -77,9 +102,10 @@ fn cgroup_room(root: &Path, membership: &str) -> Option<u64> {
         let stat = |name| figure(&folder.join("memory.stat"), &format!("{prefix}{name}"));
         let cache = stat("active_file").unwrap_or(0) + stat("inactive_file").unwrap_or(0);
         let used = number(folder.join(usage))?.saturating_sub(cache);
-        Some(number(folder.join(limit))?.saturating_sub(used))
+        let limit = number(folder.join(limit))?;
+        Some(Memory { limit, available: limit.saturating_sub(used), is_cgroups: true })
     });
-    rooms.min()
+    rooms.min_by_key(|memory| memory.available)
 }
 
 /// The number after `name` in a file of `name number` lines.
@@ -101,7 +127,7 @@ mod tests {
             fs::create_dir_all(path.parent().unwrap()).unwrap();
             fs::write(path, text).unwrap();
         }
-        available_memory(root.path())
+        tightest_memory(root.path()).map(|memory| memory.available)
     }
 
     #[test]

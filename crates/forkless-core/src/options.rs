@@ -57,6 +57,7 @@ pub struct LoaderOptions {
     pub rank: u64,
     pub world_size: u64,
     pub exact: bool,
+    pub watch_memory: bool,
 }
 
 impl Default for LoaderOptions {
@@ -75,6 +76,7 @@ impl Default for LoaderOptions {
             rank: 0,
             world_size: 1,
             exact: false,
+            watch_memory: true,
         }
     }
 }

@@ -59,7 +59,7 @@ impl LoaderState {
             "it is from other data: the files' names, labels or order differ. Start a new epoch instead".into()
         } else if self.order != own.order {
             format!(
-                "its order is {}, but this loader's is {}. Give the same shuffle or sampler",
+                "its order is {}, but this loader's is {}. Keep it as it was until the epoch ends",
                 self.order, own.order
             )
         } else if self.seed != own.seed {

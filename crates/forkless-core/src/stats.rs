@@ -2,13 +2,15 @@
 
 use std::{fmt, time::Duration};
 
+use crate::{Limit, SlowSample};
+
 /// A part of loading a sample.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Stage {
-    /// Opening the file, reading its header and making the random choices.
+    /// Reading the file's header and making the random choices.
     Plan,
-    /// Reading the file's bytes.
+    /// Waiting for the file and its bytes.
     Read,
     /// Decoding.
     Decode,
@@ -39,9 +41,13 @@ impl StageTimes {
         STAGES.into_iter().for_each(|stage| self.add(stage, other.0[stage as usize]));
     }
 
+    pub fn total(&self) -> Duration {
+        self.0.iter().sum()
+    }
+
     /// Gives `stage` whatever part of `total` no stage has yet.
     pub fn fill_to(&mut self, stage: Stage, total: Duration) {
-        self.add(stage, total.saturating_sub(self.0.iter().sum()));
+        self.add(stage, total.saturating_sub(self.total()));
     }
 
     pub fn seconds(&self) -> Vec<(Stage, f64)> {
@@ -50,7 +56,7 @@ impl StageTimes {
 }
 
 /// A loader's totals since it was built, and the state of its budget, which others may share.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Stats {
     /// Samples delivered.
@@ -67,6 +73,12 @@ pub struct Stats {
     pub requeued: u64,
     /// Seconds that the consumer has waited for batches.
     pub wait_seconds: f64,
+    /// Seconds that the consumer has spent between the batches of a pass.
+    pub consumer_seconds: f64,
+    /// What binds the rate, once a pass has delivered two batches.
+    pub limit: Option<Limit>,
+    /// The ten samples that took longest, the slowest first.
+    pub slowest: Vec<SlowSample>,
     /// Seconds spent on delivered batches in each stage, summed over threads.
     pub stage_seconds: Vec<(Stage, f64)>,
     /// The number of loading threads.

@@ -22,16 +22,17 @@ use crate::{
 
 /// A list's entry with its share of the tables, while the file is read.
 const ENTRY_BYTES: u64 = 256;
+/// A category with a higher id has no name.
+const MAX_NAMED_ID: i64 = 1 << 20;
 const ENTRIES_A_RESERVATION: usize = 1 << 10;
 
-/// A file's images in its own order, with the annotations of each.
+/// A file's images in its own order, with the annotations of each. The classes go by their ids.
 #[derive(Debug)]
 #[allow(missing_docs)]
 pub struct Coco {
     pub images: Index,
     pub image_ids: Vec<i64>,
     pub annotations: Vec<Vec<Annotation>>,
-    pub categories: Vec<(i64, String)>,
     _memory: Vec<Reservation>,
 }
 
@@ -127,14 +128,17 @@ impl Coco {
                 "it lists no \"images\". Give a file of annotations, not one of results".into(),
             ));
         }
+        let mut classes = Vec::new();
+        for Category { id, name } in
+            categories.into_iter().filter(|category| (0..MAX_NAMED_ID).contains(&category.id))
+        {
+            classes.resize(classes.len().max(id as usize + 1), String::new());
+            classes[id as usize] = name;
+        }
         Ok(Self {
-            images: Index::new(root, names)?,
+            images: Index::new(root, names)?.with_classes(classes),
             image_ids: images.iter().map(|image| image.id).collect(),
             annotations: by_image,
-            categories: categories
-                .into_iter()
-                .map(|category| (category.id, category.name))
-                .collect(),
             _memory: memory.held,
         })
     }

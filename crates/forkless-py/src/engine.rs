@@ -10,7 +10,7 @@ use forkless_core::{
     LoaderOptions,
     bridge::{self, BatchOrder, Consumer, PassSettings, Waited},
 };
-use pyo3::{exceptions::PyIndexError, prelude::*, types::PyDict};
+use pyo3::{exceptions::PyIndexError, prelude::*};
 
 use crate::{
     array::Array,
@@ -18,20 +18,22 @@ use crate::{
     cuda::{Fences, Pinning},
     datasets::Samples,
     errors::{self, convert},
+    monitor::Monitor,
     order::Epoch,
     process::ProcessLocal,
     reader::{self, reader},
 };
 
 #[pyclass(frozen, module = "forkless._native")]
-pub struct Engine(ProcessLocal<Arc<bridge::Engine>>);
+pub struct Engine(pub ProcessLocal<Arc<bridge::Engine>>);
 
 #[pymethods]
 impl Engine {
     #[new]
-    fn new(budget: &Budget, threads: usize) -> PyResult<Self> {
+    fn new(budget: &Budget, threads: usize, monitor: &Monitor) -> PyResult<Self> {
         Ok(Self(ProcessLocal::new(
-            bridge::Engine::new(budget.0.get()?.clone(), threads).map_err(convert)?,
+            bridge::Engine::new(budget.0.get()?.clone(), threads, monitor.0.get()?.clone())
+                .map_err(convert)?,
         )))
     }
 
@@ -61,17 +63,6 @@ impl Engine {
         let copied = copied.map(|budget| budget.0.get().cloned()).transpose()?;
         let fences = pinning.map(|pinning| pinning.0.clone());
         Ok(Pass { consumer: ProcessLocal::new(consumer), len: samples.0.len(), copied, fences })
-    }
-
-    fn stats<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
-        let (stats, dict) = (self.0.get()?.stats(), PyDict::new(py));
-        let stages =
-            stats.stage_seconds.iter().map(|(stage, seconds)| (stage.to_string(), *seconds));
-        dict.set_item("errors", stats.errors)?;
-        dict.set_item("threads", stats.threads)?;
-        dict.set_item("stage_seconds", stages.collect::<Vec<_>>())?;
-        dict.set_item("bytes_by_owner", stats.bytes_by_owner)?;
-        Ok(dict)
     }
 
     fn errors(&self) -> PyResult<Vec<PyErr>> {

@@ -9,6 +9,7 @@ mod datasets;
 mod engine;
 mod errors;
 mod mix;
+mod monitor;
 mod order;
 mod process;
 mod reader;
@@ -32,6 +33,7 @@ mod _native {
         datasets::{Dataset, Samples},
         engine::{Engine, Pass},
         mix::mix,
+        monitor::Monitor,
         order::{Epoch, Order, Schedule, Stream, check_state},
         reader::{Cache, Helpers, Reader, serve},
         sources::{Columns, Index, without_secrets},

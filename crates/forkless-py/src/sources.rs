@@ -127,9 +127,15 @@ impl Columns {
                 }
             })
         };
-        let columns = description.fields.take().into_iter().flatten().zip(values).map(fill);
-        description.fields = Some(columns.collect::<PyResult<_>>()?);
+        let filled = |columns: Vec<Column>| {
+            columns.into_iter().zip(values).map(fill).collect::<PyResult<_>>()
+        };
+        description.fields = description.fields.take().map(filled).transpose()?;
         Ok(Self(py.detach(|| description.open_fields(&unlimited())).map_err(convert)?.into()))
+    }
+
+    fn classes(&self) -> Vec<String> {
+        self.0.iter().flat_map(Column::classes).cloned().collect()
     }
 
     fn size_bytes(&self) -> u64 {

@@ -29,6 +29,7 @@ pub fn collect() {
     static STARTED: Once = Once::new();
     STARTED.call_once(|| {
         let format = tracing_subscriber::fmt().without_time().with_target(false).with_level(false);
+        let format = format.with_max_level(tracing_subscriber::filter::LevelFilter::WARN);
         let _ = format.with_writer(|| Collector).try_init();
     });
 }

@@ -6,7 +6,8 @@ use forkless_core::{BoxError, Rng};
 use serde::{Deserialize, Serialize};
 
 /// No clip may have more.
-const MAX_FRAMES: u64 = 1 << 16;
+/// The most frames in a clip.
+pub const MAX_FRAMES: u64 = 1 << 16;
 /// Containers round timestamps, Matroska to this many seconds.
 const ROUNDING: f64 = 1e-3;
 

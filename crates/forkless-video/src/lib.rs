@@ -24,7 +24,7 @@ pub use error::VideoError;
 use forkless_core::BoxError;
 use forkless_data::Blob;
 use forkless_vision::{Rect, Source};
-pub use frames::{Frames, Timeline};
+pub use frames::{Frames, MAX_FRAMES, Timeline};
 pub use index::VideoIndex;
 pub use meter::Host;
 

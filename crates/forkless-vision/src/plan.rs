@@ -69,7 +69,8 @@ pub enum Tone {
 }
 
 impl Tone {
-    pub(crate) fn apply(&self, value: f32, channel: usize) -> f32 {
+    /// What it makes of a value.
+    pub fn apply(&self, value: f32, channel: usize) -> f32 {
         match self {
             Self::DivideBy255 => value / 255.0,
             Self::MultiplyByInverse255 => value * (1.0 / 255.0),

@@ -6,7 +6,13 @@ pub use crate::{
     job::Reader,
     probe::probe_with,
     record::{
-        Recordset, mixed::Mixed, pictures::Loader, planned::Planned, schema::Group, table::Table,
+        Recordset,
+        inspect::{InFull, Look},
+        mixed::Mixed,
+        pictures::Loader,
+        planned::Planned,
+        schema::Group,
+        table::Table,
     },
     storage::Storage,
 };

@@ -43,8 +43,9 @@ pub use datasets::{
 };
 pub use forkless_core::{
     Batch, Batches, BoxError, Budget, BudgetError, ByteSize, Cache, CacheContents, CachePolicy,
-    DType, DataLoader, DataLoaderBuilder, Dataset, Error, Field, LoaderState, Needs, OnError,
-    Reservation, Rng, Sample, SampleError, Slot, SourceError, Stage, Stats, Unequal,
+    DType, DataLoader, DataLoaderBuilder, Dataset, Error, Field, Limit, LoaderState, Needs,
+    OnError, Reservation, Rng, Sample, SampleError, Slot, SlowSample, SourceError, Stage, Stats,
+    Unequal,
 };
 pub use forkless_video::Frames;
 pub use forkless_vision::{Channels, Layout, Mix};

@@ -200,7 +200,8 @@ impl Ledger {
             books.peak = books.peak.max(books.live + books.pool.bytes());
             break reused;
         };
-        let granted = wants.iter().zip(reused).map(|(want, pages)| {
+        let granted = wants.iter().zip(reused).map(|(want, mut pages)| {
+            pages.is_scratch = want.backing == Backing::AtLeast;
             let bytes = want.cost().max(pages.len() as u64);
             Buffer::new(pages, Reservation::new(self.clone(), want.account, bytes))
         });
@@ -295,19 +296,22 @@ impl Ledger {
 }
 
 fn take_idle(pool: &mut Pool, wants: &[Want], mut spare: u64) -> SmallVec<[Pages; 4]> {
-    const TOLERATED_EXCESS: u64 = 2 << 20;
+    const TOLERATED_EXCESS: u64 = 4 << 20;
     let take = |want: &Want| {
         let cost = want.cost();
-        let excess = match want.backing {
-            Backing::AtLeast if cost > 0 => spare.min(cost.max(TOLERATED_EXCESS)),
-            Backing::Exact => 0,
-            _ => return None,
+        let excess = spare.min(TOLERATED_EXCESS.max(3 * cost));
+        let pages = match want.backing {
+            Backing::AtLeast if cost > 0 => {
+                pool.take_scratch(cost as usize, (cost + excess) as usize)
+            }
+            Backing::Exact => pool.take(cost as usize),
+            _ => None,
         };
-        let pages = pool.take(cost as usize, (cost + excess) as usize)?;
-        spare -= pages.len() as u64 - cost;
-        Some(pages)
+        let pages = pages.unwrap_or_default();
+        spare -= (pages.len() as u64).saturating_sub(cost);
+        pages
     };
-    wants.iter().map(take).map(Option::unwrap_or_default).collect()
+    wants.iter().map(take).collect()
 }
 
 fn wake(mut books: MutexGuard<'_, Books>) {

@@ -1,5 +1,6 @@
 //! The memory budget: a ledger, and the tenants that give way when it is full.
 
+mod census;
 mod ledger;
 mod memo;
 #[cfg(test)]
@@ -20,6 +21,7 @@ use std::{
     time::Instant,
 };
 
+pub(crate) use census::total_charged;
 pub(crate) use ledger::{Access, Account, Buffers, Class, Ledger, Refusal, Turn, Waiter, Want};
 use memo::Memo;
 pub use pages::release_freed_heap;
@@ -27,7 +29,7 @@ pub(crate) use pages::trim_heap;
 pub use reservation::{Buffer, Reservation};
 use sync::{Mutex, Signal, lock};
 
-use crate::{BudgetError, ByteSize, Error, error::Shortfall, machine};
+use crate::{BudgetError, ByteSize, Error, Stats, error::Shortfall, machine};
 
 thread_local! {
     /// Set on the pool's threads, which must never wait for the budget.
@@ -87,9 +89,10 @@ impl Budget {
     }
 
     fn with(bytes: u64, soft: bool) -> Self {
-        let memo = Arc::new(Memo::new());
+        let (memo, ledger) = (Arc::new(Memo::new()), Ledger::new(bytes.min(1 << 55)));
+        census::enrol(&ledger);
         Self(Arc::new(Shared {
-            ledger: Ledger::new(bytes.min(1 << 55)),
+            ledger,
             soft,
             warned: AtomicBool::new(false),
             tenants: Mutex::new(vec![Arc::downgrade(&memo) as Weak<dyn Tenant>]),
@@ -111,6 +114,22 @@ impl Budget {
     /// The most that has been charged at once.
     pub fn peak_bytes(&self) -> u64 {
         self.0.ledger.usage().peak
+    }
+
+    /// Figures that say nothing but its state.
+    #[doc(hidden)]
+    pub fn stats(&self) -> Stats {
+        let usage = self.0.ledger.usage();
+        let owners = usage.accounts.iter().map(|(account, bytes)| (account.name, *bytes));
+        let idle = Some(("idle buffers", usage.idle)).filter(|_| usage.idle > 0);
+        let (budget_bytes, bytes_by_owner) = (self.limit_bytes(), owners.chain(idle).collect());
+        Stats {
+            budget_bytes,
+            used_bytes: usage.used,
+            peak_bytes: usage.peak,
+            bytes_by_owner,
+            ..Stats::default()
+        }
     }
 
     /// Sets `bytes` aside under `name`, for memory of your own that should count.

@@ -20,6 +20,8 @@ pub(crate) struct Pages {
     len: usize,
     /// A driver's hold on the pages, which is dropped before they are unmapped.
     pub lock: Option<Box<dyn Send + Sync>>,
+    /// Whether it was last used as working memory, of which any size may be asked next.
+    pub is_scratch: bool,
 }
 
 // SAFETY: the mapping is owned like a `Box<[u8]>`.
@@ -29,7 +31,7 @@ unsafe impl Sync for Pages {}
 
 impl Default for Pages {
     fn default() -> Self {
-        Self { start: NonNull::<u128>::dangling().cast(), len: 0, lock: None }
+        Self { start: NonNull::<u128>::dangling().cast(), len: 0, lock: None, is_scratch: false }
     }
 }
 

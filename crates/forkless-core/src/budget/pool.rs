@@ -27,9 +27,18 @@ impl Pool {
         self.idle.push_back((pages, Instant::now()));
     }
 
-    /// The most recently used buffer, and so the warmest, of `least..=most` bytes.
-    pub fn take(&mut self, least: usize, most: usize) -> Option<Pages> {
-        let at = self.idle.iter().rposition(|(pages, _)| (least..=most).contains(&pages.len()))?;
+    /// The most recently used buffer, and so the warmest, of `len` bytes.
+    pub fn take(&mut self, len: usize) -> Option<Pages> {
+        self.remove(self.idle.iter().rposition(|(pages, _)| pages.len() == len)?)
+    }
+
+    /// The smallest scratch of `least..=most` bytes, or else the largest below that, to be grown.
+    /// A new one beside it would leave the pool with one of every size that has ever been asked.
+    pub fn take_scratch(&mut self, least: usize, most: usize) -> Option<Pages> {
+        let all = self.idle.iter().map(|idle| &idle.0).enumerate().rev();
+        let usable = all.filter(|(_, pages)| pages.is_scratch && pages.len() <= most);
+        let (at, _) =
+            usable.min_by_key(|(_, pages)| (pages.len() < least, pages.len().abs_diff(least)))?;
         self.remove(at)
     }
 

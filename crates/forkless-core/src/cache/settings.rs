@@ -51,6 +51,11 @@ impl Cache {
         Self { size: ByteSize(bytes), policy, shared, holds }
     }
 
+    #[doc(hidden)]
+    pub fn size_bytes(&self) -> u64 {
+        self.size.0
+    }
+
     /// What it does when it is full. The default is to keep what it has.
     pub fn policy(self, policy: CachePolicy) -> Self {
         Self { policy, ..self }

@@ -1,6 +1,6 @@
 //! A loader's pass as an iterator, in the loader's own order.
 
-use std::{fmt, iter::FusedIterator, sync::Arc};
+use std::{fmt, iter::FusedIterator, sync::Arc, time::Instant};
 
 use super::{Consumer, PassSettings, Waited};
 use crate::{
@@ -21,6 +21,7 @@ pub struct Batches {
     /// Its number among the loader's passes, and the steps that it has delivered.
     number: u64,
     steps: u64,
+    last_delivery: Option<Instant>,
 }
 
 enum Progress {
@@ -31,7 +32,14 @@ enum Progress {
 
 impl Batches {
     pub(crate) fn new(loader: Arc<Shared>) -> Self {
-        Self { loader, progress: Progress::NotStarted, was_refused: false, number: 0, steps: 0 }
+        Self {
+            loader,
+            progress: Progress::NotStarted,
+            was_refused: false,
+            number: 0,
+            steps: 0,
+            last_delivery: None,
+        }
     }
 
     fn start(&mut self) -> Progress {
@@ -52,6 +60,7 @@ impl Iterator for Batches {
     type Item = Result<Batch, Error>;
 
     fn next(&mut self) -> Option<Self::Item> {
+        let asked = Instant::now();
         if let Progress::NotStarted = self.progress {
             self.progress = self.start();
         }
@@ -78,8 +87,24 @@ impl Iterator for Batches {
         } else {
             consumer.fill(orders);
         }
+        let monitor = &self.loader.engine.monitor;
+        if let Some(Ok(_)) = item {
+            let worked = self.last_delivery.replace(Instant::now()).map(|last| asked - last);
+            warn(monitor.delivered(asked.elapsed(), worked));
+        }
         item
     }
+}
+
+impl Drop for Batches {
+    fn drop(&mut self) {
+        self.progress = Progress::Ended;
+        warn(self.loader.engine.monitor.pass_ended());
+    }
+}
+
+fn warn(of_memory: Option<String>) {
+    of_memory.into_iter().for_each(|warning| tracing::warn!("{warning}"));
 }
 
 impl FusedIterator for Batches {}

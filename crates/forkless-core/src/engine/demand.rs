@@ -10,7 +10,7 @@ use crate::{
 };
 
 #[derive(Clone, Debug, Default)]
-pub(super) struct Demand {
+pub(crate) struct Demand {
     pub needs: Needs,
     /// What it reserves as it goes, as far as earlier attempts have shown.
     pub growth: u64,
@@ -41,7 +41,7 @@ impl Demand {
 
     /// Whether the sample could load with the budget to itself, beside the batches that the
     /// program is expected to hold. It does not depend on what happens to be in flight.
-    pub fn is_possible(&self, pass: &Pass, rows: usize) -> bool {
+    pub(super) fn is_possible(&self, pass: &Pass, rows: usize) -> bool {
         let held = pass.settings.held_batches * self.held_bytes(rows);
         let ledger = pass.engine.budget.ledger();
         let own = held + self.batch_bytes(rows) + self.working_bytes();
@@ -49,7 +49,7 @@ impl Demand {
     }
 
     /// `buffers` is the memory for the batch, which can exceed `batch_bytes` if shapes differ.
-    pub fn error(&self, pass: &Pass, index: u64, rows: usize, buffers: u64) -> BudgetError {
+    pub(super) fn error(&self, pass: &Pass, index: u64, rows: usize, buffers: u64) -> BudgetError {
         let mut shortfall =
             pass.engine.budget.shortfall(pass.settings.held_batches, self.held_bytes(rows));
         shortfall.sample = Some(pass.name(index));

@@ -23,12 +23,14 @@ use std::{
 pub use assembly::MAX_REPLACEMENTS;
 pub use batches::Batches;
 pub use consumer::{Consumer, Waited};
+pub(crate) use demand::Demand;
 pub use worker::Loadable;
 
 use crate::{
     Budget, Error, LoaderOptions, OnError, SampleError, Stats, Unequal,
     budget::{ON_POOL_THREAD, PoolUser},
     machine,
+    monitor::Monitor,
     order::EpochKey,
     stats::StageTimes,
 };
@@ -71,6 +73,7 @@ impl PassSettings {
 /// What the passes of one loader share: its threads, its budget and its totals.
 pub struct Engine {
     budget: Budget,
+    pub(crate) monitor: Arc<Monitor>,
     _buffers: PoolUser,
     pool: rayon::ThreadPool,
     /// Workers of any pass that are waiting for a thread.
@@ -100,7 +103,7 @@ impl Totals {
 
 impl Engine {
     /// Starts `threads` threads, or if that is 0, one for each core of this rank.
-    pub fn new(budget: Budget, threads: usize) -> Result<Arc<Self>, Error> {
+    pub fn new(budget: Budget, threads: usize, monitor: Arc<Monitor>) -> Result<Arc<Self>, Error> {
         let threads = if threads == 0 { machine::cores() } else { threads };
         let pool = rayon::ThreadPoolBuilder::new()
             .num_threads(threads)
@@ -113,6 +116,7 @@ impl Engine {
         Ok(Arc::new(Self {
             _buffers: budget.use_pool(),
             budget,
+            monitor,
             pool,
             queued_workers: AtomicUsize::new(0),
             totals: Mutex::default(),
@@ -124,30 +128,26 @@ impl Engine {
         lock(&self.totals).listed_errors.values().cloned().collect()
     }
 
-    /// As [`DataLoader::stats`](crate::DataLoader::stats).
+    /// Its own figures, which [`Monitor::complete`] adds to. The wait is that for its batches.
     pub fn stats(&self) -> Stats {
-        let usage = self.budget.ledger().usage();
-        let owners = usage.accounts.iter().map(|(account, bytes)| (account.name, *bytes));
-        let idle = Some(("idle buffers", usage.idle)).filter(|_| usage.idle > 0);
         let totals = lock(&self.totals);
         Stats {
             samples: totals.samples,
             batches: totals.batches,
             errors: totals.errors,
-            cache_hits: 0,
-            cache_misses: 0,
             requeued: totals.requeued,
             wait_seconds: totals.waited.as_secs_f64(),
             stage_seconds: totals.times.seconds(),
             threads: self.threads(),
-            budget_bytes: self.budget.limit_bytes(),
-            used_bytes: usage.used,
-            peak_bytes: usage.peak,
-            bytes_by_owner: owners.chain(idle).collect(),
+            ..self.budget.stats()
         }
     }
 
-    fn threads(&self) -> usize {
+    pub(crate) fn budget(&self) -> &Budget {
+        &self.budget
+    }
+
+    pub(crate) fn threads(&self) -> usize {
         self.pool.current_num_threads()
     }
 }

@@ -252,6 +252,11 @@ fn load(pass: &Arc<Pass>, claim: &mut Claim) -> (Outcome, StageTimes) {
         outcome = Outcome::Failed(SampleError { name, cause: cause.into() });
     }
     sample.times.fill_to(Stage::Other, start.elapsed());
+    if matches!(outcome, Outcome::Loaded | Outcome::Failed(_)) {
+        engine
+            .monitor
+            .loaded(sample.index, &sample.times, || pass.settings.dataset.path(sample.index));
+    }
     (outcome, sample.times)
 }
 

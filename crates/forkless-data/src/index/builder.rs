@@ -217,7 +217,14 @@ impl<'a> IndexBuilder<'a> {
     /// Moves the rows to a file, if one can be written. It waits for a rank that is doing the same.
     pub fn save(&mut self) {
         let (Some(home), Target::Memory(rows)) = (self.home.take(), &self.target) else { return };
-        let Some(draft) = home.draft().filter(|_| !rows.is_refused()) else { return };
+        let Some(draft) = home.draft() else {
+            return tracing::warn!(
+                "a large index stays in memory, as it cannot be saved. Set {VARIABLE} to a folder that can be written to"
+            );
+        };
+        if rows.is_refused() {
+            return;
+        }
         if let Some((file, summary)) = find(self.source, &home).filter(|_| !self.ignores_saved) {
             self.target = Target::Found(file, summary);
             return;

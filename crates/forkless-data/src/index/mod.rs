@@ -57,6 +57,11 @@ impl Index {
         })
     }
 
+    pub(crate) fn with_classes(mut self, classes: Vec<String>) -> Self {
+        self.summary.classes = classes;
+        self
+    }
+
     /// The number of samples.
     pub fn len(&self) -> u64 {
         self.summary.len

@@ -15,6 +15,8 @@ use crate::{
 pub(super) const SEPARATOR: u8 = 1;
 const MAX_NAME_BYTES: usize = 4 << 10;
 const BLOCK: u64 = 512;
+/// Two blocks end an archive, and tar then fills a record of twenty.
+const USUAL_PADDING: u64 = 22 * BLOCK;
 
 /// Where a member is, and its extension.
 type Found = (Range<u64>, Vec<u8>);
@@ -32,6 +34,7 @@ pub(super) fn read(
     let mut archive = tar::Archive::new(stream);
     let (mut key, mut found, mut end, mut others) =
         (Vec::new(), vec![None; wanted.len()], 0, Vec::new());
+    let mut is_near = false;
     for entry in archive.entries_with_seek().map_err(unreadable)?.raw(false) {
         let entry = entry.map_err(|cause| {
             if end + BLOCK > version.len { cut_short() } else { damaged(end, &cause) }
@@ -47,22 +50,29 @@ pub(super) fn read(
         let is_meant = |choices: &String| {
             choices.split(';').any(|choice| choice.as_bytes().eq_ignore_ascii_case(extension))
         };
+        if own_key != key {
+            finish(
+                &std::mem::replace(&mut key, own_key.into()),
+                &mut found,
+                std::mem::take(&mut is_near),
+                rows,
+            );
+        }
         if !wanted.iter().any(is_meant) {
+            // As for `St. Bernard.jpg`, which must not go missing unnoticed.
+            let last = extension.rsplit(|&byte| byte == b'.').next().unwrap_or_default();
+            let mut choices = wanted.iter().flat_map(|choices| choices.split(';'));
+            is_near |= choices.any(|choice| choice.as_bytes().eq_ignore_ascii_case(last))
+                && is_usable(&name);
             let extension = String::from_utf8_lossy(extension).into_owned();
             others.extend((others.len() < 8 && !others.contains(&extension)).then_some(extension));
             continue;
         }
-        let name = String::from_utf8_lossy(&name);
-        if !(kind.is_file() || kind.is_contiguous())
-            || name.len() > MAX_NAME_BYTES
-            || name.contains(['\0', SEPARATOR as char])
-        {
+        let (is_usable, name) = (is_usable(&name), String::from_utf8_lossy(&name));
+        if !(kind.is_file() || kind.is_contiguous()) || !is_usable {
             return Err(format!(
                 "its member {name:?} is not a plain file. Pack it again, with tar's --dereference and --hard-dereference"
             ));
-        }
-        if own_key != key {
-            finish(&std::mem::replace(&mut key, own_key.into()), &mut found, rows);
         }
         for (found, _) in found.iter_mut().zip(wanted).filter(|(_, choices)| is_meant(choices)) {
             if found.replace((range.clone(), extension.into())).is_some() {
@@ -72,8 +82,14 @@ pub(super) fn read(
             }
         }
     }
-    finish(&key, &mut found, rows);
+    finish(&key, &mut found, is_near, rows);
     check_end(archive.into_inner(), end, version.len)?;
+    if version.len - end > USUAL_PADDING {
+        let (name, zeros) = (crate::without_secrets(path), version.len - end);
+        tracing::warn!(
+            "{name:?} ends in {zeros} bytes of zeros. If its download was interrupted, samples are missing"
+        );
+    }
     if rows.len() == 0 && !others.is_empty() {
         return Err(format!(
             "no member ends in {wanted:?}; they end in {others:?}. Name those in fields"
@@ -89,8 +105,13 @@ fn split(name: &[u8]) -> Option<(&[u8], &[u8])> {
     Some((&name[..dot], &name[dot + 1..]))
 }
 
-fn finish(key: &[u8], found: &mut [Option<Found>], rows: &mut Packed) {
-    if found.iter().all(Option::is_none) {
+fn is_usable(name: &[u8]) -> bool {
+    name.len() <= MAX_NAME_BYTES && memchr::memchr2(0, SEPARATOR, name).is_none()
+}
+
+/// With `is_near`, it is a sample even if it has no member.
+fn finish(key: &[u8], found: &mut [Option<Found>], is_near: bool, rows: &mut Packed) {
+    if !is_near && found.iter().all(Option::is_none) {
         return;
     }
     let mut row = key.to_vec();
@@ -154,5 +175,7 @@ fn damaged(offset: u64, cause: &io::Error) -> String {
 }
 
 pub(super) fn unreadable(cause: io::Error) -> String {
-    format!("it cannot be read: {cause}. Check the pattern and the permissions")
+    format!(
+        "it cannot be read: {cause}. Check the permissions and the pattern, in which only braces expand"
+    )
 }

@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING
 from forkless import frames, transforms
 from forkless._budget import Budget
 from forkless._cache import Cache
+from forkless._coco import Coco
 from forkless._datasets import ImageFolder, ImageList
-from forkless._errors import BudgetError, Error, ManifestError, SampleError
+from forkless._errors import BudgetError, Error, ManifestError, MemoryGrowthWarning, SampleError
 from forkless._fields import (
     Arrays,
     Boxes,
@@ -42,6 +43,7 @@ __all__ = [
     "Budget",
     "BudgetError",
     "Cache",
+    "Coco",
     "DataLoader",
     "Depths",
     "Error",
@@ -53,6 +55,7 @@ __all__ = [
     "Keypoints",
     "ManifestError",
     "Masks",
+    "MemoryGrowthWarning",
     "PerBox",
     "Records",
     "SampleError",

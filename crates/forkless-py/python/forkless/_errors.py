@@ -51,6 +51,12 @@ class ManifestError(Error):
         self.path, self.line = path, line
 
 
+class MemoryGrowthWarning(UserWarning):
+    """The process's memory keeps growing, and not by anything that a loader holds."""
+
+    __module__ = "forkless"
+
+
 def also_of_type(error: SampleError, other: Exception) -> SampleError:
     """``error``, made so that an ``except`` clause written for ``other`` catches it too."""
     kind: Any = type(other)
@@ -65,12 +71,12 @@ def _joined(other: type) -> type[SampleError]:
     return type("SampleError", (SampleError, other), {"__module__": "forkless"})
 
 
-def warn(message: str) -> None:
+def warn(message: str, category: type[Warning] = UserWarning) -> None:
     """Warns from the nearest frame of the user's own code."""
     frame, level = sys._getframe(), 1
     while frame.f_back and frame.f_globals.get("__name__", "").split(".")[0] == "forkless":
         frame, level = frame.f_back, level + 1
-    warnings.warn(f"forkless: {message}", stacklevel=level)
+    warnings.warn(f"forkless: {message}", category, stacklevel=level)
 
 
 def give_native_warnings() -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import astuple
 from typing import TYPE_CHECKING, Any
 
 from forkless import _native, _start
@@ -16,16 +17,26 @@ if TYPE_CHECKING:
     from forkless._loader import DataLoader
 
 
+def _figures(runtime: Runtime, budget: Budget) -> dict[str, Any]:
+    return runtime.monitor.stats(budget._native, runtime.engine, astuple(runtime.python))
+
+
 def stats(runtime: Runtime, budget: Budget) -> dict[str, Any]:
-    native = runtime.engine.stats() if runtime.engine else {}
-    limit, used, peak = budget._native.usage()
+    native, (limit, used, peak) = _figures(runtime, budget), budget._native.usage()
     hits, misses = runtime.cache.counts() if runtime.cache else (0, 0)
     return {
         "samples": runtime.samples,
         "batches": runtime.batches,
-        "errors": runtime.error_count + native.get("errors", 0),
-        "wait_seconds": runtime.wait_seconds,
-        "stage_seconds": dict(native.get("stage_seconds", ())),
+        "errors": runtime.error_count + native["errors"],
+        "wait_seconds": native["wait_seconds"],
+        "consumer_seconds": native["consumer_seconds"],
+        "limit": native["limit"] and native["limit"][0],
+        "stage_seconds": dict(native["stage_seconds"]),
+        "slowest": [
+            {"index": index, "path": path, "seconds": seconds}
+            for index, path, seconds in native["slowest"]
+        ],
+        "bytes_by_owner": {name: size for name, size in native["bytes_by_owner"] if size},
         "budget_bytes": limit,
         "used_bytes": used,
         "peak_bytes": peak,
@@ -36,7 +47,7 @@ def stats(runtime: Runtime, budget: Budget) -> dict[str, Any]:
 
 def explain(loader: DataLoader[Any]) -> str:
     route = _start.route_of(loader)
-    lines = [*dict.fromkeys(_work(loader, route)), *_memory(loader, route)]
+    lines = [*dict.fromkeys(_work(loader, route)), *_memory(loader, route), *_pace(loader)]
     return "\n".join(lines + [f"Note: {note}." for note in loader._runtime.notes.values()])
 
 
@@ -91,6 +102,21 @@ def _memory(loader: DataLoader[Any], route: Route) -> Iterator[str]:
         size = "their measured size" if runtime.batch_bytes is None else _size(runtime.batch_bytes)
         most = _count(ahead * loader.num_workers, "batch")
         yield f"  Up to {most} of {size} are made ahead, within half of the budget."
+
+
+def _pace(loader: DataLoader[Any]) -> Iterator[str]:
+    native, samples = _figures(loader._runtime, loader._settings.budget), loader._runtime.samples
+    if native["limit"] is None:
+        return
+    waited, total = native["wait_seconds"], native["wait_seconds"] + native["consumer_seconds"]
+    yield f"Pace: the loop has waited for batches for {waited:.1f} of {total:.1f} s ({waited / total:.0%})."
+    yield f"  The limit is {native['limit'][1]}."
+    stages = [(name, 1e3 * seconds / samples) for name, seconds in native["stage_seconds"]]
+    yield f"  A sample takes one thread {', '.join(f'{ms:.2f} ms for {name}' for name, ms in stages if ms >= 0.005)}."
+    for index, path, seconds in native["slowest"][:1]:
+        yield f"  The slowest, at {1e3 * seconds:.0f} ms, was {repr(path) if path else f'sample {index}'}."
+    if owners := [f"{_size(size)} for {name}" for name, size in native["bytes_by_owner"] if size]:
+        yield f"  Charged now: {', '.join(owners)}."
 
 
 def _count(count: int, noun: str) -> str:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import itertools
 import operator
+import time
 import traceback
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -53,7 +54,7 @@ class Fetcher:
         """``feed`` has been loading the task's native part, if it has one."""
         if task.error:
             raise task.error
-        outer = _context.current.sample
+        outer, start, cpu_start = _context.current.sample, time.perf_counter(), time.thread_time()
         try:
             with contextlib.ExitStack() as cleanup:
                 if feed is None and self._run.route.parts:
@@ -68,6 +69,11 @@ class Fetcher:
             return None if samples is None else self._collate(task, samples, errors)
         finally:
             _context.current.sample = outer
+            runtime, seconds = self._run.runtime, time.perf_counter() - start
+            runtime.python.seconds += seconds
+            runtime.python.cpu_seconds += time.thread_time() - cpu_start
+            runtime.python.reads_files = not self._run.route.parts
+            runtime.monitor.span("make a batch in Python", seconds)
 
     def _enter(self, position: int, attempt: int = 0) -> None:
         if self.is_cancelled():

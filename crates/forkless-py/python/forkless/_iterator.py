@@ -9,8 +9,9 @@ import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from forkless._errors import Error, SampleError, give_native_warnings
-from forkless._run import Loaded, Run, Source
+from forkless import _leaks, _progress, _ranks
+from forkless._errors import Error, MemoryGrowthWarning, SampleError, give_native_warnings
+from forkless._run import Loaded, Run, Runtime, Source
 
 if TYPE_CHECKING:
     from forkless._loader import DataLoader
@@ -25,6 +26,7 @@ class Batches:
         self._is_over = False
         self._closed_because: str | None = None
         self._tolerated = 0
+        self._delivered_at: float | None = None
         self._lock = threading.RLock()
 
     def __iter__(self) -> Batches:
@@ -47,16 +49,48 @@ class Batches:
             self._started = self._started or self._loader._start_pass()
             run, source = self._started
             loaded = source.take()
-            run.runtime.wait_seconds += time.perf_counter() - start
             give_native_warnings()
             if loaded is None:
                 run.progress.has_ended = True
                 self._end()
+                self._warn_of_growth(run.runtime)
                 raise StopIteration
             self._count(run, loaded)
             step = run.progress.steps if run.is_iterable else loaded.step
             run.progress.deliver(step, in_order=run.in_order)
+            self._watch(run, start)
             return loaded.batch
+
+    def _watch(self, run: Run, asked_at: float) -> None:
+        runtime, order = run.runtime, run.progress.order
+        worked = None if self._delivered_at is None else asked_at - self._delivered_at
+        growth = runtime.monitor.delivered(time.perf_counter() - asked_at, worked)
+        runtime.growth = runtime.growth or growth
+        if runtime.census is None and vars(self._loader)["watch_memory"] == "tensors":
+            runtime.census = _leaks.census()
+        self._warn_of_growth(runtime)
+        # Ranks that train are in step by then.
+        is_due = run.progress.steps == 3 and order.share.world_size > 1
+        if is_due and _ranks.differs(_progress.name_of(self._loader, order), order.beginning):
+            runtime.note(
+                "ranks",
+                "this rank's order differs from rank 0's, so samples may be lost and repeated. Give "
+                "all ranks the same seed, sampler and set_epoch",
+            )
+        self._delivered_at = time.perf_counter()
+
+    def _warn_of_growth(self, runtime: Runtime) -> None:
+        growth, runtime.growth = runtime.growth, None
+        if growth and runtime.census is None:
+            runtime.note(
+                "growth",
+                f'{growth}. With watch_memory="tensors", this names what grows',
+                MemoryGrowthWarning,
+            )
+        elif growth and runtime.census is not None:
+            runtime.note(
+                "growth", growth + _leaks.growth_since(runtime.census), MemoryGrowthWarning
+            )
 
     def _count(self, run: Run, loaded: Loaded) -> None:
         for error in loaded.errors:
@@ -84,6 +118,8 @@ class Batches:
         started, self._started, self._closed_because = self._started, None, reason
         if started and started[0].runtime.process == os.getpid():
             started[1].close()
+            # This may be a finaliser, so the warning waits for the next call.
+            started[0].runtime.growth = started[0].runtime.monitor.pass_ended()
 
     def __del__(self, is_exiting: Callable[[], bool] = sys.is_finalizing) -> None:
         if not is_exiting():

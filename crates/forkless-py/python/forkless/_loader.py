@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import sys
 import weakref
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, ClassVar, TypeVar
 
 from forkless import _explain, _order, _progress, _start
@@ -13,7 +14,7 @@ from forkless._budget import Budget
 from forkless._cache import Cache
 from forkless._errors import SampleError
 from forkless._iterator import Batches
-from forkless._run import Run, Runtime, Source
+from forkless._run import PythonWork, Run, Runtime, Source
 from forkless._settings import DEFAULTS, Settings, Timeout
 from forkless._tasks import Order
 from forkless._torch_base import BaseLoader
@@ -50,6 +51,8 @@ class DataLoader(BaseLoader[T_co]):
         rank: This process's number, for dividing each epoch among ``world_size`` ranks.
         world_size: Their number. If one of the two is left out or ``"auto"``, it is torch's.
         exact: Give the ranks each sample once, without padding their last batches.
+        watch_memory: Give a :class:`MemoryGrowthWarning` if memory keeps growing outside the
+            loader. With ``"tensors"`` it names the tensors and arrays that grow.
 
     >>> [batch.tolist() for batch in DataLoader(range(5), batch_size=2, num_workers=2)]
     [[0, 1], [2, 3], [4]]
@@ -98,6 +101,7 @@ class DataLoader(BaseLoader[T_co]):
         rank: int | str | None = None,
         world_size: int | str | None = None,
         exact: bool = False,
+        watch_memory: bool | str = True,
     ) -> None:
         own = {name: value for name, value in locals().items() if name in DEFAULTS}
         inherited = timeout.settings if isinstance(timeout, Timeout) else None
@@ -210,8 +214,18 @@ class DataLoader(BaseLoader[T_co]):
         return _explain.stats(self._runtime, self._settings.budget)
 
     def explain(self) -> str:
-        """Says what runs natively, what runs in Python and why, and how memory is planned."""
+        """Says what runs natively, what in Python and why, the memory plan, and what binds the pace."""
         return _explain.explain(self)
+
+    @contextlib.contextmanager
+    def trace(self, path: str | os.PathLike[str]) -> Iterator[None]:
+        """Writes a trace of the loading inside the ``with``, for Perfetto or ``chrome://tracing``."""
+        monitor = self._runtime.monitor
+        monitor.trace_to(path)
+        try:
+            yield
+        finally:
+            monitor.trace_to(None)
 
     def close(self) -> None:
         """Ends every pass, stops the threads and frees the buffers. A new pass starts them again."""
@@ -225,7 +239,7 @@ class DataLoader(BaseLoader[T_co]):
         runtime.error_count = stats["errors"]
         runtime.cache_counts = stats["cache_hits"], stats["cache_misses"]
         runtime.engine = runtime.crew = runtime.helpers = runtime.cache = runtime.reader = None
-        runtime.charges = []
+        runtime.charges, runtime.python = [], PythonWork()
 
     def __enter__(self) -> DataLoader[T_co]:
         return self

@@ -69,6 +69,11 @@ def data_of(loader: DataLoader[Any]) -> tuple[int, int]:
     return runtime.data
 
 
+def name_of(loader: DataLoader[Any], order: Order) -> str:
+    """What ranks know their counterparts of a loader by."""
+    return f"{data_of(loader)[0]} {order.describe()}"
+
+
 def save(loader: DataLoader[Any]) -> dict[str, Any]:
     progress = loader._runtime.progress
     if progress is None or progress.has_ended:

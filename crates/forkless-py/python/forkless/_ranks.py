@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import collections
 import json
 import operator
 import os
@@ -59,24 +58,33 @@ def of_process() -> tuple[int, int]:
     return int(rank) if rank.isdecimal() else 0, int(size) if size.isdecimal() else 1
 
 
-_agreements: collections.Counter[str] = collections.Counter()
-
-
 def agree(seed: int, loader: str) -> int:
-    """The first rank's seed for a loader so described, or 0 if ranks cannot talk.
+    """The first seed that rank 0 has drawn for a loader so described, or 0 if ranks cannot talk.
 
     It goes through the store, since a collective could be matched with one of the program's own.
     """
     if not (distributed := _distributed()):
         return 0
-    _agreements[loader] += 1
-    key = f"forkless/seed/{loader}/{_agreements[loader]}"
+    key = f"forkless/seed/{loader}"
     store = distributed.distributed_c10d._get_default_store()
     try:
-        # After an elastic restart the store may still have the earlier one, which others then read.
         is_first = distributed.get_rank() == 0
         return int(store.compare_set(key, "", str(seed)) if is_first else store.get(key))
     except RuntimeError as error:
         raise Error(
             "rank 0 has not started this loader, so its seed is unknown. Give all ranks one seed"
         ) from error
+
+
+def announce(loader: str, order: str) -> None:
+    """Rank 0 tells the others how its latest pass of a loader so described begins."""
+    if (distributed := _distributed()) and distributed.get_rank() == 0:
+        distributed.distributed_c10d._get_default_store().set(f"forkless/order/{loader}", order)
+
+
+def differs(loader: str, order: str) -> bool:
+    """Whether rank 0 has announced another. It never waits."""
+    if not (distributed := _distributed()) or distributed.get_rank() == 0:
+        return False
+    store, key = distributed.distributed_c10d._get_default_store(), f"forkless/order/{loader}"
+    return bool(store.check([key]) and store.get(key).decode() != order)

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from forkless import _chain, _native, _structure
+from forkless._coco import Coco
 from forkless._datasets import ImageFolder, ImageList
 from forkless._inspection import (
     forwarded_to,
@@ -98,7 +99,7 @@ def _collect(dataset: Any, parts: list[Part], depth: int) -> Any:
         selection = _collect(inner, parts, depth + 1)
         return np.arange(first, _count(parts)) if selection is None else selection
 
-    if kind in (ImageFolder, ImageList, VideoFolder, VideoList, Records, TarShards):
+    if kind in (ImageFolder, ImageList, VideoFolder, VideoList, Records, TarShards, Coco):
         if any(map(callable, dataset._frames_rules())):
             raise NotLowered("a Python function chooses its frames; the decoding is still native")
         chain = dataset._split()

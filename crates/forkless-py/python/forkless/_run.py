@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Protocol
@@ -16,6 +17,17 @@ from forkless._route import Route
 if TYPE_CHECKING:
     from forkless._progress import Progress
     from forkless._workers import Crew
+
+
+@dataclass
+class PythonWork:
+    """What making batches in Python has taken, on all threads."""
+
+    threads: int = 0
+    seconds: float = 0.0
+    cpu_seconds: float = 0.0
+    reads_files: bool = False
+    refusals: int = 0
 
 
 @dataclass
@@ -39,16 +51,20 @@ class Runtime:
     batch_bytes: int | None = None
     samples: int = 0
     batches: int = 0
-    wait_seconds: float = 0.0
+    monitor: _native.Monitor = field(default_factory=_native.Monitor)
+    python: PythonWork = field(default_factory=PythonWork)
+    # The tensors at the first batch, if they are wanted, and a warning that is yet to be given.
+    census: Counter[Any] | None = None
+    growth: str | None = None
     error_count: int = 0
     errors: dict[str, SampleError] = field(default_factory=dict)
     # What has been warned about, by subject.
     notes: dict[str, str] = field(default_factory=dict)
 
-    def note(self, subject: str, message: str) -> None:
+    def note(self, subject: str, message: str, category: type[Warning] = UserWarning) -> None:
         if subject not in self.notes:
             self.notes[subject] = message
-            warn(message)
+            warn(message, category)
 
     def list_error(self, error: SampleError) -> None:
         if len(self.errors) < _native.MAX_LISTED_ERRORS:

@@ -29,6 +29,7 @@ DEFAULTS: dict[str, Any] = {
     "rank": None,
     "world_size": None,
     "exact": False,
+    "watch_memory": True,
 }
 
 
@@ -47,6 +48,8 @@ def check(arguments: dict[str, Any]) -> None:
         raise TypeError(f"mix is {mix!r}, but must be such as MixUp(num_classes=1000)")
     if mix is not None and unequal == "list":
         raise ValueError("samples in a list cannot be mixed; pad them, or give them one size")
+    if (watch := arguments["watch_memory"]) not in (True, False, "tensors"):
+        raise ValueError(f'watch_memory is {watch!r}, but must be True, False or "tensors"')
     _ranks.check(arguments["rank"], arguments["world_size"])
     limit = arguments["isolate_timeout"]
     if not (isinstance(limit, int | float) and 0 < limit < 1e9):

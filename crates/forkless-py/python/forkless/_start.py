@@ -69,7 +69,10 @@ def start(loader: DataLoader[Any]) -> tuple[Run, Source]:
     loader._resume, runtime.data, runtime.progress = None, None, _progress.Progress(begin, order)
     (epoch, worker_seed), route = _epoch(loader, order, begin.epoch), route_of(loader)
     if route.parts and runtime.engine is None:
-        runtime.engine = _native.Engine(loader._settings.budget._native, loader.num_workers)
+        runtime.engine = _native.Engine(
+            loader._settings.budget._native, loader.num_workers, runtime.monitor
+        )
+    runtime.monitor.watch_memory(bool(own["watch_memory"]))
     if own["exact"] and order.sampler_ranks > 1:
         runtime.note(
             "exact", "exact has no effect, as the sampler divides the epoch. Leave that out"
@@ -108,6 +111,8 @@ def start(loader: DataLoader[Any]) -> tuple[Run, Source]:
     with _generators.global_one_at(None if order.own is not None else drawn_from) as used:
         tasks = order.tasks(begin.epoch, begin.position)
     begin.global_generator = next(iter(used), None)
+    if order.share.world_size > 1:
+        _ranks.announce(_progress.name_of(loader, order), order.beginning)
     source = _source(loader, run, tasks, worker_seed + order.share.rank * loader.num_workers)
     if run.is_iterable and begin.position and not hasattr(loader.dataset, "load_state_dict"):
         runtime.note(
@@ -139,7 +144,7 @@ def _reader(loader: DataLoader[Any]) -> _native.Reader:
 def _epoch(loader: DataLoader[Any], order: _tasks.Order, number: int) -> tuple[_native.Epoch, int]:
     """The key of the pass's random streams, and the first of its workers' seeds."""
     if order.share.world_size > 1:
-        seed = loader._settings.seed.get(f"{_progress.data_of(loader)[0]} {order.describe()}")
+        seed = loader._settings.seed.get(_progress.name_of(loader, order))
         # Positions count through all ranks, so a sample's stream is the same on any number of them.
         epoch = _native.Epoch(seed, number, 0)
         return epoch, epoch.stream(2**64 - 1, 0).draw() >> 2

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sized
 from dataclasses import dataclass, replace
 from typing import Any, cast
 
@@ -37,6 +37,8 @@ class Order:
         self.own: _order.OwnSampler | None = cast(Any, inner) if is_own else None
         self._batch_size = getattr(batches, "batch_size", 1)
         self._drop_last = getattr(batches, "drop_last", False)
+        # The first indices of the epoch, for ranks to compare, once it has begun.
+        self.beginning = ""
         # The number of ranks among which a sampler already divides the epoch.
         stated = (
             getattr(sampler, name, None)
@@ -59,7 +61,13 @@ class Order:
             return "shuffled" if isinstance(self.own, _order.Shuffled) else "sequential"
         source = self._loader.dataset if self._loader._dataset_kind else self.samplers[-1]
         ranks = f" on {self.sampler_ranks} ranks" if self.sampler_ranks > 1 else ""
-        return f"that of {type(source).__name__}, in batches of {self._batch_size}{ranks}"
+        stated = {name: getattr(source, name, None) for name in ("seed", "shuffle")}
+        if isinstance(source, Sized) and not self._loader._dataset_kind and not ranks:
+            stated["len"] = len(source)
+        settings = ", ".join(f"{k}={v}" for k, v in stated.items() if isinstance(v, int))
+        return (
+            f"that of {type(source).__name__}({settings}), in batches of {self._batch_size}{ranks}"
+        )
 
     def schedule(self, start: int) -> _native.Schedule:
         if self.own is not None:
@@ -98,6 +106,7 @@ class Order:
         order = sampler.take_order(
             epoch, dataset._index if isinstance(dataset, TarShards) else None
         )
+        self.beginning = str(order.indices(0, 8)) if sampler.seed and len(sampler) else ""
         spans = (schedule.step(step)[:2] for step in range(schedule.steps()))
         return (Task(span[0], order.indices(*span), step=step) for step, span in enumerate(spans))
 
@@ -105,6 +114,7 @@ class Order:
         """The ranks take the sampler's batches in turn."""
         rank, ranks = self.share.rank, self.share.world_size
         first = list(itertools.islice(tasks, ranks))
+        self.beginning = str([task.indices for task in first])[:200]
         tasks = itertools.chain(first, tasks)
         rest = (task for at, task in enumerate(tasks) if at >= start or task.error)
         for step in itertools.count():

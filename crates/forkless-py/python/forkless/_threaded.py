@@ -33,7 +33,7 @@ class ThreadedSource:
         self._active = deque(crew.workers)
         self._jobs: deque[Job] = deque()
         self._knows_sharding = not run.is_iterable or crew.size == 1
-        self._gil = GilWatch()
+        self._gil, run.runtime.python.threads = GilWatch(), crew.size
         for worker in crew.workers:
             worker.submit(
                 Job(worker, functools.partial(_begin_pass, worker, run), is_start_up=True)
@@ -137,6 +137,7 @@ class ThreadedSource:
             reservation = (
                 ledger.reserve_batch(needed) if is_wanted else ledger.try_reserve_batch(needed)
             )
+            run.runtime.python.refusals += reservation is None and len(self._jobs) < self._crew.size
             if reservation is None or not self._submit(needed):
                 break
             self._jobs[-1].reservations.append(reservation)

@@ -59,11 +59,11 @@ impl Config {
         let text = read_text(path).map_err(|problem| SourceError::new(path, None, problem))?;
         let mut config =
             Self::parse(&text).map_err(|(line, problem)| SourceError::new(path, line, problem))?;
-        let Description { folder, manifest, root, fields, .. } = &mut config.dataset;
+        let Description { folder, manifest, coco, root, fields, .. } = &mut config.dataset;
         if fields.is_some() {
             root.get_or_insert_default();
         }
-        for relative in [folder, manifest, root].into_iter().flatten() {
+        for relative in [folder, manifest, coco, root].into_iter().flatten() {
             *relative =
                 forkless_core::bridge::join(path.parent().unwrap_or(Path::new("")), relative);
         }
@@ -93,7 +93,11 @@ impl Config {
     #[must_use]
     pub fn with_data(mut self, data: impl Into<PathBuf>) -> Self {
         let data = data.into();
-        if self.dataset.fields.is_some() {
+        if let Some(file) = self.dataset.coco.as_mut().filter(|_| !data.is_dir()) {
+            *file = data;
+            return self;
+        }
+        if self.dataset.fields.is_some() || self.dataset.coco.is_some() {
             self.dataset.root = Some(data);
             return self;
         }
@@ -102,12 +106,9 @@ impl Config {
         self
     }
 
-    /// Turns `isolate` on.
     #[doc(hidden)]
-    #[must_use]
-    pub fn isolated(mut self) -> Self {
-        self.dataset.isolate = true;
-        self
+    pub fn into_parts(self) -> (Description, LoaderOptions) {
+        (self.dataset, self.loader)
     }
 
     /// A new budget of the config's `memory_budget`, or else the process's default budget.

@@ -6,7 +6,8 @@ use std::{
 };
 
 use forkless_core::{
-    Budget, ByteSize, Cache, DType, Dataset, Error, SourceError, bridge::CacheStore,
+    Budget, ByteSize, Cache, DType, Dataset, Error, SourceError,
+    bridge::{CacheStore, folder_of},
 };
 use forkless_data::{Index, Kind, ManifestOptions, read_manifest, scan_folder};
 use forkless_video::Frames;
@@ -17,7 +18,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use crate::{
     isolate::{DEFAULT_TIMEOUT, Helpers},
     record::{
-        Recordset, check_can_play,
+        Recordset, check_can_play, coco,
         column::{self, Column, Files, Info},
         open::open_columns,
         pictures::Loader,
@@ -32,6 +33,7 @@ use crate::{
 pub struct Description {
     pub(crate) folder: Option<PathBuf>,
     pub(crate) manifest: Option<PathBuf>,
+    pub(crate) coco: Option<PathBuf>,
     /// They make this a dataset of records.
     pub fields: Option<Vec<Column>>,
     pub(crate) skip_unpaired: bool,
@@ -104,10 +106,47 @@ impl Description {
         Self { folder, manifest, ..self }
     }
 
-    pub(crate) fn open(&self, budget: &Budget) -> Result<Recordset, Error> {
+    /// Settles what a manifest leaves open, as far as these are given.
+    pub fn with_columns(
+        self,
+        path: Option<String>,
+        label: Option<String>,
+        class_names: bool,
+    ) -> Self {
+        Self {
+            path_column: path.map(ManifestColumn::Heading).or(self.path_column),
+            label_column: label.map(ManifestColumn::Heading).or(self.label_column),
+            class_names: self.class_names || class_names,
+            ..self
+        }
+    }
+
+    /// With `isolate` on.
+    pub fn isolated(self) -> Self {
+        Self { isolate: true, ..self }
+    }
+
+    /// The size of its cache, or 0.
+    pub fn cache_bytes(&self) -> u64 {
+        self.cache.as_ref().map_or(0, Cache::size_bytes)
+    }
+
+    /// Without a cache.
+    pub fn uncached(self) -> Self {
+        Self { cache: None, ..self }
+    }
+
+    /// With single samples of float32, whose channels come before their rows.
+    pub fn for_viewing(self) -> Self {
+        Self { mix: None, dtype: Some(DType::F32), layout: Layout::Chw, ..self }
+    }
+
+    /// Finds the files, and starts any helpers and cache.
+    pub fn open(&self, budget: &Budget) -> Result<Recordset, Error> {
         let loader = self.loader()?;
         let columns = match self.fields {
             Some(_) => self.open_fields(budget)?,
+            None if self.coco.is_some() => self.open_fields(budget)?,
             None if !self.shards.is_empty() => {
                 return Err(Error::InvalidArgument(
                     "shards need fields, which name their members".into(),
@@ -176,10 +215,16 @@ impl Description {
                 "with fields, each one names its own files and frames".into(),
             ));
         }
-        let (columns, root) = (
-            self.fields.clone().unwrap_or_default(),
-            self.root.as_deref().unwrap_or(Path::new("")),
-        );
+        let fields = match (&self.coco, &self.fields) {
+            (Some(_), Some(_)) => {
+                return Err(Error::InvalidArgument("give either coco or fields".into()));
+            }
+            (Some(file), _) => {
+                coco::columns(file, self.root.as_deref().unwrap_or(folder_of(file)), budget)?
+            }
+            (None, fields) => fields.clone().unwrap_or_default(),
+        };
+        let (columns, root) = (fields, self.root.as_deref().unwrap_or(Path::new("")));
         let columns = open_columns(
             columns,
             (root, &self.shards),
@@ -207,7 +252,7 @@ impl Description {
         let options = self.manifest_options(kind);
         let index = match (&self.folder, &self.manifest) {
             (None, Some(manifest)) => {
-                let root = self.root.as_deref().or(manifest.parent()).unwrap_or(Path::new(""));
+                let root = self.root.as_deref().unwrap_or(folder_of(manifest));
                 read_manifest(manifest, root, &options, budget)
             }
             (Some(folder), None)

@@ -35,6 +35,12 @@ pub struct VideoDataset(Recordset);
 pub struct Records(Recordset);
 
 impl Records {
+    /// The images of a file of COCO's annotations, with the fields `image`, `boxes`, `labels`,
+    /// `iscrowd`, `image_id`, `original_size` and `size`. Its file names start from `root`.
+    pub fn coco(file: impl Into<PathBuf>) -> RecordsBuilder {
+        RecordsBuilder(Description { coco: Some(file.into()), ..Description::default() })
+    }
+
     /// A batch has the columns' fields, in their order.
     pub fn builder(columns: impl IntoIterator<Item = Column>) -> RecordsBuilder {
         RecordsBuilder(Description {

@@ -20,7 +20,8 @@ use forkless_video::{HAS_FFMPEG, Host};
 use forkless_vision::{Memory, Source};
 use process::{Process, Watched};
 use protocol::{Reply, Request, receive, send};
-use seats::{HELPER_BYTES, Seats};
+pub(crate) use seats::HELPER_BYTES;
+use seats::Seats;
 pub use serve::serve;
 
 use crate::{

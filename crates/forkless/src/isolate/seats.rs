@@ -8,7 +8,7 @@ use forkless_core::{Budget, Error, Reservation, bridge::Tenant};
 use super::{process::Process, serve::KEPT_SCRATCH};
 
 /// A helper at rest: its program, its libraries' data and the scratch that it keeps.
-pub(super) const HELPER_BYTES: u64 = (20 << 20) + KEPT_SCRATCH as u64;
+pub(crate) const HELPER_BYTES: u64 = (20 << 20) + KEPT_SCRATCH as u64;
 const NAME: &str = "helper processes";
 
 pub(super) struct Seats {

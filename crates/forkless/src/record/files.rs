@@ -21,6 +21,12 @@ impl Column {
         if let Values::Index(index) = &self.files.0 { Some(index) } else { None }
     }
 
+    /// The name of each label, where its source gives names.
+    #[doc(hidden)]
+    pub fn classes(&self) -> &[String] {
+        self.index().map_or(&[], |index| index.classes())
+    }
+
     pub(crate) fn shards(&self) -> Option<&Shards> {
         if let Values::Member(shards, _) = &self.files.0 { Some(shards) } else { None }
     }
@@ -52,7 +58,7 @@ impl Column {
                 (place, true) => Some(File { place, label: NO_LABEL }),
                 _ => {
                     return Err(io::Error::other(
-                        "its shard has no such member; a sample's files must follow one another",
+                        "its shard has no such member; a sample's files must follow one another, as after `tar --sort=name`, and have no other dot in their name",
                     ));
                 }
             },

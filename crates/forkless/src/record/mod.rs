@@ -1,11 +1,13 @@
 //! Samples of named fields. Every dataset of this crate is one of these.
 
 mod cached;
+pub(crate) mod coco;
 pub(crate) mod column;
 mod dense;
 mod draws;
 mod files;
 mod hooks;
+pub(crate) mod inspect;
 pub(crate) mod mixed;
 pub(crate) mod open;
 pub(crate) mod pictures;
@@ -26,7 +28,7 @@ use pictures::Loader;
 use planned::Planned;
 use schema::Group;
 
-use crate::job::Reader;
+use crate::{isolate::HELPER_BYTES, job::Reader};
 
 /// Opened columns, loaded in one way.
 #[derive(Clone, Debug)]
@@ -82,6 +84,11 @@ impl Recordset {
     #[must_use]
     pub fn read_by(self, reader: &Reader) -> Self {
         Self { reader: reader.clone(), ..self }
+    }
+
+    /// What the helpers of so many threads take, beyond the first.
+    pub fn spare_helper_bytes(&self, threads: u64) -> u64 {
+        u64::from(self.reader.is_isolated()) * threads.saturating_sub(1) * HELPER_BYTES
     }
 
     /// Its fields.

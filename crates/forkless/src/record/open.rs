@@ -6,7 +6,10 @@ use std::{
     sync::Arc,
 };
 
-use forkless_core::{Budget, Error, bridge::join};
+use forkless_core::{
+    Budget, Error,
+    bridge::{folder_of, join},
+};
 use forkless_data::{
     Index, ManifestOptions, NO_LABEL, Packed, Shards, can_be_paired, pair_files, read_manifest,
 };
@@ -44,7 +47,7 @@ pub(crate) fn open_columns(
                     continue;
                 }
                 let options = ManifestOptions { kind, ..manifest.clone() };
-                read_manifest(&source, source.parent().unwrap_or(root), &options, budget)?
+                read_manifest(&source, folder_of(&source), &options, budget)?
             }
             (Values::Paths(paths), _) => {
                 let mut index = Packed::new(budget);

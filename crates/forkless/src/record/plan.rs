@@ -182,7 +182,12 @@ impl Recordset {
             return Ok(Header::Text(bytes));
         }
         let text = forkless_data::text(&bytes);
-        let number = text.trim_start_matches('\u{feff}').trim().parse().map(Header::Integer);
+        let number = text
+            .trim_start_matches('\u{feff}')
+            .trim()
+            .trim_end_matches(".0")
+            .parse()
+            .map(Header::Integer);
         number.map_err(|_| {
             format!(
                 "it holds {:?}, but must hold one whole number",

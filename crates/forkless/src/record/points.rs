@@ -10,7 +10,8 @@ use super::{
 };
 
 impl BoxFormat {
-    fn to_corners(self, [a, b, c, d]: [f64; 4]) -> [f64; 4] {
+    #[doc(hidden)]
+    pub fn to_corners(self, [a, b, c, d]: [f64; 4]) -> [f64; 4] {
         match self {
             Self::Xyxy => [a, b, c, d],
             Self::Xywh => [a, b, a + c, b + d],

@@ -10,7 +10,7 @@ use ahead::Ahead;
 use fetch::Fetched;
 pub(crate) use fetch::Request;
 use forkless_core::{
-    BoxError, Budget, Sample,
+    BoxError, Budget, Sample, Stage,
     bridge::{Bytes, CacheStore, Ticket},
 };
 use forkless_data::{Blob, Place, Stamp};
@@ -82,7 +82,7 @@ impl Storage {
         let Some(cache) = &self.cache else { return Ok(Lookup::Miss(None)) };
         let stamp = match self.fetched(place, sample)? {
             Some(fetched) => fetched.stamp,
-            None => self.timed(place, || place.stamp())?,
+            None => self.timed(place, sample, |_| place.stamp())?,
         };
         let key = place.key(variant);
         Ok(match cache.get(key, stamp.hash, sample)? {
@@ -132,11 +132,12 @@ impl Storage {
         let (blob, stamp) = match self.fetched(place, sample)? {
             Some(Fetched { blob: Some(blob), stamp }) => (blob, stamp),
             _ if place.is_remote() => {
-                let allocate = &mut |len| sample.reserve(len as u64).ok().map(|()| vec![0; len]);
-                let (bytes, stamp) = self.timed(place, || place.read(allocate))?;
+                let (bytes, stamp) = self.timed(place, sample, |sample| {
+                    place.read(&mut |len| sample.reserve(len as u64).ok().map(|()| vec![0; len]))
+                })?;
                 (Blob::of_bytes(Arc::new(bytes.ok_or("the budget has no room for it yet")?)), stamp)
             }
-            _ => self.timed(place, || {
+            _ => self.timed(place, sample, |_| {
                 let (blob, stamp) = place.open()?;
                 // Some storage is slow only to read.
                 blob.read_at(&mut [0][..usize::from(may_touch)], 0).map(|_| (blob, stamp))
@@ -148,17 +149,23 @@ impl Storage {
         Ok(Origin::new(place, blob, stamp))
     }
 
-    fn fetched(&self, place: &Place, sample: &Sample<'_>) -> Result<Option<Fetched>, BoxError> {
-        self.ahead.as_ref().map_or(Ok(None), |ahead| ahead.wait_for(place, sample))
+    fn fetched(&self, place: &Place, sample: &mut Sample<'_>) -> Result<Option<Fetched>, BoxError> {
+        let (start, fetched) =
+            (Instant::now(), self.ahead.as_ref().map(|ahead| ahead.wait_for(place, sample)));
+        sample.add_time(Stage::Read, start.elapsed());
+        fetched.unwrap_or(Ok(None))
     }
 
     fn timed<T>(
         &self,
         place: &Place,
-        work: impl FnOnce() -> std::io::Result<T>,
+        sample: &mut Sample<'_>,
+        work: impl FnOnce(&mut Sample<'_>) -> std::io::Result<T>,
     ) -> Result<T, ImageError> {
-        let (start, result) = (Instant::now(), work());
-        self.ahead.iter().for_each(|ahead| ahead.note_wait(place, start.elapsed()));
+        let (start, result) = (Instant::now(), work(sample));
+        let wait = start.elapsed();
+        sample.add_time(Stage::Read, wait);
+        self.ahead.iter().for_each(|ahead| ahead.note_wait(place, wait));
         Ok(result?)
     }
 }

@@ -1,0 +1,111 @@
+//! `forkless check`.
+
+use std::{
+    fs::{self, File},
+    io::{self, BufWriter, Write},
+    os::unix::ffi::OsStrExt,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result, ensure};
+use forkless::{DataLoader, Dataset, Error, bridge::Recordset};
+use forkless_data::NO_LABEL;
+use serde_json::json;
+
+use crate::source::Source;
+
+/// Decode every file in full, in helper processes, and list each bad one. The exit code is 1 if there is any
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  forkless check photos/
+  forkless check train.csv --root /data/videos --output good.csv")]
+pub struct Check {
+    #[command(flatten)]
+    source: Source,
+    /// Write a manifest of the good samples, with their labels as numbers
+    #[arg(short, long, value_name = "CSV")]
+    output: Option<PathBuf>,
+}
+
+impl Check {
+    /// Whether all are good.
+    pub fn run(&self) -> Result<bool> {
+        let (description, options, budget) = self.source.read()?;
+        let records = description.uncached().isolated().open(&budget)?;
+        let mut good =
+            self.output.as_deref().map(|path| GoodRows::create(path, &records)).transpose()?;
+        let loader = DataLoader::builder(records.in_full()?, &budget)
+            .seed(options.seed)
+            .threads(options.threads);
+        // A long video must not hold up the short ones behind it.
+        let loader = loader.prefetch_batches(256).watch_memory(false).build()?;
+        let (bar, out, mut listed, mut bad) =
+            (crate::progress_bar(loader.len(), "samples"), &mut io::stdout().lock(), Vec::new(), 0);
+        for (index, result) in (0..).zip(bar.wrap_iter(loader.iter())) {
+            match result {
+                Ok(_) => good.iter_mut().try_for_each(|good| good.add(&records, index))?,
+                Err(Error::Sample(error)) => {
+                    bad += 1;
+                    match self.source.json {
+                        true => listed.push(crate::error_json(&error)),
+                        false => bar.suspend(|| writeln!(out, "{}", crate::printable(&error)))?,
+                    }
+                }
+                Err(other) => return Err(other.into()),
+            }
+        }
+        bar.finish_and_clear();
+        good.map(GoodRows::finish).transpose()?;
+        match self.source.json {
+            true => writeln!(out, "{}", json!({ "samples": records.len(), "errors": listed }))?,
+            false => writeln!(out, "{bad} of {} samples are bad", records.len())?,
+        }
+        Ok(bad == 0)
+    }
+}
+
+/// It takes its name only once it is whole, since that may be the source's own.
+struct GoodRows {
+    path: PathBuf,
+    unfinished: PathBuf,
+    file: BufWriter<File>,
+    has_labels: bool,
+}
+
+impl GoodRows {
+    fn create(path: &Path, records: &Recordset) -> Result<Self> {
+        let first = records.row(0).context(
+            "--output is for a folder or a manifest. For records and shards, use --json",
+        )?;
+        ensure!(!path.is_dir(), "--output is the folder {path:?}. Give a file's name");
+        let (path, has_labels) = (std::path::absolute(path)?, first.1 != NO_LABEL);
+        let unfinished = path.with_extension(format!("{}.part", std::process::id()));
+        let mut file = BufWriter::new(
+            File::create(&unfinished).with_context(|| format!("cannot write {path:?}"))?,
+        );
+        writeln!(file, "{}", if has_labels { "path,label" } else { "path" })?;
+        Ok(Self { path, unfinished, file, has_labels })
+    }
+
+    fn add(&mut self, records: &Recordset, index: u64) -> Result<()> {
+        let (path, label) = records.row(index).context("the dataset's index cannot be read")?;
+        // With a dot in front, no spreadsheet takes a name such as `=1+1.jpg` for a formula.
+        let within = self.path.parent().and_then(|folder| path.strip_prefix(folder).ok());
+        let path = within.map_or(path.clone(), |within| Path::new(".").join(within));
+        let pieces: Vec<&[u8]> = path.as_os_str().as_bytes().split(|&byte| byte == b'"').collect();
+        let end = if self.has_labels { format!("\",{label}\n") } else { "\"\n".into() };
+        let row = [b"\"", &pieces.join(&b"\"\""[..])[..], end.as_bytes()].concat();
+        self.file.write_all(&row).with_context(|| format!("cannot write {:?}", self.path))
+    }
+
+    fn finish(mut self) -> Result<()> {
+        let written = self.file.flush().and_then(|()| fs::rename(&self.unfinished, &self.path));
+        written.with_context(|| format!("cannot write {:?}", self.path))
+    }
+}
+
+impl Drop for GoodRows {
+    fn drop(&mut self) {
+        let _ = fs::remove_file(&self.unfinished);
+    }
+}

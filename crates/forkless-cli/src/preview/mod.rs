@@ -1,0 +1,75 @@
+//! `forkless preview`.
+
+mod sheet;
+mod tiles;
+
+use std::{
+    io::{self, Write},
+    path::PathBuf,
+};
+
+use anyhow::{Context, Result, ensure};
+use forkless::{DataLoader, Dataset, OnError, Unequal};
+use forkless_core::bridge::as_text;
+use serde_json::json;
+use sheet::Sheet;
+
+use crate::source::Source;
+
+/// Draw a contact sheet of samples as the model gets them, with masks, boxes and flow over their images
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  forkless preview photos/ -o sheet.png
+  forkless preview configs/recipes/optical-flow.toml --data FlyingChairs -o flow.png --count 4
+  forkless preview instances_val2017.json --root val2017 -o boxes.png")]
+pub struct Preview {
+    #[command(flatten)]
+    source: Source,
+    /// The PNG file to write
+    #[arg(short, long, value_name = "PNG")]
+    output: PathBuf,
+    /// How many samples to draw
+    #[arg(long, default_value_t = 12, value_name = "COUNT", value_parser = clap::value_parser!(u16).range(1..=256))]
+    count: u16,
+}
+
+impl Preview {
+    pub fn run(&self) -> Result<()> {
+        let is_png =
+            self.output.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("png"));
+        ensure!(is_png, "the sheet is a PNG file, so end {:?} in .png", self.output);
+        let (description, mut options, budget) = self.source.read()?;
+        let records = description.uncached().for_viewing().open(&budget)?;
+        // A sample's draws go by its position, so they are those that it gets in any batch.
+        (options.batch_size, options.unequal) = (1, Unequal::Raise);
+        options.on_error =
+            if options.on_error == OnError::Raise { OnError::Raise } else { OnError::Replace };
+        let loader = DataLoader::builder(records.clone(), &budget).options(options).build()?;
+        let (mut sheet, mut shown) = (Sheet::default(), Vec::new());
+        for batch in loader.iter().take(self.count.into()) {
+            let batch = batch?;
+            let tiles = tiles::of_sample(&records, &batch);
+            ensure!(
+                !tiles.is_empty(),
+                "there is nothing to draw. Give the dataset images, videos, masks, depth or flow"
+            );
+            shown.push((batch.indices()[0], sheet.add(tiles)));
+        }
+        sheet.save(&self.output).with_context(|| format!("cannot write {:?}", self.output))?;
+
+        let out = &mut io::stdout().lock();
+        if self.source.json {
+            let describe = |(index, tiles): &(u64, Vec<[usize; 4]>)| json!({ "index": index, "path": records.path(*index).as_deref().map(as_text), "tiles": tiles });
+            let samples: Vec<_> = shown.iter().map(describe).collect();
+            return Ok(writeln!(
+                out,
+                "{}",
+                json!({ "output": as_text(&self.output), "samples": samples })
+            )?);
+        }
+        writeln!(out, "{:?} shows, in rows from the top left:", self.output)?;
+        Ok(shown.iter().try_for_each(|(index, _)| {
+            writeln!(out, "  sample {index}: {:?}", records.path(*index).unwrap_or_default())
+        })?)
+    }
+}

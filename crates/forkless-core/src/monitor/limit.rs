@@ -1,0 +1,100 @@
+//! Tells which one thing keeps a loop from going faster.
+
+use std::fmt;
+
+use super::Pace;
+use crate::{Stage, Stats, machine};
+
+/// What binds the rate of batches.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Limit {
+    /// The loop itself: it waits for less than a tenth of its time.
+    Consumer,
+    /// Waiting for files.
+    Storage,
+    /// Decoding and transforming, on the threads that there are.
+    Decode,
+    /// Python code in the dataset or its transforms.
+    Gil,
+    /// Threads stand idle for lack of memory.
+    Budget,
+}
+
+impl Limit {
+    /// What it means, and what to change.
+    pub fn advice(self) -> &'static str {
+        match self {
+            Self::Consumer => {
+                "the consumer. Batches are ready when they are asked for, so a faster loader would gain nothing"
+            }
+            Self::Storage => {
+                "storage. Loading mostly waits for files. Give a cache, pack them in shards, or copy them to a local disk"
+            }
+            Self::Decode => {
+                "decode. The threads are busy. Give more cores and threads, a cache of pixels, or smaller files"
+            }
+            Self::Gil => {
+                "Python code, which shares the GIL. Use steps that run natively, or crop and resize before it"
+            }
+            Self::Budget => {
+                "the budget. Threads stand idle for lack of memory. Raise memory_budget, or lower batch_size"
+            }
+        }
+    }
+}
+
+impl fmt::Display for Limit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&format!("{self:?}").to_lowercase())
+    }
+}
+
+/// What a binding's own threads have done for a loader.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct PythonWork {
+    /// How many there are. With none, the consumer's thread does it.
+    pub threads: usize,
+    /// Summed over threads, without their waits for the engine.
+    pub seconds: f64,
+    /// The part of that in which they ran.
+    pub cpu_seconds: f64,
+    /// Whether they read the files too.
+    pub reads: bool,
+    /// How often the budget had no room for their next batch.
+    pub refusals: u64,
+}
+
+pub(super) fn find(pace: Pace, stats: &Stats, python: &PythonWork) -> Option<Limit> {
+    let [starting, waiting, working] =
+        [pace.starting, pace.waiting, pace.working].map(|time| time.as_secs_f64());
+    if working == 0.0 {
+        return None;
+    }
+    if waiting < 0.1 * (waiting + working) {
+        return Some(Limit::Consumer);
+    }
+    let (elapsed, cores) = (starting + waiting + working, machine::cores());
+    let native: f64 = stats.stage_seconds.iter().map(|stage| stage.1).sum();
+    let reading: f64 = stats
+        .stage_seconds
+        .iter()
+        .filter(|stage| stage.0 == Stage::Read)
+        .map(|stage| stage.1)
+        .sum();
+    // Each side's share of the time that its threads could have worked.
+    let native_use = native / elapsed / stats.threads.clamp(1, cores) as f64;
+    let python_use = python.seconds / elapsed / python.threads.clamp(1, cores) as f64;
+    let is_refused = 2 * (stats.requeued + python.refusals) >= pace.batches;
+    Some(if is_refused && native_use + python_use < 0.75 {
+        Limit::Budget
+    } else if python_use < native_use.min(0.5) {
+        if reading > native / 2.0 { Limit::Storage } else { Limit::Decode }
+    } else if python.reads && python.cpu_seconds < 0.4 * python.seconds.min(elapsed) {
+        Limit::Storage
+    } else if python.reads && python.cpu_seconds > 1.4 * elapsed {
+        Limit::Decode
+    } else {
+        Limit::Gil
+    })
+}

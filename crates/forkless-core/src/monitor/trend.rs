@@ -1,0 +1,121 @@
+//! Tells steady growth from warming up, a single step and noise.
+
+use std::collections::VecDeque;
+
+/// A leak must add this much over the span that is looked at.
+const LEAST_BYTES: f64 = (32 << 20) as f64;
+/// Each level's stretches are this many of the level below.
+const FAN: usize = 8;
+const STRETCHES: usize = 6;
+const LEVELS: usize = 5;
+
+/// A reading of memory.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Point {
+    pub batch: u64,
+    pub bytes: i64,
+    pub seconds: f64,
+}
+
+/// Bytes a batch and a second, between two points.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Rate {
+    pub a_batch: f64,
+    pub a_second: f64,
+    pub batches: u64,
+}
+
+impl Rate {
+    fn between(first: Point, last: Point) -> Self {
+        let (bytes, batches) = ((last.bytes - first.bytes) as f64, last.batch - first.batch);
+        Self {
+            a_batch: bytes / batches as f64,
+            a_second: bytes / (last.seconds - first.seconds),
+            batches,
+        }
+    }
+}
+
+/// The latest readings at several scales, so that a slow leak shows as well as a sudden one.
+#[derive(Default)]
+pub(super) struct Trend([Level; LEVELS]);
+
+#[derive(Default)]
+struct Level {
+    pending: Vec<Point>,
+    /// The middle reading of each stretch.
+    middles: VecDeque<Point>,
+}
+
+impl Trend {
+    pub fn add(&mut self, mut point: Point) -> Option<Rate> {
+        for level in &mut self.0 {
+            level.pending.push(point);
+            if level.pending.len() < FAN {
+                return None;
+            }
+            level.pending.sort_by_key(|point| point.bytes);
+            point = std::mem::take(&mut level.pending)[FAN / 2];
+            level.middles.drain(..level.middles.len().saturating_sub(STRETCHES - 1));
+            level.middles.push_back(point);
+            let middles = level.middles.make_contiguous();
+            if let Some(rate) = steady(middles, 2.5).filter(|_| middles.len() == STRETCHES) {
+                return Some(rate);
+            }
+        }
+        None
+    }
+}
+
+/// The rate, if no stretch's is more than `spread` times another's, and they do not die down.
+pub(super) fn steady(points: &[Point], spread: f64) -> Option<Rate> {
+    let rates: Vec<f64> =
+        points.windows(2).map(|pair| Rate::between(pair[0], pair[1]).a_batch).collect();
+    let (whole, half) = (Rate::between(*points.first()?, *points.last()?), rates.len() / 2);
+    let (least, most) =
+        rates.iter().fold((f64::MAX, 0f64), |(a, b), &rate| (a.min(rate), b.max(rate)));
+    let [early, late] =
+        [&rates[..half], &rates[rates.len() - half..]].map(|part| part.iter().sum::<f64>());
+    let is_large = whole.a_batch * whole.batches as f64 >= LEAST_BYTES;
+    (is_large && least * spread >= most && late >= 0.7 * early).then_some(whole)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Rng;
+
+    const MIB: f64 = (1 << 20) as f64;
+
+    /// The batch at which it is reported, and its MiB a batch. The curve is in MiB.
+    fn report(noise: u64, curve: impl Fn(f64) -> f64) -> Option<(u64, f64)> {
+        let (mut trend, mut rng) = (Trend::default(), Rng::new(noise));
+        (5..400_000).step_by(5).find_map(|batch| {
+            let bytes = (curve(batch as f64) * MIB) as i64 + rng.below(1 + (noise << 20)) as i64;
+            let rate = trend.add(Point { batch, bytes, seconds: batch as f64 })?;
+            Some((batch, rate.a_batch / MIB))
+        })
+    }
+
+    #[test]
+    fn leaks_are_found_whenever_they_start_and_however_slow() {
+        for (start, rate, noise, within) in
+            [(0.0, 0.2, 1, 300), (90_017.0, 18.0, 200, 300), (0.0, 0.001, 30, 200_000)]
+        {
+            let (batch, found) = report(noise, |at| (at - start).max(0.0) * rate).unwrap();
+            assert!(
+                batch - start as u64 <= within && (found / rate - 1.0).abs() < 0.25,
+                "{batch} {found}"
+            );
+        }
+    }
+
+    #[test]
+    fn warming_up_steps_and_noise_are_not() {
+        assert_eq!(report(100, |_| 0.0), None);
+        assert_eq!(report(5, |at| 900.0 * (1.0 - (-at / 150.0).exp())), None);
+        assert_eq!(report(5, |at| 200.0 * at.ln()), None);
+        assert_eq!(report(5, |at| if at > 100.0 { 4000.0 } else { 0.0 }), None);
+        assert_eq!(report(5, |at| 10.0 * at.min(120.0)), None);
+    }
+}

@@ -1,0 +1,104 @@
+//! Compares the process's memory with the loaders' ledgers, and warns of growth that is not theirs.
+
+use std::{
+    sync::{Arc, Mutex, Weak},
+    time::{Duration, Instant},
+};
+
+use super::trend::{Point, Rate, Trend, steady};
+use crate::{ByteSize, budget::total_charged, machine};
+
+const EVERY: u64 = 5;
+/// A reading takes some microseconds, so faster loaders repeat the last.
+const PAUSE: Duration = Duration::from_micros(200);
+const PASSES: usize = 3;
+
+/// One leak is one warning, though a training and a validation loader both see it.
+static WARNED: Mutex<Weak<()>> = Mutex::new(Weak::new());
+
+#[derive(Default)]
+pub(super) struct Watch {
+    start: Option<Instant>,
+    batches: u64,
+    latest: Point,
+    /// How much a reading usually differs from the one before.
+    jitter: f64,
+    trend: Trend,
+    pass_ends: Vec<Point>,
+    warned: Option<Arc<()>>,
+}
+
+impl Watch {
+    pub fn after_batch(&mut self) -> Option<String> {
+        self.batches += 1;
+        let point = (self.batches.is_multiple_of(EVERY) && self.warned.is_none())
+            .then(|| self.read())??;
+        // Growth itself is no jitter, so only falls count.
+        self.jitter += ((self.latest.bytes - point.bytes).max(0) as f64 - self.jitter) / 8.0;
+        self.latest = point;
+        let rate = self.trend.add(point)?;
+        self.warn(rate, format!("over the last {} batches", rate.batches))
+    }
+
+    pub fn after_pass(&mut self) -> Option<String> {
+        let since = self.batches - self.pass_ends.last().map_or(0, |end| end.batch);
+        // A look at a batch or two is no epoch.
+        let point = (since >= 4 && self.warned.is_none()).then(|| self.read())??;
+        self.pass_ends.drain(..self.pass_ends.len().saturating_sub(PASSES - 1));
+        self.pass_ends.push(point);
+        let rate = steady(&self.pass_ends, 1.4).filter(|_| self.pass_ends.len() == PASSES)?;
+        let an_epoch = rate.a_batch * rate.batches as f64 / (PASSES - 1) as f64;
+        (an_epoch > 8.0 * self.jitter).then_some(())?;
+        self.warn(rate, format!("{} an epoch", ByteSize(an_epoch as u64)))
+    }
+
+    fn read(&mut self) -> Option<Point> {
+        let seconds = self.start.get_or_insert_with(Instant::now).elapsed().as_secs_f64();
+        if self.latest.batch > 0
+            && seconds - self.latest.seconds < PAUSE.as_secs_f64()
+            && !self.batches.is_multiple_of(4 * EVERY)
+        {
+            return Some(Point { batch: self.batches, ..self.latest });
+        }
+        Some(Point {
+            batch: self.batches,
+            bytes: machine::anonymous_bytes()? as i64 - total_charged() as i64,
+            seconds,
+        })
+    }
+
+    fn warn(&mut self, rate: Rate, span: String) -> Option<String> {
+        let own = self.warned.insert(Arc::new(()));
+        // After a fork the lock may belong to a thread that is gone.
+        let mut earlier = WARNED.try_lock().ok().filter(|earlier| earlier.strong_count() == 0)?;
+        *earlier = Arc::downgrade(own);
+        let (process, loaders) = (machine::anonymous_bytes()?, total_charged());
+        let outlook = machine::memory().map_or_else(String::new, |memory| {
+            // Every rank is likely to do the same.
+            let room = (memory.available / machine::local_ranks()) as f64;
+            let whose =
+                if memory.is_cgroups { "the cgroup's limit" } else { "the machine's memory" };
+            format!(
+                " At this rate it reaches {whose} of {} in about {:.0} batches ({}).",
+                ByteSize(memory.limit),
+                room / rate.a_batch,
+                duration(room / rate.a_second)
+            )
+        });
+        Some(format!(
+            "memory outside the loader is growing by {} a batch ({span}). The process has {}, of which loaders \
+             hold {}.{outlook} The usual causes are a metric that keeps every sample's scores, and losses or \
+             outputs that are kept with their graphs: use .item() or .detach(), and keep sums in place of lists",
+            ByteSize(rate.a_batch as u64),
+            ByteSize(process),
+            ByteSize(loaders.min(process)),
+        ))
+    }
+}
+
+fn duration(seconds: f64) -> String {
+    let units = [(86_400.0, "days"), (3600.0, "hours"), (60.0, "minutes")];
+    let (size, unit) =
+        units.into_iter().find(|unit| seconds >= 2.0 * unit.0).unwrap_or((1.0, "seconds"));
+    format!("{:.0} {unit}", seconds / size)
+}
