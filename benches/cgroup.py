@@ -59,13 +59,17 @@ def run(name: str, folder: str) -> str:
             start_new_session=True,
             text=True,
         )
-        last_words = (job.communicate()[1].strip().splitlines() or [""])[-1]
+        errors = [line for line in job.communicate()[1].splitlines() if "Error" in line]
         # Workers may outlive a job that has been killed.
         with contextlib.suppress(ProcessLookupError):
             os.killpg(job.pid, signal.SIGKILL)
         while (group / "cgroup.procs").read_text():
             time.sleep(0.1)
-        outcome = f"exit code {job.returncode} {last_words[:100]}" if job.returncode else "finishes"
+        outcome = (
+            f"exit code {job.returncode} {''.join(errors[-1:])[:100]}"
+            if job.returncode
+            else "finishes"
+        )
         return f"| {name} | {outcome} | {int((group / peak).read_text()) >> 20:,} MiB |"
 
 

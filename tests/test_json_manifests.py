@@ -37,6 +37,7 @@ def test_json_lines_as_tools_write_them(tmp_path, encoding):
             "caption": 'a "cat,"\n' * 9000 * (at < 2),
             "Label": float(label),
             "boxes": [[1, {}]],
+            "score": [float("nan"), "NaN\\", -float("inf")],
             "image": path,
         }
         for at, (path, label) in enumerate(ROWS * 30)
@@ -67,13 +68,14 @@ def test_keys_are_chosen_by_name(tmp_path):
         ('{"label": 1}\n{"image": "b.jpg", "label": 1}', 1, "has no path"),
         ('{"image": "a.jpg", "label": 1}\n\n{"image": "b.jpg", "label": null}', 3, "has no label"),
         ('{"image": "a.jpg", "labels": [1, 2]}', 1, "label is a list.*label_column"),
+        ("path,label\na.jpg,1\nTotal,1", 3, "a spreadsheet's sum"),
         ('[{"image": "a.jpg", "label": 1}]', 1, "one object a line"),
         ('{\n  "images": [],\n  "annotations": []\n}', 1, "use Coco"),
         ('{"images": [], "annotations": []}', 1, "use Coco"),
         ('{"a": "' + "x" * 2**20 + '"}', 1, "longer than 1 MiB"),
         ('{"a": ' + "[" * 10**5, 1, "not a whole JSON object"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_what_cannot_be_read_has_its_line(tmp_path, text, line, message):
     with pytest.raises(ManifestError, match=message) as error:

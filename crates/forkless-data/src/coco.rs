@@ -60,6 +60,7 @@ struct Image {
 struct Category {
     #[serde(deserialize_with = "whole")]
     id: i64,
+    #[serde(default)]
     name: String,
 }
 

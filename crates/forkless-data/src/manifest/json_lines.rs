@@ -63,7 +63,10 @@ pub(super) const NOT_LINES: &str = "Write one object a line, as `jq -c '.[]'` ma
                                     annotations use Coco, or `coco` in a config";
 
 fn object(line: &[u8]) -> Result<Map<String, Value>, String> {
-    let object: Map<_, _> = serde_json::from_str(&text(line)).map_err(|error| {
+    let line = text(line);
+    let parsed = serde_json::from_str(&line)
+        .or_else(|error| serde_json::from_str(&without_nans(&line)).map_err(|_| error));
+    let object: Map<_, _> = parsed.map_err(|error| {
         format!("it is not a whole JSON object, from column {}. {NOT_LINES}", error.column())
     })?;
     match object.get("images").zip(object.get("annotations")) {
@@ -72,6 +75,19 @@ fn object(line: &[u8]) -> Result<Map<String, Value>, String> {
         }
         _ => Ok(object),
     }
+}
+
+/// Python writes `NaN` and `Infinity`, which JSON lacks.
+fn without_nans(line: &str) -> String {
+    let mut is_text = false;
+    let mend = |piece: &str| {
+        let backslashes =
+            piece.trim_end_matches('"').chars().rev().take_while(|&c| c == '\\').count();
+        let words = if is_text { &[][..] } else { &["-Infinity", "Infinity", "NaN"] };
+        is_text ^= backslashes % 2 == 0;
+        words.iter().fold(piece.to_owned(), |piece, word| piece.replace(word, "null"))
+    };
+    line.split_inclusive('"').map(mend).collect()
 }
 
 fn row<'a>(cells: impl Iterator<Item = Cow<'a, str>>) -> Vec<u8> {

@@ -162,6 +162,10 @@ impl Rows<'_, '_> {
             })
         };
         let path = self.paths.local(cell(self.layout.path, "path")?);
+        let is_sum = |word: &&str| word.as_bytes().eq_ignore_ascii_case(&path);
+        if ["total", "grand total", "sum"].iter().any(is_sum) && !self.paths.exists(&path) {
+            return Err("the row is a spreadsheet's sum, not a sample. Remove it".into());
+        }
         let label = match self.layout.label {
             Some(at) => self.labels.read(&text(cell(at, "label")?), self.index)?,
             None => NO_LABEL,
