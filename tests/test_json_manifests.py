@@ -8,7 +8,7 @@ import torch
 from support import assert_same
 from torchvision.ops import box_convert
 
-from forkless import Coco, DataLoader, ImageList, ManifestError, TarShards, VideoList
+from forkless import Coco, DataLoader, ImageList, ManifestError, SampleError, TarShards, VideoList
 from forkless import transforms as t
 
 ROWS = [("a/1.jpg", 3), ('é "x",\t.png', 0), ("b c.JPG", 12)]
@@ -130,6 +130,8 @@ def test_coco(photos, tmp_path, encoding, indent):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
+        (lambda coco: coco["categories"].pop(), "category 1, which is not listed"),
+        (lambda coco: coco["annotations"][0].update(bbox=[9, 9, -2, 2]), "is negative"),
         (lambda coco: coco["images"].pop(), "image 7, which is not listed"),
         (lambda coco: coco["images"][1].update(id=20), "two images have the id 20"),
         (lambda coco: coco["annotations"][0].pop("bbox"), r"line \d+.*missing field `bbox`"),
@@ -141,6 +143,26 @@ def test_coco_that_cannot_be_read(tmp_path, change, message):
     (tmp_path / "coco.json").write_text(json.dumps(coco, indent=1))
     with pytest.raises(ManifestError, match=message):
         Coco(tmp_path / "coco.json")
+
+
+def test_images_that_were_resized_after_annotation(photos, tmp_path):
+    coco = annotations()
+    for image, size in zip(coco["images"], [(60, 130), (126, 256), (None, 0)], strict=True):
+        image["height"], image["width"] = size
+    (tmp_path / "coco.json").write_text(json.dumps(coco))
+    dataset = Coco(tmp_path / "coco.json", photos)
+    assert [dataset[at]["image_id"] for at in (0, 2)] == [20, 7]
+    with pytest.raises(SampleError, match=r"01\.jpg.*its boxes are for"):
+        dataset[1]
+
+
+def test_a_bad_first_row_is_no_title(tmp_path):
+    for first in ("a.jp 0", "x.heic 0", "d/e 0"):
+        assert len(read(tmp_path, f"My photos\n{first}\nd/b.jpg 1\nd/c.jpg 2\n")) == 3
+    assert read(tmp_path, "x.heic,eel\nb.jpg,cat\n").classes == ["cat", "eel"]
+    assert len(read(tmp_path, "file.name,label\nb.jpg,cat\n")) == 1
+    with pytest.warns(UserWarning, match="line 1: it names no file"):
+        assert len(read(tmp_path, "Train 2024\nb.jpg 1\n")) == 1
 
 
 def test_other_projects_files(real_data):

@@ -288,12 +288,16 @@ def test_with_numpy_alone(photos):
     )
 
 
-def test_the_stubs_match_the_module():
+def test_the_stubs_match_the_module(tmp_path):
+    (tmp_path / "mypy.ini").write_text(
+        f"[mypy]\nmypy_path = {ROOT}/crates/forkless-py/python\nignore_missing_imports = true\n"
+        "follow_imports = silent\n[mypy-torch.*,torchvision.*,timm.*]\nfollow_imports = skip\n"
+    )
     command = [
         sys.executable,
         "-m",
         "mypy.stubtest",
-        "--mypy-config-file=pyproject.toml",
+        f"--mypy-config-file={tmp_path}/mypy.ini",
         "forkless._native",
     ]
     result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False)

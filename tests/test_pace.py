@@ -80,6 +80,22 @@ def test_a_slow_python_transform(photos, workers):
     )
 
 
+def test_a_slow_sampler(photos):
+    sampler = (time.sleep(0.02) or index for index in range(24))
+    assert limit_of(DataLoader(ImageFolder(photos, CROP), 2, sampler=sampler)) == "gil"
+
+
+def test_native_calls_inside_python_code_are_decoding(large):
+    class Own:
+        def __len__(self):
+            return 8
+
+        def __getitem__(self, index):
+            return large[index][0]
+
+    assert limit_of(DataLoader(Own(), 2)) == "decode"
+
+
 def test_a_slow_consumer(photos):
     loader = DataLoader(ImageFolder(photos, CROP), 4)
     assert limit_of(loader, 0.2) == "consumer"

@@ -9,7 +9,7 @@ from support import python
 # Each loop runs in a child of its own, so that none reuses what another has freed.
 LOOPS = """
 import json, mmap, os, sys, warnings
-import torch, forkless
+import numpy, torch, forkless
 from forkless import DataLoader, ImageFolder, transforms as t
 
 torch.set_num_threads(1)
@@ -28,8 +28,13 @@ def scores():
         kept.append(torch.rand(len(images), 36_723).softmax(1))
         yield
 
+def arrays():
+    for _ in loader(400, watch_memory="tensors"):
+        kept.append({"scores": (numpy.ones(40_000 + len(kept)),)})
+        yield
+
 def graphs():
-    model, total = net(), 0
+    model = net()
     for images, _ in loader(400, watch_memory="tensors"):
         kept.append(model(images).square().mean())
         yield
@@ -79,7 +84,7 @@ def anonymous():
     return int(open("/proc/self/status").read().split("RssAnon:")[1].split()[0]) << 10
 
 import torch._dynamo
-for loop in [scores, graphs, epochs, switched_off, training, filling_a_cache, mapped_files]:
+for loop in [scores, arrays, graphs, epochs, switched_off, training, filling_a_cache, mapped_files]:
     if child := os.fork():
         assert os.waitpid(child, 0)[1] == 0
         continue
@@ -103,6 +108,7 @@ def test_leaks_are_reported_once_and_healthy_loops_never(photos, tmp_path):
     results = dict(map(json.loads, python(LOOPS, photos, tmp_path).stdout.splitlines()))
     for name, what in [
         ("scores", r"more float32 tensors of shape \[4, 36723\], [\d.]+ MiB(\n|$)"),
+        ("arrays", r"\d{3} more float64 arrays of various shapes"),
         ("graphs", r"\d+ more float32 tensors of shape \[\].* holds a graph"),
     ]:
         (message,), quiet, rate = results.pop(name)

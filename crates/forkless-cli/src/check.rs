@@ -32,6 +32,18 @@ impl Check {
     pub fn run(&self) -> Result<bool> {
         let (description, options, budget) = self.source.read()?;
         let records = description.uncached().isolated().open(&budget)?;
+        if let Some(first) = records.classes().iter().find(|name| !name.is_empty())
+            && !self.source.json
+        {
+            eprintln!(
+                "The labels are {} class names, from {first:?} on.",
+                records.classes().iter().filter(|name| !name.is_empty()).count()
+            );
+        }
+        ensure!(
+            !self.output.as_ref().is_some_and(|output| self.source.is(output)),
+            "--output is the source itself, whose other columns would be lost. Give another name"
+        );
         let mut good =
             self.output.as_deref().map(|path| GoodRows::create(path, &records)).transpose()?;
         let loader = DataLoader::builder(records.in_full()?, &budget)
@@ -64,7 +76,7 @@ impl Check {
     }
 }
 
-/// It takes its name only once it is whole, since that may be the source's own.
+/// It takes its name only once it is whole.
 struct GoodRows {
     path: PathBuf,
     unfinished: PathBuf,

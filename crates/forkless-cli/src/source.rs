@@ -78,6 +78,13 @@ pub struct Source {
 }
 
 impl Source {
+    /// Whether `path` is the source or its data.
+    pub fn is(&self, path: &Path) -> bool {
+        let mut own =
+            [&self.source].into_iter().chain(&self.data).flat_map(|own| own.canonicalize());
+        path.canonicalize().is_ok_and(|path| own.any(|own| own == path))
+    }
+
     /// The config, with what the command line changes.
     pub fn read(&self) -> Result<(Description, LoaderOptions, Budget)> {
         let is_config = self.source.extension().is_some_and(|e| e.eq_ignore_ascii_case("toml"))

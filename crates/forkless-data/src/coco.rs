@@ -1,7 +1,7 @@
 //! COCO's JSON for detection: images, and the boxes in each.
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, HashSet},
     fmt,
     io::{BufReader, Read},
     marker::PhantomData,
@@ -32,6 +32,8 @@ const ENTRIES_A_RESERVATION: usize = 1 << 10;
 pub struct Coco {
     pub images: Index,
     pub image_ids: Vec<i64>,
+    /// The height and width that each one's boxes are for, or 0.
+    pub sizes: Vec<[i64; 2]>,
     pub annotations: Vec<Vec<Annotation>>,
     _memory: Vec<Reservation>,
 }
@@ -54,6 +56,10 @@ struct Image {
     #[serde(deserialize_with = "whole")]
     id: i64,
     file_name: String,
+    #[serde(default, deserialize_with = "whole_or_zero")]
+    height: i64,
+    #[serde(default, deserialize_with = "whole_or_zero")]
+    width: i64,
 }
 
 #[derive(Deserialize)]
@@ -97,7 +103,7 @@ impl Coco {
             reader.deserialize_map(&mut memory).and_then(|lists| reader.end().map(|()| lists));
         let (images, annotations, categories) = lists.map_err(|cause| {
             let problem =
-                format!("it is not COCO's JSON for detection: {cause}. Export it again with boxes");
+                format!("it is not COCO's JSON for detection: {cause}. Each annotation needs a bbox of four numbers");
             memory
                 .refusal
                 .take()
@@ -107,7 +113,7 @@ impl Coco {
 
         let (mut places, mut names, mut paths) =
             (HashMap::new(), Packed::new(budget), Paths::new(root, Kind::Images));
-        for (at, Image { id, file_name }) in images.iter().enumerate() {
+        for (at, Image { id, file_name, .. }) in images.iter().enumerate() {
             if places.insert(*id, at).is_some() {
                 return Err(refuse(format!(
                     "two images have the id {id}. Number them anew when you join files"
@@ -119,9 +125,21 @@ impl Coco {
             names.push(&paths.local(file_name.as_bytes()), NO_LABEL);
         }
         let mut by_image = vec![Vec::new(); images.len()];
+        let known: HashSet<i64> = categories.iter().map(|category| category.id).collect();
         for annotation in annotations {
             let id = annotation.image_id;
             let at = places.get(&id).ok_or_else(|| refuse(format!("an annotation is of image {id}, which is not listed. Add the image, or remove the annotation")))?;
+            let Annotation { bbox, category_id, .. } = annotation;
+            if !known.is_empty() && !known.contains(&category_id) {
+                return Err(refuse(format!(
+                    "image {id} has a box of category {category_id}, which is not listed. Add the category"
+                )));
+            }
+            if bbox[2] < 0.0 || bbox[3] < 0.0 {
+                return Err(refuse(format!(
+                    "image {id} has the box {bbox:?}, whose width or height is negative. Correct it"
+                )));
+            }
             by_image[*at].push(annotation);
         }
         if images.is_empty() {
@@ -139,6 +157,7 @@ impl Coco {
         Ok(Self {
             images: Index::new(root, names)?.with_classes(classes),
             image_ids: images.iter().map(|image| image.id).collect(),
+            sizes: images.iter().map(|image| [image.height, image.width]).collect(),
             annotations: by_image,
             _memory: memory.held,
         })
@@ -162,6 +181,10 @@ fn whole<'de, D: Deserializer<'de>>(deserializer: D) -> Result<i64, D::Error> {
     number.ok_or_else(|| {
         de::Error::custom(format!("{:.40} is not a whole number", value.to_string()))
     })
+}
+
+fn whole_or_zero<'de, D: Deserializer<'de>>(deserializer: D) -> Result<i64, D::Error> {
+    Ok(whole(serde_json::Value::deserialize(deserializer)?).unwrap_or(0))
 }
 
 /// Reads the three lists, and charges them as they grow. All else is passed over.

@@ -3,6 +3,7 @@
 use std::{
     path::{Path, PathBuf},
     sync::Arc,
+    time::Instant,
 };
 
 use forkless::{
@@ -112,7 +113,9 @@ pub fn load(
                    scratch: &mut [u8]| {
         Array::filled(needs.shapes(), budget, |fields| planned.execute(sample, scratch, fields))
     };
-    let result = py.detach(|| load_alone(budget, rng, plan, execute));
+    let start = Instant::now();
+    let (result, time) = py.detach(|| (load_alone(budget, rng, plan, execute), start.elapsed()));
+    own_reader.iter().for_each(|reader| reader.add_time(time));
     result.map_err(convert)?.map_err(|cause| unloadable(path, cause))
 }
 

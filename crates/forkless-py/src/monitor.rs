@@ -5,7 +5,9 @@ use std::{path::PathBuf, sync::Arc, time::Duration};
 use forkless_core::bridge::{self, PythonWork};
 use pyo3::{prelude::*, types::PyDict};
 
-use crate::{budget::Budget, engine::Engine, errors::convert, process::ProcessLocal};
+use crate::{
+    budget::Budget, engine::Engine, errors::convert, process::ProcessLocal, reader::Reader,
+};
 
 #[pyclass(frozen, module = "forkless._native")]
 pub struct Monitor(pub ProcessLocal<Arc<bridge::Monitor>>);
@@ -44,6 +46,7 @@ impl Monitor {
         py: Python<'py>,
         budget: &Budget,
         engine: Option<&Engine>,
+        reader: Option<&Reader>,
         python: (usize, f64, f64, bool, u64),
     ) -> PyResult<Bound<'py, PyDict>> {
         let own = match engine {
@@ -55,13 +58,22 @@ impl Monitor {
             threads,
             seconds: (seconds - own.wait_seconds).max(0.0),
             cpu_seconds,
+            native_seconds: reader.map_or(0.0, Reader::seconds),
+            samples: true,
             reads,
             refusals,
         };
         let (stats, dict) = (self.0.get()?.complete(own, &python), PyDict::new(py));
         let stages =
             stats.stage_seconds.iter().map(|(stage, seconds)| (stage.to_string(), *seconds));
-        let in_python = Some(("python".into(), python.seconds)).filter(|_| seconds > 0.0);
+        let in_python = [
+            ("python", python.seconds - python.native_seconds),
+            ("native calls", python.native_seconds),
+        ];
+        let in_python = in_python
+            .into_iter()
+            .filter(|stage| stage.1 > 0.0)
+            .map(|(name, seconds)| (name.into(), seconds));
         let slowest = stats
             .slowest
             .into_iter()

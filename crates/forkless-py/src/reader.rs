@@ -1,6 +1,13 @@
 //! How a loader reads its files: its helper processes, its cache, and reading ahead.
 
-use std::{ffi::OsString, sync::Arc};
+use std::{
+    ffi::OsString,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+    time::Duration,
+};
 
 use forkless::bridge::{self, Storage};
 use forkless_core::bridge::CacheStore;
@@ -53,7 +60,18 @@ impl Cache {
 }
 
 #[pyclass(frozen, module = "forkless._native")]
-pub struct Reader(ProcessLocal<bridge::Reader>);
+pub struct Reader(ProcessLocal<bridge::Reader>, AtomicU64);
+
+impl Reader {
+    /// Adds to the time that Python code has spent in native calls.
+    pub fn add_time(&self, time: Duration) {
+        self.1.fetch_add(time.as_nanos() as u64, Relaxed);
+    }
+
+    pub fn seconds(&self) -> f64 {
+        self.1.load(Relaxed) as f64 / 1e9
+    }
+}
 
 #[pymethods]
 impl Reader {
@@ -62,7 +80,7 @@ impl Reader {
         let helpers = helpers.map(|helpers| helpers.0.get().cloned()).transpose()?;
         let storage =
             Storage::new(budget.0.get()?, cache.map(|cache| cache.0.get().cloned()).transpose()?);
-        Ok(Self(ProcessLocal::new(bridge::Reader { helpers, storage })))
+        Ok(Self(ProcessLocal::new(bridge::Reader { helpers, storage }), AtomicU64::new(0)))
     }
 }
 

@@ -65,7 +65,7 @@ pub fn execute(
     output: &mut [u8],
 ) -> Result<Duration, ImageError> {
     let (program, channels) = (Program::compile(plan), plan.channels.count());
-    let mut store = Store::new(plan, program.flip_horizontal, program.flip_vertical, output);
+    let mut store = Store::new(plan, &program, output);
     let [even, odd] = buffer_lens(&program, channels);
     let (mut current, scratch) = scratch.split_at_mut(even);
     let (mut next, scratch) = scratch.split_at_mut(odd);

@@ -32,13 +32,16 @@ pub(crate) struct Step {
     ignores_flips: bool,
 }
 
-/// Crops have no step: they only narrow the window. Final flips are done while storing.
+/// Crops have no step: they only narrow the window. Final flips, and a last reordering of channels
+/// that go to planes, are done while storing.
 pub(crate) struct Program {
     /// The part of the source that is needed.
     pub window: Rect,
     pub steps: Vec<Step>,
     pub flip_horizontal: bool,
     pub flip_vertical: bool,
+    /// The plane that each channel goes to.
+    pub planes: [usize; 3],
 }
 
 impl Program {
@@ -50,10 +53,30 @@ impl Program {
         };
         let inputs: Vec<Size> = plan.ops.iter().map(&mut with_input).collect();
         let window = Rect::new(0, 0, size);
-        let mut program =
-            Self { window, steps: Vec::new(), flip_horizontal: false, flip_vertical: false };
+        let mut program = Self {
+            window,
+            steps: Vec::new(),
+            flip_horizontal: false,
+            flip_vertical: false,
+            planes: [0, 1, 2],
+        };
+        let has_planes =
+            plan.output_channels().count() == 3 && !plan.output.layout.is_channels_last();
         for (op, input) in plan.ops.iter().zip(inputs).rev() {
-            program.prepend(op, input);
+            match op {
+                Op::Colour(Colour::Permute(order))
+                    if has_planes
+                        && program.steps.is_empty()
+                        && (0..3).all(|channel| order.contains(&channel)) =>
+                {
+                    let later = program.planes;
+                    order
+                        .iter()
+                        .zip(later)
+                        .for_each(|(&channel, plane)| program.planes[usize::from(channel)] = plane);
+                }
+                _ => program.prepend(op, input),
+            }
         }
         program.steps.reverse();
         program

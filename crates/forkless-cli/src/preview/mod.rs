@@ -9,7 +9,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use forkless::{DataLoader, Dataset, OnError, Unequal};
+use forkless::{DataLoader, Dataset, Error, OnError, Unequal};
 use forkless_core::bridge::as_text;
 use serde_json::json;
 use sheet::Sheet;
@@ -42,11 +42,17 @@ impl Preview {
         let records = description.uncached().for_viewing().open(&budget)?;
         // A sample's draws go by its position, so they are those that it gets in any batch.
         (options.batch_size, options.unequal) = (1, Unequal::Raise);
-        options.on_error =
-            if options.on_error == OnError::Raise { OnError::Raise } else { OnError::Replace };
+        let skips = std::mem::replace(&mut options.on_error, OnError::Raise) != OnError::Raise;
         let loader = DataLoader::builder(records.clone(), &budget).options(options).build()?;
         let (mut sheet, mut shown) = (Sheet::default(), Vec::new());
-        for batch in loader.iter().take(self.count.into()) {
+        let is_shown = |batch: &Result<_, Error>| match batch {
+            Err(Error::Sample(error)) if skips => {
+                eprintln!("left out: {}", crate::printable(error));
+                false
+            }
+            _ => true,
+        };
+        for batch in loader.iter().filter(is_shown).take(self.count.into()) {
             let batch = batch?;
             let tiles = tiles::of_sample(&records, &batch);
             ensure!(
@@ -55,6 +61,7 @@ impl Preview {
             );
             shown.push((batch.indices()[0], sheet.add(tiles)));
         }
+        ensure!(!shown.is_empty(), "no sample can be loaded");
         sheet.save(&self.output).with_context(|| format!("cannot write {:?}", self.output))?;
 
         let out = &mut io::stdout().lock();

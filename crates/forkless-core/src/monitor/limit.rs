@@ -15,7 +15,7 @@ pub enum Limit {
     Storage,
     /// Decoding and transforming, on the threads that there are.
     Decode,
-    /// Python code in the dataset or its transforms.
+    /// Python code in the dataset, its transforms or its sampler.
     Gil,
     /// Threads stand idle for lack of memory.
     Budget,
@@ -35,7 +35,7 @@ impl Limit {
                 "decode. The threads are busy. Give more cores and threads, a cache of pixels, or smaller files"
             }
             Self::Gil => {
-                "Python code, which shares the GIL. Use steps that run natively, or crop and resize before it"
+                "Python code, which shares the GIL. Look at the dataset, its transforms and its sampler; use native steps, or crop and resize first"
             }
             Self::Budget => {
                 "the budget. Threads stand idle for lack of memory. Raise memory_budget, or lower batch_size"
@@ -59,6 +59,10 @@ pub struct PythonWork {
     pub seconds: f64,
     /// The part of that in which they ran.
     pub cpu_seconds: f64,
+    /// The part of that which was in forkless's own calls.
+    pub native_seconds: f64,
+    /// Whether Python chooses each batch's samples.
+    pub samples: bool,
     /// Whether they read the files too.
     pub reads: bool,
     /// How often the budget had no room for their next batch.
@@ -88,11 +92,15 @@ pub(super) fn find(pace: Pace, stats: &Stats, python: &PythonWork) -> Option<Lim
     let is_refused = 2 * (stats.requeued + python.refusals) >= pace.batches;
     Some(if is_refused && native_use + python_use < 0.75 {
         Limit::Budget
+    } else if python.samples && python.seconds == 0.0 && stats.wait_seconds < waiting / 2.0 {
+        Limit::Gil
     } else if python_use < native_use.min(0.5) {
         if reading > native / 2.0 { Limit::Storage } else { Limit::Decode }
     } else if python.reads && python.cpu_seconds < 0.4 * python.seconds.min(elapsed) {
         Limit::Storage
-    } else if python.reads && python.cpu_seconds > 1.4 * elapsed {
+    } else if python.native_seconds > python.seconds / 2.0
+        || (python.reads && python.cpu_seconds > 1.4 * elapsed)
+    {
         Limit::Decode
     } else {
         Limit::Gil

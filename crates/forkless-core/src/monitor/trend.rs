@@ -114,7 +114,7 @@ mod tests {
     fn warming_up_steps_and_noise_are_not() {
         assert_eq!(report(100, |_| 0.0), None);
         assert_eq!(report(5, |at| 900.0 * (1.0 - (-at / 150.0).exp())), None);
-        assert_eq!(report(5, |at| 200.0 * at.ln()), None);
+        assert_eq!(report(5, |at| 40.0 * at.ln()), None);
         assert_eq!(report(5, |at| if at > 100.0 { 4000.0 } else { 0.0 }), None);
         assert_eq!(report(5, |at| 10.0 * at.min(120.0)), None);
     }

@@ -1,7 +1,7 @@
 //! Compares the process's memory with the loaders' ledgers, and warns of growth that is not theirs.
 
 use std::{
-    sync::{Arc, Mutex, Weak},
+    sync::Mutex,
     time::{Duration, Instant},
 };
 
@@ -13,8 +13,8 @@ const EVERY: u64 = 5;
 const PAUSE: Duration = Duration::from_micros(200);
 const PASSES: usize = 3;
 
-/// One leak is one warning, though a training and a validation loader both see it.
-static WARNED: Mutex<Weak<()>> = Mutex::new(Weak::new());
+/// When a loader that has warned last gave a batch. One that runs beside it sees the same leak.
+static WARNER_RAN_AT: Mutex<Option<Instant>> = Mutex::new(None);
 
 #[derive(Default)]
 pub(super) struct Watch {
@@ -25,14 +25,20 @@ pub(super) struct Watch {
     jitter: f64,
     trend: Trend,
     pass_ends: Vec<Point>,
-    warned: Option<Arc<()>>,
+    has_warned: bool,
 }
 
 impl Watch {
     pub fn after_batch(&mut self) -> Option<String> {
         self.batches += 1;
-        let point = (self.batches.is_multiple_of(EVERY) && self.warned.is_none())
-            .then(|| self.read())??;
+        self.start.get_or_insert_with(Instant::now);
+        if self.has_warned
+            && let Ok(mut at) = WARNER_RAN_AT.try_lock()
+        {
+            *at = Some(Instant::now());
+        }
+        let point =
+            (self.batches.is_multiple_of(EVERY) && !self.has_warned).then(|| self.read())??;
         // Growth itself is no jitter, so only falls count.
         self.jitter += ((self.latest.bytes - point.bytes).max(0) as f64 - self.jitter) / 8.0;
         self.latest = point;
@@ -43,7 +49,7 @@ impl Watch {
     pub fn after_pass(&mut self) -> Option<String> {
         let since = self.batches - self.pass_ends.last().map_or(0, |end| end.batch);
         // A look at a batch or two is no epoch.
-        let point = (since >= 4 && self.warned.is_none()).then(|| self.read())??;
+        let point = (since >= 4 && !self.has_warned).then(|| self.read())??;
         self.pass_ends.drain(..self.pass_ends.len().saturating_sub(PASSES - 1));
         self.pass_ends.push(point);
         let rate = steady(&self.pass_ends, 1.4).filter(|_| self.pass_ends.len() == PASSES)?;
@@ -53,7 +59,7 @@ impl Watch {
     }
 
     fn read(&mut self) -> Option<Point> {
-        let seconds = self.start.get_or_insert_with(Instant::now).elapsed().as_secs_f64();
+        let seconds = self.start?.elapsed().as_secs_f64();
         if self.latest.batch > 0
             && seconds - self.latest.seconds < PAUSE.as_secs_f64()
             && !self.batches.is_multiple_of(4 * EVERY)
@@ -68,10 +74,10 @@ impl Watch {
     }
 
     fn warn(&mut self, rate: Rate, span: String) -> Option<String> {
-        let own = self.warned.insert(Arc::new(()));
+        self.has_warned = true;
         // After a fork the lock may belong to a thread that is gone.
-        let mut earlier = WARNED.try_lock().ok().filter(|earlier| earlier.strong_count() == 0)?;
-        *earlier = Arc::downgrade(own);
+        let mut earlier = WARNER_RAN_AT.try_lock().ok().filter(|at| **at < self.start)?;
+        *earlier = Some(Instant::now());
         let (process, loaders) = (machine::anonymous_bytes()?, total_charged());
         let outlook = machine::memory().map_or_else(String::new, |memory| {
             // Every rank is likely to do the same.

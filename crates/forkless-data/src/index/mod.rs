@@ -38,6 +38,7 @@ pub struct Index {
     memory: Vec<Reservation>,
 }
 
+#[allow(clippy::large_enum_variant, reason = "a dataset has one")]
 enum Rows {
     Packed(Packed),
     Saved(RwLock<File>, Arc<dyn Source>),

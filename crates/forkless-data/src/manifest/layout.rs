@@ -1,5 +1,7 @@
 //! Works out a manifest's delimiter, header and columns from its first lines.
 
+use std::borrow::Cow;
+
 use super::{
     ManifestOptions,
     cells::{Cells, Split},
@@ -63,9 +65,14 @@ pub(super) fn detect(
         || Some((Split::At(b'\t'), 0, 1)).filter(|_| is_json && options.path_column.is_some());
     let (split, guessed_path, preamble) = found.or_else(stated).ok_or_else(|| {
         let what = if paths.kind == Kind::Images { "picture" } else { "video" };
-        let remedy = "Write one `path label` a line, and check `root`";
+        let remedy = "Write one `path label` a line, with each file's extension, and check `root`";
         (lines[0].number, format!("no line names a {what}. {remedy}"))
     })?;
+    let is_sample = |line: &&Line| {
+        !is_json
+            && is_like(&split.cells(&line.text), &split.cells(&lines[preamble].text), guessed_path)
+    };
+    let preamble = preamble - lines[..preamble].iter().rev().take_while(is_sample).count();
     let first = &lines[preamble];
     let rows: Vec<Cells<'_>> =
         lines[preamble..].iter().map(|line| split.cells(&line.text)).collect();
@@ -132,6 +139,24 @@ pub(super) fn detect(
         preamble,
         header: header_line.map(|line| line.text.clone()),
     })
+}
+
+/// Whether a line above the first that names a file is a bad sample, and no title or header.
+fn is_like(line: &Cells<'_>, row: &Cells<'_>, path: usize) -> bool {
+    let is_number = |cell: &[u8]| super::labels::number(&text(cell)).is_some();
+    let Some(name) = line.get(path).filter(|name| line.len() == row.len() && !name.contains(&b' '))
+    else {
+        return false;
+    };
+    let mut others =
+        line.iter().zip(row).enumerate().filter(|(at, _)| *at != path).map(|(_, pair)| pair);
+    let is_same = |(own, other): (&Cow<'_, [u8]>, &Cow<'_, [u8]>)| {
+        is_number(own) == is_number(other) && !LABEL_HEADINGS.contains(&&*normalise(&text(own)))
+    };
+    let extension = memchr::memrchr(b'.', name).and_then(|dot| name.get(dot + 1));
+    let is_path = extension.is_some_and(u8::is_ascii_alphabetic)
+        || (name.contains(&b'/') && row[path].contains(&b'/'));
+    is_path && others.all(is_same)
 }
 
 /// The split and column under which most lines name a file, and the first line that does.

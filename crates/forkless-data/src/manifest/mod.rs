@@ -110,6 +110,18 @@ fn read_rows(
         lines.is_json.then(|| Keys::take_over(&mut first_lines)).transpose().map_err(error)?;
     let layout = layout::detect(&first_lines, &paths, options, lines.is_json).map_err(error)?;
     let samples = &first_lines[layout.preamble..];
+    let has_number = |line: &&Line| {
+        layout
+            .label
+            .and_then(|at| labels::number(&text(layout.split.cells(&line.text).get(at)?)))
+            .is_some()
+    };
+    if let Some(line) = first_lines[..layout.preamble].last().filter(has_number) {
+        tracing::warn!(
+            "{}",
+            error((line.number, "it names no file, so it is taken for a title".into()))
+        );
+    }
     let mut rows = Rows { layout, paths, labels: Labels::new(options.class_names), index };
     for line in samples {
         rows.add(&line.text).map_err(|problem| error((line.number, problem)))?;
@@ -152,7 +164,7 @@ impl Rows<'_, '_> {
             let cell = cells.get(at).filter(|cell| !cell.is_empty());
             if cell.is_some_and(|cell| **cell == *NESTED.as_bytes()) {
                 return Err(format!(
-                    "its {what} is a list, an object or a long text. Give one value, or check {what}_column"
+                    "its {what} is a list, an object or a long text. Give one value, or choose another key, or for no label \"\", with {what}_column"
                 ));
             }
             cell.ok_or_else(|| {

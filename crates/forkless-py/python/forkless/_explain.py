@@ -18,7 +18,9 @@ if TYPE_CHECKING:
 
 
 def _figures(runtime: Runtime, budget: Budget) -> dict[str, Any]:
-    return runtime.monitor.stats(budget._native, runtime.engine, astuple(runtime.python))
+    return runtime.monitor.stats(
+        budget._native, runtime.engine, runtime.reader, astuple(runtime.python)
+    )
 
 
 def stats(runtime: Runtime, budget: Budget) -> dict[str, Any]:

@@ -208,7 +208,11 @@ class Monitor:
     def span(self, name: str, seconds: float) -> None: ...
     def trace_to(self, path: str | os.PathLike[str] | None) -> None: ...
     def stats(
-        self, budget: Budget, engine: Engine | None, python: tuple[int, float, float, bool, int]
+        self,
+        budget: Budget,
+        engine: Engine | None,
+        reader: Reader | None,
+        python: tuple[int, float, float, bool, int],
     ) -> dict[str, Any]: ...
 
 @final

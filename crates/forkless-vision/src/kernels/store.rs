@@ -7,8 +7,8 @@ use bytemuck::{Pod, cast_slice_mut};
 use forkless_core::DType;
 use half::{bf16, f16};
 
-use super::rows::Rows;
-use crate::{Plan, Size};
+use super::{rows::Rows, simd::vectorised};
+use crate::{Plan, Size, program::Program};
 
 type Tables<T> = [[T; 256]; 3];
 
@@ -30,27 +30,26 @@ struct Arrangement {
     is_gray: bool,
     /// Elements from one channel to the next, unless they are interleaved.
     plane_stride: usize,
+    planes: [usize; 3],
     flip_horizontal: bool,
     flip_vertical: bool,
 }
 
 impl<'a> Store<'a> {
-    pub fn new(
-        plan: &Plan,
-        flip_horizontal: bool,
-        flip_vertical: bool,
-        output: &'a mut [u8],
-    ) -> Self {
+    pub fn new(plan: &Plan, program: &Program, output: &'a mut [u8]) -> Self {
+        let &Program { flip_horizontal, flip_vertical, planes, .. } = program;
         assert_eq!(output.len(), plan.output_bytes());
         let elements = match plan.output.dtype {
-            DType::F32 => Elements::Floats(cast_slice_mut(output), tables(plan, |value| value)),
+            DType::F32 => {
+                Elements::Floats(cast_slice_mut(output), tables(plan, planes, |value| value))
+            }
             DType::F16 => Elements::Halves(
                 cast_slice_mut(output),
-                tables(plan, |v| f16::from_f32(v).to_bits()),
+                tables(plan, planes, |v| f16::from_f32(v).to_bits()),
             ),
             DType::BF16 => Elements::Halves(
                 cast_slice_mut(output),
-                tables(plan, |v| bf16::from_f32(v).to_bits()),
+                tables(plan, planes, |v| bf16::from_f32(v).to_bits()),
             ),
             _ => Elements::Bytes(output),
         };
@@ -61,6 +60,7 @@ impl<'a> Store<'a> {
             is_interleaved,
             is_gray: plan.output.is_gray,
             plane_stride,
+            planes,
             flip_horizontal,
             flip_vertical,
         };
@@ -71,15 +71,18 @@ impl<'a> Store<'a> {
     pub fn write(&mut self, rows: Rows<'_>, top: usize) {
         let place = &self.arrangement;
         match &mut self.elements {
-            Elements::Bytes(output) => place.write(rows, top, output, |_, value| value),
+            Elements::Bytes(output) => vectorised(
+                #[inline(always)]
+                || place.write(rows, top, output, |_, value| value),
+            ),
             Elements::Halves(output, tables) => place.write(rows, top, output, look_up(tables)),
             Elements::Floats(output, tables) => place.write(rows, top, output, look_up(tables)),
         }
     }
 }
 
-fn tables<T>(plan: &Plan, convert: impl Fn(f32) -> T) -> Box<Tables<T>> {
-    Box::new(std::array::from_fn(|channel| {
+fn tables<T>(plan: &Plan, planes: [usize; 3], convert: impl Fn(f32) -> T) -> Box<Tables<T>> {
+    Box::new(planes.map(|channel| {
         let mut values: [f32; 256] = std::array::from_fn(|value| value as f32);
         for tone in &plan.output.tones {
             values.iter_mut().for_each(|value| *value = tone.apply(*value, channel));
@@ -93,6 +96,7 @@ fn look_up<T: Copy>(tables: &Tables<T>) -> impl Fn(usize, u8) -> T + Copy {
 }
 
 impl Arrangement {
+    #[inline(always)]
     fn write<T: Pod>(
         &self,
         rows: Rows<'_>,
@@ -119,6 +123,7 @@ impl Arrangement {
         }
     }
 
+    #[inline(always)]
     fn write_row<'p, T: Pod, const N: usize>(
         &self,
         pixels: impl Iterator<Item = &'p [u8; N]>,
@@ -133,11 +138,11 @@ impl Arrangement {
                 *element = std::array::from_fn(|channel| convert(channel, pixel[channel]));
             }
         } else {
-            let (red, rest) = output[y * width..].split_at_mut(self.plane_stride);
-            let (green, blue) = rest.split_at_mut(self.plane_stride);
-            for (((red, green), blue), pixel) in
-                red[..width].iter_mut().zip(green).zip(blue).zip(pixels)
-            {
+            let starts = self.planes.map(|plane| plane * self.plane_stride + y * width);
+            let [red, green, blue] = output
+                .get_disjoint_mut(starts.map(|start| start..start + width))
+                .expect("planes do not overlap");
+            for (((red, green), blue), pixel) in red.iter_mut().zip(green).zip(blue).zip(pixels) {
                 (*red, *green, *blue) =
                     (convert(0, pixel[0]), convert(1, pixel[1]), convert(2, pixel[2]));
             }

@@ -81,7 +81,7 @@ macro_rules! dataset {
         impl $dataset {
             /// The name of each label. Empty for a manifest whose labels are numbers.
             pub fn classes(&self) -> &[String] {
-                self.0.files().map_or(&[], |files| files.classes())
+                self.0.classes()
             }
         }
 

@@ -25,7 +25,10 @@ pub(crate) fn columns(file: &Path, root: &Path, budget: &Budget) -> Result<Vec<C
         per_box("labels", |annotation| annotation.category_id),
         per_box("iscrowd", |annotation| annotation.iscrowd),
         Column::integers("image_id", &coco.image_ids),
-        Column::info("original_size", Info::OriginalSize),
+        Column {
+            annotated_sizes: Some(coco.sizes.into()),
+            ..Column::info("original_size", Info::OriginalSize)
+        },
         Column::info("size", Info::Size),
     ];
     Ok([Column::images("image", Files::default()).with_index(Arc::new(coco.images))]

@@ -133,13 +133,28 @@ pub struct Column {
     pub(crate) flip_order: Option<Vec<usize>>,
     #[serde(default)]
     pub(crate) per_box: bool,
+    /// For original sizes: what annotations take each to be, or 0.
+    #[serde(skip)]
+    pub(crate) annotated_sizes: Option<Arc<[[i64; 2]]>>,
 }
 
 impl Column {
     pub(crate) fn new(name: &str, kind: Kind, files: impl Into<Files>) -> Self {
         let (frames, fill, scale, valid, format, flip_order, per_box) = Default::default();
         let (name, files) = (name.to_owned(), files.into());
-        Self { name, kind, files, frames, fill, scale, valid, format, flip_order, per_box }
+        Self {
+            name,
+            kind,
+            files,
+            frames,
+            fill,
+            scale,
+            valid,
+            format,
+            flip_order,
+            per_box,
+            annotated_sizes: None,
+        }
     }
 
     fn of_table(name: &str, kind: Kind, table: Table) -> Self {

@@ -55,6 +55,11 @@ impl Recordset {
         self.files().filter(|_| is_one_list)?.get(index).ok()
     }
 
+    /// The name of each label, where the source gives names.
+    pub fn classes(&self) -> &[String] {
+        self.files().map_or(&[], |files| files.classes())
+    }
+
     /// That of each of `groups`.
     pub fn looks(&self) -> Vec<Look> {
         let look = |name: &String| match self.columns.iter().find(|column| column.name == *name) {

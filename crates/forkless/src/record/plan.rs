@@ -282,7 +282,22 @@ impl Recordset {
                     );
                 }
             },
-            (Kind::OriginalSize, ..) => add_size(size),
+            (Kind::OriginalSize, ..) => {
+                match column.annotated_sizes.as_ref().map(|sizes| sizes[index as usize]) {
+                    Some([height @ (1..), width @ (1..)])
+                        if Size::new(height as usize, width as usize) != size =>
+                    {
+                        let stated = Size::new(height as usize, width as usize);
+                        let remedy =
+                            "try the other setting of exif, or give the images that were annotated";
+                        return Err(format!(
+                            "it is {size}, but its boxes are for one that is {stated}; {remedy}"
+                        )
+                        .into());
+                    }
+                    _ => add_size(size),
+                }
+            }
             (Kind::Size, ..) => shared.views.iter().for_each(|view| add_size(view.size(size))),
             (Kind::FrameIndices, ..) => {
                 for frames in &shared.clips {
