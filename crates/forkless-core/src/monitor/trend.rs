@@ -49,7 +49,7 @@ struct Level {
 
 impl Trend {
     pub fn add(&mut self, mut point: Point) -> Option<Rate> {
-        for level in &mut self.0 {
+        for (depth, level) in self.0.iter_mut().enumerate() {
             level.pending.push(point);
             if level.pending.len() < FAN {
                 return None;
@@ -59,7 +59,11 @@ impl Trend {
             level.middles.drain(..level.middles.len().saturating_sub(STRETCHES - 1));
             level.middles.push_back(point);
             let middles = level.middles.make_contiguous();
-            if let Some(rate) = steady(middles, 2.5).filter(|_| middles.len() == STRETCHES) {
+            // A slow leak leaves time to make sure that it is no allocator settling down.
+            let least_kept = if depth == 0 { 0.7 } else { 0.87 };
+            if let Some(rate) =
+                steady(middles, 2.5, least_kept).filter(|_| middles.len() == STRETCHES)
+            {
                 return Some(rate);
             }
         }
@@ -67,8 +71,9 @@ impl Trend {
     }
 }
 
-/// The rate, if no stretch's is more than `spread` times another's, and they do not die down.
-pub(super) fn steady(points: &[Point], spread: f64) -> Option<Rate> {
+/// The rate, if no stretch's is more than `spread` times another's, and the later ones are at
+/// least `least_kept` of the earlier.
+pub(super) fn steady(points: &[Point], spread: f64, least_kept: f64) -> Option<Rate> {
     let rates: Vec<f64> =
         points.windows(2).map(|pair| Rate::between(pair[0], pair[1]).a_batch).collect();
     let (whole, half) = (Rate::between(*points.first()?, *points.last()?), rates.len() / 2);
@@ -77,7 +82,7 @@ pub(super) fn steady(points: &[Point], spread: f64) -> Option<Rate> {
     let [early, late] =
         [&rates[..half], &rates[rates.len() - half..]].map(|part| part.iter().sum::<f64>());
     let is_large = whole.a_batch * whole.batches as f64 >= LEAST_BYTES;
-    (is_large && least * spread >= most && late >= 0.7 * early).then_some(whole)
+    (is_large && least * spread >= most && late >= least_kept * early).then_some(whole)
 }
 
 #[cfg(test)]

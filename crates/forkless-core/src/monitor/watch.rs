@@ -52,7 +52,7 @@ impl Watch {
         let point = (since >= 4 && !self.has_warned).then(|| self.read())??;
         self.pass_ends.drain(..self.pass_ends.len().saturating_sub(PASSES - 1));
         self.pass_ends.push(point);
-        let rate = steady(&self.pass_ends, 1.4).filter(|_| self.pass_ends.len() == PASSES)?;
+        let rate = steady(&self.pass_ends, 1.4, 0.7).filter(|_| self.pass_ends.len() == PASSES)?;
         let an_epoch = rate.a_batch * rate.batches as f64 / (PASSES - 1) as f64;
         (an_epoch > 8.0 * self.jitter).then_some(())?;
         self.warn(rate, format!("{} an epoch", ByteSize(an_epoch as u64)))
