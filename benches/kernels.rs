@@ -1,10 +1,10 @@
-//! The kernels one at a time, and the engine on samples that cost nothing.
+//! The kernels one at a time.
 
 use std::io::Cursor;
 
-use criterion::{Criterion, Throughput};
+use criterion::Criterion;
 use fast_image_resize::{self as fir, images::TypedImage, images::TypedImageRef, pixels::U8x3};
-use forkless_core::{BoxError, Budget, DType, DataLoader, Dataset, Needs, Rng, Sample, Slot};
+use forkless_core::{DType, Rng};
 use forkless_vision::{
     Chain, Channels, ColorJitter, GaussianBlur, Interpolation, Layout, MAX_PIXELS, Op, Plan,
     RandomRotation, Rect, Size, Source, Tone, Transform, execute, memory, probe,
@@ -90,41 +90,9 @@ fn augment(criterion: &mut Criterion) {
     }
 }
 
-struct Numbers;
-
-impl Dataset for Numbers {
-    type Plan = ();
-
-    fn len(&self) -> u64 {
-        100_000
-    }
-
-    fn plan(&self, _: &mut Sample<'_>) -> Result<((), Needs), BoxError> {
-        Ok(((), Needs::new().field("number", DType::I64, &[])))
-    }
-
-    fn execute(&self, (): (), sample: &mut Sample<'_>, mut slot: Slot<'_>) -> Result<(), BoxError> {
-        slot.field(0)[0] = sample.index();
-        Ok(())
-    }
-}
-
-fn engine(criterion: &mut Criterion) {
-    let mut group = criterion.benchmark_group("engine");
-    group.throughput(Throughput::Elements(Numbers.len())).sample_size(10);
-    for threads in [1, 2, 64] {
-        let builder =
-            DataLoader::builder(Numbers, &Budget::default()).batch_size(256).shuffle(true);
-        let loader = builder.threads(threads).build().unwrap();
-        group.bench_function(format!("{threads} threads"), |b| {
-            b.iter(|| loader.iter().map(Result::unwrap).count())
-        });
-    }
-}
-
 fn main() {
     let mut criterion = Criterion::default().configure_from_args();
-    for group in [decode, resize, store, augment, engine] {
+    for group in [decode, resize, store, augment] {
         group(&mut criterion);
     }
     criterion.final_summary();

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import importlib
+import itertools
 import math
 import random
 import tempfile
@@ -38,6 +39,46 @@ def pillow_chain(job: Job) -> Any:
 
     steps = [*geometry(job, transforms), transforms.ToTensor(), transforms.Normalize(MEAN, STD)]
     return transforms.Compose(steps)
+
+
+def large_photos(folder: Path, samples: int) -> list[str]:
+    """12-megapixel JPEGs as cameras save them, tiled from the folder's so that they hold real detail."""
+    from PIL import Image
+
+    small = itertools.cycle(repeated_files(folder, (".jpg", ".jpeg"), 1024))
+    made = Path(__file__).resolve().parent.parent / "target" / "large-photos"
+    made.mkdir(parents=True, exist_ok=True)
+    for number in range(16):
+        mosaic = Image.new("RGB", (4000, 3000))
+        for left, top in itertools.product(range(0, 4000, 500), range(0, 3000, 375)):
+            with Image.open(next(small)) as photo:
+                mosaic.paste(photo.resize((500, 375)), (left, top))
+        mosaic.save(made / f"{number}.jpg", quality=90, subsampling="4:2:0")
+    return photos(made, samples)
+
+
+def pillow_draft(job: Job) -> Epoch:
+    from PIL import Image
+
+    def load(path: str) -> Any:
+        with Image.open(path) as image:
+            image.draft("RGB", (256, 256))
+            return chain(image.convert("RGB"))
+
+    chain = pillow_chain(job)
+    ready()
+    return torch_loader(job, Files(job.paths, load))
+
+
+def image_list(job: Job, *, reduced_decode: bool) -> Epoch:
+    import forkless
+
+    with tempfile.NamedTemporaryFile("w", suffix=".txt") as manifest:
+        print(*job.paths, sep="\n", file=manifest, flush=True)
+        chain = pillow_chain(job)
+        dataset = forkless.ImageList(manifest.name, transform=chain, reduced_decode=reduced_decode)
+    ready()
+    return torch_loader(job, dataset, forkless=True)
 
 
 def image_folder(job: Job, *, forkless: bool) -> Epoch:
@@ -154,7 +195,14 @@ LOADERS: dict[str, Callable[[Job], Epoch]] = {
     "DALI on CPU": dali,
     "SPDL": spdl,
 }
+LARGE_LOADERS: dict[str, Callable[[Job], Epoch]] = {
+    "forkless from Python": functools.partial(image_list, reduced_decode=True),
+    "forkless, decoding in full": functools.partial(image_list, reduced_decode=False),
+    "torch + Pillow": LOADERS["torch + Pillow"],
+    "torch + Pillow's draft mode": pillow_draft,
+}
 
 
 if __name__ == "__main__":
-    serve(LOADERS, dict.fromkeys(["train", "val"], (3, 224, 224)))
+    shapes = dict.fromkeys(["train", "val", "large"], (3, 224, 224))
+    serve(lambda job: LARGE_LOADERS if job.pipeline == "large" else LOADERS, shapes)

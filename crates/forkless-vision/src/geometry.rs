@@ -14,6 +14,11 @@ pub struct Size {
 }
 
 impl Size {
+    /// Rounded up.
+    pub(crate) fn divided_by(self, divisor: usize) -> Self {
+        Self::new(self.height.div_ceil(divisor), self.width.div_ceil(divisor))
+    }
+
     /// Height first, as in torchvision.
     pub fn new(height: usize, width: usize) -> Self {
         Self { height, width }

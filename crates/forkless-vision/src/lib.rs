@@ -16,6 +16,7 @@ mod op;
 mod plan;
 mod program;
 mod random;
+mod reduce;
 pub mod reference;
 mod transform;
 
@@ -28,6 +29,7 @@ pub use error::ImageError;
 pub use execute::{Memory, decode_part, execute, memory, part_memory};
 pub use geometry::{Matrix, Rect, Size};
 pub use mix::Mix;
-pub use op::{Affine, Colour, Filter, Interpolation, Op, Padding, PaddingMode};
+pub use op::{Affine, Colour, Filter, Interpolation, Op, Padding, PaddingMode, Rescaling};
 pub use plan::{Channels, Erasing, Layout, Output, Plan, Tone};
+pub use reduce::reduce;
 pub use transform::{Chain, Segment, public as transforms, public::*};

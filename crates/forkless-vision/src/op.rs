@@ -58,6 +58,22 @@ pub struct Affine {
     pub fill: [u8; 3],
 }
 
+/// A resize of a box whose edges may lie inside pixels, as Pillow's `resize` with a `box`.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[allow(missing_docs)]
+pub struct Rescaling {
+    pub rows: [f64; 2],
+    pub columns: [f64; 2],
+    pub size: Size,
+    pub filter: Interpolation,
+}
+
+impl Rescaling {
+    pub(crate) fn of_whole(input: Size, size: Size, filter: Interpolation) -> Self {
+        Self { rows: [0.0, input.height as f64], columns: [0.0, input.width as f64], size, filter }
+    }
+}
+
 /// A change of colour, as Pillow makes it. A factor of 1 changes nothing.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[allow(missing_docs)]
@@ -105,6 +121,8 @@ pub enum Filter {
 pub enum Op {
     Crop(Rect),
     Resize(Size, Interpolation),
+    /// Only [`reduce`](crate::reduce) makes it, so masks and boxes never meet one.
+    Rescale(Rescaling),
     FlipHorizontal,
     FlipVertical,
     Transpose,
@@ -119,7 +137,9 @@ impl Op {
     pub fn output_size(&self, size: Size) -> Size {
         match self {
             Self::Crop(rect) => rect.size(),
-            Self::Resize(size, _) | Self::Affine(Affine { size, .. }) => *size,
+            Self::Resize(size, _)
+            | Self::Rescale(Rescaling { size, .. })
+            | Self::Affine(Affine { size, .. }) => *size,
             Self::FlipHorizontal | Self::FlipVertical | Self::Colour(_) | Self::Filter(_) => size,
             Self::Transpose => size.transposed(),
             Self::Pad(p) => {

@@ -1,7 +1,7 @@
 //! A plan worked backwards from its result, so that each step computes only what the next reads.
 
 use crate::{
-    Colour, Interpolation, Op, Padding, Plan, Rect, Size,
+    Colour, Interpolation, Op, Padding, Plan, Rect, Rescaling, Size,
     kernels::{
         filter::Filtering,
         remap::AxisMap,
@@ -91,25 +91,10 @@ impl Program {
                     (rect.rows.start + rows.start, rect.columns.start + columns.start);
                 self.window = Rect::new(top, left, self.window.size());
             }
-            &Op::Resize(output, filter) => {
-                let along_rows = (input.width != output.width).then(|| {
-                    Kernel::ResizeRows(Resampling::new(input.width, output.width, filter, columns))
-                });
-                let along_columns = (input.height != output.height).then(|| {
-                    Kernel::ResizeColumns(Resampling::new(
-                        input.height,
-                        output.height,
-                        filter,
-                        rows,
-                    ))
-                });
-                let last_first = if vertical_first(input, output) {
-                    [along_rows, along_columns]
-                } else {
-                    [along_columns, along_rows]
-                };
-                last_first.into_iter().flatten().for_each(|kernel| self.push(kernel));
+            &Op::Resize(size, filter) => {
+                self.prepend_resize(&Rescaling::of_whole(input, size, filter), input)
             }
+            Op::Rescale(rescaling) => self.prepend_resize(rescaling, input),
             Op::FlipHorizontal | Op::FlipVertical => {
                 let horizontal = *op == Op::FlipHorizontal;
                 let rows = AxisMap::flip(input.height, !horizontal, rows);
@@ -152,6 +137,17 @@ impl Program {
                 });
             }
         }
+    }
+
+    fn prepend_resize(&mut self, rescaling: &Rescaling, input: Size) {
+        let [rows, columns] = Resampling::both(rescaling, input, self.window.clone());
+        let (along_rows, along_columns) =
+            (columns.map(Kernel::ResizeRows), rows.map(Kernel::ResizeColumns));
+        let last_first = match vertical_first(input, rescaling.size) {
+            true => [along_rows, along_columns],
+            false => [along_columns, along_rows],
+        };
+        last_first.into_iter().flatten().for_each(|kernel| self.push(kernel));
     }
 
     fn push(&mut self, kernel: Kernel) {

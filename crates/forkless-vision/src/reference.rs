@@ -3,7 +3,7 @@
 //! tested against Pillow; here it is given whole images.
 
 use crate::{
-    ImageError, Interpolation, Op, PaddingMode, Plan, Rect, Size, Source,
+    ImageError, Interpolation, Op, PaddingMode, Plan, Rect, Rescaling, Size, Source,
     kernels::{
         colour,
         erase::{erase, write_element},
@@ -37,14 +37,13 @@ impl Picture {
         self.draw(self.size.transposed(), |y, x, c| self.at(x, y, c))
     }
 
-    fn with_width(&self, width: usize, filter: Interpolation) -> Self {
-        if width == self.size.width {
+    fn with_width(&self, resampling: Option<Resampling>) -> Self {
+        let Some(resampling) = resampling else {
             return self.draw(self.size, |y, x, c| self.at(y, x, c));
-        }
+        };
         let mut kernels = Vec::new();
-        Resampling::new(self.size.width, width, filter, 0..width)
-            .for_each_kernel(|start, weights| kernels.push((start, weights.to_vec())));
-        self.draw(Size::new(self.size.height, width), |y, x, c| {
+        resampling.for_each_kernel(|start, weights| kernels.push((start, weights.to_vec())));
+        self.draw(Size::new(self.size.height, kernels.len()), |y, x, c| {
             let (start, weights) = &kernels[x];
             let terms =
                 weights.iter().enumerate().map(|(i, w)| w * i32::from(self.at(y, start + i, c)));
@@ -53,8 +52,13 @@ impl Picture {
         })
     }
 
-    fn with_height(&self, height: usize, filter: Interpolation) -> Self {
-        self.transposed().with_width(height, filter).transposed()
+    fn resized(&self, rescaling: &Rescaling) -> Self {
+        let [rows, columns] =
+            Resampling::both(rescaling, self.size, Rect::new(0, 0, rescaling.size));
+        match vertical_first(self.size, rescaling.size) {
+            true => self.transposed().with_width(rows).transposed().with_width(columns),
+            false => self.with_width(columns).transposed().with_width(rows).transposed(),
+        }
     }
 
     fn through(&self, size: Size, kernel: impl FnOnce(Rows<'_>, RowsMut<'_>)) -> Self {
@@ -94,12 +98,8 @@ impl Picture {
             Op::Crop(rect) => {
                 self.draw(size, |y, x, c| self.at(rect.rows.start + y, rect.columns.start + x, c))
             }
-            &Op::Resize(_, filter) if vertical_first(self.size, size) => {
-                self.with_height(size.height, filter).with_width(size.width, filter)
-            }
-            &Op::Resize(_, filter) => {
-                self.with_width(size.width, filter).with_height(size.height, filter)
-            }
+            &Op::Resize(_, filter) => self.resized(&Rescaling::of_whole(self.size, size, filter)),
+            Op::Rescale(rescaling) => self.resized(rescaling),
             Op::FlipHorizontal => self.draw(size, |y, x, c| self.at(y, width - 1 - x, c)),
             Op::FlipVertical => self.draw(size, |y, x, c| self.at(height - 1 - y, x, c)),
             Op::Transpose => self.transposed(),

@@ -144,6 +144,24 @@ proptest! {
         prop_assert!(run(source, &plan).unwrap() == reference::execute(source, &plan).unwrap(), "{plan:?}");
     }
 
+    #[test]
+    fn on_reduced_jpeg(height in 40..200usize, width in 40..300usize, kind in kind(), seed: u64) {
+        let mut rng = Rng::new(seed);
+        let file = kind.encode(Size::new(height, width), &mut rng);
+        let mut header = header(&file).unwrap();
+        let divisor = 2 << rng.below(3);
+        let [top, left, below, right] = [0; 4].map(|_| rng.below(16) as usize);
+        let crop = Size::new(height - top - below, width - left - right);
+        let small = Size::new(crop.height / divisor, crop.width / divisor);
+        let mut plan = random_plan(small, &mut rng);
+        plan.source = header.size;
+        plan.ops.splice(..0, [Op::Crop(Rect::new(top, left, crop)), Op::Resize(small, Interpolation::Bilinear)]);
+        reduce(&mut header, &mut [&mut plan]);
+        prop_assert_eq!(header.size.width == width, kind.coding == Coding::Lossless);
+        let source = Source::File(&header, &file);
+        prop_assert!(run(source, &plan).unwrap() == reference::execute(source, &plan).unwrap(), "{plan:?}");
+    }
+
     /// No encoder here writes such factors, so they are patched in. The picture is then noise, but
     /// a region of it must still equal the whole.
     #[test]

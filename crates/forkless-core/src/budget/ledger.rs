@@ -3,7 +3,10 @@
 use std::{
     collections::VecDeque,
     io,
-    sync::{Arc, Weak},
+    sync::{
+        Arc, Weak,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
 };
 
 use smallvec::SmallVec;
@@ -108,12 +111,15 @@ pub(crate) type Buffers = SmallVec<[Buffer; 4]>;
 pub(crate) struct Ledger {
     pub limit: u64,
     books: Mutex<Books>,
+    /// What the fixed accounts add up to, which every sample asks and so reads without the lock.
+    fixed: Arc<AtomicU64>,
 }
 
 #[derive(Default)]
 struct Books {
     /// Every account, but not the pool.
     live: u64,
+    fixed: Arc<AtomicU64>,
     peak_live: u64,
     peak: u64,
     accounts: Vec<(Account, u64)>,
@@ -137,11 +143,17 @@ impl Books {
     fn charge(&mut self, account: Account, bytes: u64) {
         *self.balance(account) += bytes;
         self.live += bytes;
+        if account.class == Class::Fixed {
+            self.fixed.fetch_add(bytes, Relaxed);
+        }
     }
 
     fn refund(&mut self, account: Account, bytes: u64) {
         *self.balance(account) -= bytes;
         self.live -= bytes;
+        if account.class == Class::Fixed {
+            self.fixed.fetch_sub(bytes, Relaxed);
+        }
     }
 
     fn admits(&mut self, limit: u64, bytes: u64, access: Access<'_>) -> bool {
@@ -158,7 +170,8 @@ impl Books {
 
 impl Ledger {
     pub fn new(limit: u64) -> Arc<Self> {
-        Arc::new(Self { limit, books: Mutex::default() })
+        let books = Books::default();
+        Arc::new(Self { limit, fixed: books.fixed.clone(), books: Mutex::new(books) })
     }
 
     /// Whether `acquire` would grant `bytes` now. If not, the waiter is told when to ask again.
@@ -283,6 +296,9 @@ impl Ledger {
     }
 
     pub fn total(&self, class: Class) -> u64 {
+        if class == Class::Fixed {
+            return self.fixed.load(Relaxed);
+        }
         let books = lock(&self.books);
         books.accounts.iter().filter(|entry| entry.0.class == class).map(|entry| entry.1).sum()
     }

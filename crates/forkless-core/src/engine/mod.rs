@@ -5,6 +5,7 @@
 //! nothing running, the consumer's own thread takes the budget's turn, which stops all other grants
 //! and makes read-ahead give way until the sample fits or is proved too large.
 
+mod admission;
 mod assembly;
 mod batches;
 mod consumer;

@@ -169,19 +169,14 @@ impl Pass {
         self.engine.budget.ledger().has_room(cost, self.access(state, at, job.overdraft))
     }
 
-    /// Starts as many workers as there are samples and threads for.
+    /// Starts a worker if there is a sample and a thread for one, and that worker does the same.
+    /// Waking all at once would cost more than a batch of small samples does.
     pub fn staff(self: &Arc<Self>, state: &mut State) {
-        let vacancies = self.engine.threads().saturating_sub(state.workers);
-        if vacancies == 0 || state.retrying || state.resting {
+        if state.workers >= self.engine.threads() || state.retrying || state.resting {
             return;
         }
-        let Some(at) = state.next_in_line().filter(|&at| self.may_start(state, at)) else { return };
-        let samples = match state.window[at].refused_job() {
-            Some(_) => 1,
-            None => state.window.iter().map(Assembly::unclaimed).sum(),
-        };
-        let unoccupied = state.workers - state.running;
-        for _ in 0..vacancies.min(samples.saturating_sub(unoccupied)) {
+        let has_work = state.next_in_line().is_some_and(|at| self.may_start(state, at));
+        if has_work && state.workers == state.running {
             state.workers += 1;
             self.queued_workers.fetch_add(1, Relaxed);
             self.engine.queued_workers.fetch_add(1, Relaxed);

@@ -9,17 +9,15 @@ use std::{
 };
 
 use super::{
-    assembly::{Allocation, Assembly, Job, Outcome},
-    demand::{Demand, cost, row_wants},
+    admission::{admit, unequal_fields},
+    assembly::{Assembly, Job, Outcome},
+    demand::Demand,
     pass::{Pass, State},
-    rows::{Row, Rows},
-    survey::pad,
 };
 use crate::{
-    BoxError, DType, Dataset, Needs, Sample, SampleError, Slot, Stage, Unequal,
-    budget::{Access, Buffers, Refusal, kernel_refusal, release_freed_heap},
+    BoxError, Dataset, Needs, Sample, SampleError, Slot, Stage,
+    budget::{Access, release_freed_heap},
     error::InFile,
-    field::{FieldSpecs, Fit},
     growth::Growth,
     hooks::{Hooks, Stack},
     stats::StageTimes,
@@ -61,14 +59,14 @@ impl<D: Dataset> Loadable for D {
 }
 
 /// A job in a worker's hands.
-struct Claim {
-    job: Job,
-    batch: u64,
+pub(super) struct Claim {
+    pub job: Job,
+    pub batch: u64,
     position: u64,
-    capacity: usize,
+    pub capacity: usize,
     turn: Option<u64>,
     /// Whether this claim is the one that `State::retrying` stands for.
-    retrying: bool,
+    pub retrying: bool,
 }
 
 /// Loads samples until there is none to start.
@@ -76,6 +74,7 @@ pub(super) fn work(pass: &Arc<Pass>) {
     let dataset_len = pass.settings.dataset.len();
     let mut state = pass.state();
     while let Some(mut claim) = claim(pass, &mut state) {
+        pass.staff(&mut state);
         drop(state);
         pass.read_ahead();
         let (outcome, times) = load(pass, &mut claim);
@@ -127,7 +126,7 @@ pub(super) fn work(pass: &Arc<Pass>) {
 
 /// Lets the dataset change the complete batch at `at`, outside the lock.
 fn combine<'a>(
-    pass: &'a Pass,
+    pass: &'a Arc<Pass>,
     mut state: MutexGuard<'a, State>,
     at: usize,
 ) -> MutexGuard<'a, State> {
@@ -138,6 +137,7 @@ fn combine<'a>(
     let (id, mut rng) =
         (assembly.id, pass.settings.key.stream(assembly.order.first_position, u32::MAX));
     state.running += 1;
+    pass.staff(&mut state);
     drop(state);
     let start = Instant::now();
     let empty = specs.iter().map(|spec| Stack {
@@ -209,26 +209,11 @@ fn load(pass: &Arc<Pass>, claim: &mut Claim) -> (Outcome, StageTimes) {
         is_planned = true;
         match admit(pass, claim, &mut demand, own.as_ref()) {
             Ok(admitted) => {
-                let Admission { row, working, fits } = admission.insert(admitted);
-                if !*fits {
-                    outcome = Outcome::Misfit(demand.needs.fields.clone());
+                let (admitted, fields) = (admission.insert(admitted), &demand.needs.fields);
+                if !admitted.fits {
+                    outcome = Outcome::Misfit(fields.clone());
                 }
-                let scratch = working.first_mut().map_or(&mut [][..], |buffer| buffer);
-                let Some(own) = &own else {
-                    return execute(sample, Slot { fields: row.fields(), scratch });
-                };
-                let fields =
-                    row.fields().into_iter().zip(own).map(|(row, own)| &mut row[..own.bytes()]);
-                execute(sample, Slot { fields: fields.collect(), scratch })?;
-                for ((row, own), batch) in
-                    row.fields().into_iter().zip(own).zip(&demand.needs.fields)
-                {
-                    if own.fit == Fit::Padded {
-                        let fill = if own.dtype == DType::I64 { own.fill } else { 0 }.to_ne_bytes();
-                        pad(row, &own.shape, &batch.shape, &fill[..own.dtype.size()]);
-                    }
-                }
-                Ok(())
+                admitted.fill(own.as_ref(), fields, |slot| execute(sample, slot))
             }
             Err(turned_away) => {
                 outcome = *turned_away;
@@ -258,90 +243,6 @@ fn load(pass: &Arc<Pass>, claim: &mut Claim) -> (Outcome, StageTimes) {
             .loaded(sample.index, &sample.times, || pass.settings.dataset.path(sample.index));
     }
     (outcome, sample.times)
-}
-
-/// Applies the loader's setting, and gives the fields if any may differ within the batch.
-fn unequal_fields(needs: &mut Needs, unequal: Unequal) -> Option<FieldSpecs> {
-    for field in
-        needs.fields.iter_mut().filter(|field| field.fit == Fit::Exact && !field.is_free_to_keep)
-    {
-        field.fit = match unequal {
-            Unequal::Raise => Fit::Exact,
-            Unequal::Pad => Fit::Padded,
-            Unequal::List => Fit::Listed,
-        };
-    }
-    needs.fields.iter().any(|field| field.fit != Fit::Exact).then(|| needs.fields.clone())
-}
-
-struct Admission {
-    row: Row,
-    /// The scratch buffer, then the reservation for the heap.
-    working: Buffers,
-    /// Whether `row` is part of the batch.
-    fits: bool,
-}
-
-/// Gets a planned sample its row and its working memory, all at once or not at all. If it has
-/// fields of its `own`, those of `demand` become the batch's.
-fn admit(
-    pass: &Arc<Pass>,
-    claim: &mut Claim,
-    demand: &mut Demand,
-    own: Option<&FieldSpecs>,
-) -> Result<Admission, Box<Outcome>> {
-    let mut state = pass.state();
-    let at = state.window.iter().position(|assembly| assembly.id == claim.batch);
-    // The result of a batch that has been abandoned is never looked at.
-    let at = at.ok_or_else(|| Box::new(Outcome::Loaded))?;
-    let (assembly, row) = (&mut state.window[at], claim.job.row);
-    if let Some(own) = own {
-        if claim.capacity == 1 && assembly.rows.is_none() {
-            assembly.survey.add(row, own);
-        }
-        let fields = assembly.survey.batch_fields(row, own, claim.capacity);
-        demand.needs.fields = fields.ok_or_else(|| Box::new(Outcome::Surveyed(own.clone())))?;
-        if assembly.rows_to_allocate(&demand.needs.fields) == Allocation::OwnRow {
-            return Err(Box::new(Outcome::Misfit(own.clone())));
-        }
-        assembly.own_fields.insert(row, own.clone());
-    }
-    let (fields, needs_work) = (&demand.needs.fields, demand.working_bytes() > 0);
-    let allocation = assembly.rows_to_allocate(fields);
-
-    let mut granted = Buffers::new();
-    if needs_work || allocation != Allocation::Nothing {
-        if !demand.is_possible(pass, claim.capacity) {
-            return Err(Box::new(Outcome::TooLarge(demand.clone())));
-        }
-        let mut wants = match allocation {
-            Allocation::Nothing => Default::default(),
-            _ => row_wants(fields, allocation.rows(claim.capacity)),
-        };
-        if allocation == Allocation::Batch {
-            pass.floor.store(cost(&wants) + demand.working_bytes(), Relaxed);
-        }
-        wants.insert_from_slice(0, &demand.working_wants());
-        let access = pass.access(&state, at, claim.job.overdraft);
-        granted = pass.engine.budget.ledger().acquire(&wants, access).map_err(|why| match why {
-            Refusal::NoRoom => Outcome::Refused(demand.clone()),
-            Refusal::Kernel(cause) => Outcome::Fatal(kernel_refusal(&cause)),
-        })?;
-    }
-
-    let Assembly { rows, survey, .. } = &mut state.window[at];
-    let mut new_rows = |count| {
-        Rows::new(fields.clone(), granted.drain(2..).collect(), count, survey.bounds(fields))
-    };
-    let row = match allocation {
-        Allocation::OwnRow => new_rows(1).lend(0),
-        _ => rows.get_or_insert_with(|| new_rows(claim.capacity)).lend(row),
-    };
-    if std::mem::take(&mut claim.retrying) {
-        state.retrying = false;
-        pass.staff(&mut state);
-    }
-    Ok(Admission { row, working: granted, fits: allocation != Allocation::OwnRow })
 }
 
 fn refusal(pass: &Pass, claim: &Claim, demand: Demand) -> Outcome {

@@ -161,6 +161,8 @@ class ImageFolder(Labelled):
         dtype: ``"float16"`` or ``"bfloat16"`` in place of float32.
         layout: ``"CHW"`` or ``"HWC"``.
         max_pixels: A larger image is a :class:`SampleError`. The default is 2**28.
+        reduced_decode: Decode a JPEG at a half, a quarter or an eighth of its size where a resize
+            allows. It is faster on large photos, and changes their pixels a little.
     """
 
     __module__ = "forkless"
@@ -175,10 +177,16 @@ class ImageFolder(Labelled):
         dtype: Any = None,
         layout: str = "CHW",
         max_pixels: int | None = None,
+        reduced_decode: bool = False,
     ) -> None:
         self.root = root
         options = image_options(
-            channels=channels, exif=exif, dtype=dtype, layout=layout, max_pixels=max_pixels
+            channels=channels,
+            exif=exif,
+            dtype=dtype,
+            layout=layout,
+            max_pixels=max_pixels,
+            reduced_decode=reduced_decode,
         )
         super().__init__(folder_source(root), transform, options)
 
@@ -211,6 +219,7 @@ class ImageList(Labelled):
         dtype: Any = None,
         layout: str = "CHW",
         max_pixels: int | None = None,
+        reduced_decode: bool = False,
     ) -> None:
         self.manifest, self.root = manifest, root
         source = manifest_source(
@@ -221,6 +230,11 @@ class ImageList(Labelled):
             class_names=class_names,
         )
         options = image_options(
-            channels=channels, exif=exif, dtype=dtype, layout=layout, max_pixels=max_pixels
+            channels=channels,
+            exif=exif,
+            dtype=dtype,
+            layout=layout,
+            max_pixels=max_pixels,
+            reduced_decode=reduced_decode,
         )
         super().__init__(source, transform, options)

@@ -13,12 +13,19 @@ from forkless import _arrays, _chain, _context, _native, _steps
 
 
 def image_options(
-    *, channels: str, dtype: Any, layout: str, max_pixels: int | None, exif: bool = False
+    *,
+    channels: str,
+    dtype: Any,
+    layout: str,
+    max_pixels: int | None,
+    exif: bool = False,
+    reduced_decode: bool = False,
 ) -> dict[str, Any]:
     """The keys of a config's dataset, without those that have their default."""
     if dtype is not None and not isinstance(dtype, str):
         dtype = getattr(dtype, "__name__", str(dtype).removeprefix("torch."))
     options = {"channels": channels, "exif": bool(exif), "dtype": dtype, "max_pixels": max_pixels}
+    options["reduced_decode"] = bool(reduced_decode)
     options["layout"] = None if layout in ("CHW", "TCHW") else layout
     return {name: value for name, value in options.items() if value is not None}
 
@@ -32,6 +39,7 @@ def decode_image(
     dtype: Any = None,
     layout: str = "CHW",
     max_pixels: int | None = None,
+    reduced_decode: bool = False,
     output: str | None = None,
 ) -> Any:
     """Decodes and transforms an image without holding the GIL.
@@ -46,7 +54,12 @@ def decode_image(
     if not _steps.is_encoded(source):
         raise TypeError(f"decode_image takes a path or a file's bytes, not {type(source).__name__}")
     options = image_options(
-        channels=channels, exif=exif, dtype=dtype, layout=layout, max_pixels=max_pixels
+        channels=channels,
+        exif=exif,
+        dtype=dtype,
+        layout=layout,
+        max_pixels=max_pixels,
+        reduced_decode=reduced_decode,
     )
     chain = _chain.split(transform, from_pillow=False, **options)
     kind = _arrays.choose_output(output) if output else _context.output()

@@ -43,6 +43,7 @@ class Records(Native):
         dtype: Any = None,
         layout: str = "CHW",
         max_pixels: int | None = None,
+        reduced_decode: bool = False,
     ) -> None:
         self.transform, self._template = transform, _columns.template(fields)
         if isinstance(self._template, str):
@@ -52,7 +53,12 @@ class Records(Native):
         self._leaves = list(_columns.leaves(fields))
         self._folder, self._skips_unpaired = os.getcwd(), bool(skip_unpaired)
         self._options = image_options(
-            channels=channels, exif=exif, dtype=dtype, layout=layout, max_pixels=max_pixels
+            channels=channels,
+            exif=exif,
+            dtype=dtype,
+            layout=layout,
+            max_pixels=max_pixels,
+            reduced_decode=reduced_decode,
         )
         if self._frames_rules():
             self._options["frames"] = frames_table(None)

@@ -38,6 +38,12 @@ pub struct Header {
 }
 
 impl Header {
+    /// Makes it the header of the same file decoded at `1 / divisor` of its size, if that can be.
+    pub(crate) fn reduce(&mut self, divisor: usize) -> bool {
+        let Format::Jpeg(frame) = &mut self.format else { return false };
+        frame.reduce(divisor).map(|size| self.size = size).is_some()
+    }
+
     /// The same file, to be decoded without any shortcut of ours.
     pub(crate) fn for_reference(&self) -> Self {
         let mut header = self.clone();
@@ -150,9 +156,7 @@ impl Source<'_> {
 
     pub(crate) fn memory(&self, plan: &Plan, window: &Rect) -> Memory {
         let decoder = match self {
-            Self::File(Header { format: Format::Jpeg(frame), size, .. }, _) => {
-                frame.memory(*size, window)
-            }
+            Self::File(Header { format: Format::Jpeg(frame), .. }, _) => frame.memory(window),
             &Self::File(&Header { format: Format::Whole { scratch, heap, .. }, .. }, _) => {
                 Memory { scratch, heap }
             }
@@ -173,9 +177,7 @@ impl Source<'_> {
         let mut emitter = Emitter::new(window, plan.channels, strip, sink);
         match *self {
             Self::File(header, bytes) => match &header.format {
-                Format::Jpeg(frame) => {
-                    jpeg::decode(bytes, header.size, frame, scratch, &mut emitter)
-                }
+                Format::Jpeg(frame) => jpeg::decode(bytes, frame, scratch, &mut emitter),
                 &Format::Whole { codec, scratch: len, .. } => {
                     let scratch = &mut scratch[..len];
                     match codec {

@@ -17,6 +17,8 @@ pub(super) fn with_inputs(ops: &[Op], mut size: Size) -> impl Iterator<Item = (&
     })
 }
 
+const ONLY_PICTURES: &str = "a geometry is what a chain draws, before any plan is reduced";
+
 /// Where an op takes the points of an image of `size`.
 pub(super) fn forward(op: &Op, size: Size) -> Matrix {
     let (height, width) = (size.height as f64, size.width as f64);
@@ -31,6 +33,7 @@ pub(super) fn forward(op: &Op, size: Size) -> Matrix {
         Op::Pad(padding) => Matrix::shift(padding.left as f64, padding.top as f64),
         Op::Affine(affine) => affine.to_source.inverse(),
         Op::Colour(_) | Op::Filter(_) => Matrix::IDENTITY,
+        Op::Rescale(_) => unreachable!("{ONLY_PICTURES}"),
     }
 }
 
@@ -121,6 +124,7 @@ impl Trace {
                     }
                 }
                 Op::Colour(_) | Op::Filter(_) => {}
+                Op::Rescale(_) => unreachable!("{ONLY_PICTURES}"),
             }
         }
         trace

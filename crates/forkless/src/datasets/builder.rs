@@ -62,6 +62,12 @@ macro_rules! shared_settings {
             Self(Description { exif, ..self.0 })
         }
 
+        /// Whether a JPEG that is resized to half its size or less is decoded at a half, a quarter
+        /// or an eighth of it. That is faster and changes the pixels a little, so it is off by default.
+        pub fn reduced_decode(self, reduced_decode: bool) -> Self {
+            Self(Description { reduced_decode, ..self.0 })
+        }
+
         /// A picture whose header claims more pixels is a sample error. The default is 2^28 for
         /// image files and 2^26 for videos.
         pub fn max_pixels(self, pixels: u64) -> Self {

@@ -57,6 +57,7 @@ pub struct Description {
     pub(crate) dtype: Option<DType>,
     pub(crate) layout: Layout,
     pub(crate) exif: bool,
+    pub(crate) reduced_decode: bool,
     pub(crate) max_pixels: Option<u64>,
     pub(crate) isolate: bool,
     pub(crate) isolate_timeout: Option<f64>,
@@ -199,13 +200,19 @@ impl Description {
         }
         .map_err(Error::InvalidArgument)?;
         let chain = Chain::new(self.transforms.clone(), self.channels, self.dtype, self.layout)?;
-        let Self { exif, max_pixels, .. } = *self;
+        let Self { exif, reduced_decode, max_pixels, .. } = *self;
         let prefix = format!(
             "{} {exif} {max_pixels:?} {}",
             chain.describe_prefix(),
             env!("CARGO_PKG_VERSION")
         );
-        Ok(Loader { chain, exif, max_pixels, prefix_id: xxh3_64(prefix.as_bytes()) })
+        Ok(Loader {
+            chain,
+            exif,
+            reduced_decode,
+            max_pixels,
+            prefix_id: xxh3_64(prefix.as_bytes()),
+        })
     }
 
     /// The half of opening that finds the files of records.

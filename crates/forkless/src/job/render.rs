@@ -16,6 +16,10 @@ impl Render {
         &self.0[0].plan
     }
 
+    pub fn first_mut(&mut self) -> &mut Plan {
+        &mut self.0[0].plan
+    }
+
     /// The plan whose output is the result.
     pub fn last(&self) -> &Plan {
         &self.0.last().expect("a chain has a last segment").plan

@@ -18,10 +18,12 @@ impl Loader {
     /// The variant under which the cache has the pixels of `column`, or of a lone image, if it
     /// has pixels and not bytes.
     pub(super) fn variant(&self, storage: &Storage, column: Option<&Column>) -> Option<u64> {
-        let holds_pixels = match storage.cache.as_ref()?.holds() {
-            CacheContents::Auto => self.chain.prefix_changes_size(),
-            holds => holds == CacheContents::Pixels,
-        };
+        // How small a file is decoded depends on random draws, so its pixels cannot be kept.
+        let holds_pixels = !self.reduced_decode
+            && match storage.cache.as_ref()?.holds() {
+                CacheContents::Auto => self.chain.prefix_changes_size(),
+                holds => holds == CacheContents::Pixels,
+            };
         let (kind, fill) =
             column.map_or((Kind::Images, 0), |column| (column.kind, column.fill.unwrap_or(0)));
         // Single precision must hold the fill.

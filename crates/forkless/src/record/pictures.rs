@@ -19,7 +19,7 @@ use super::{
 use crate::{
     job::{
         Job, Picture, Reader, Render,
-        media::{Media, Reading},
+        media::{Contents, Media, Reading},
     },
     storage::{Lookup, Origin, Vacancy},
 };
@@ -30,6 +30,7 @@ pub struct Loader {
     /// The transforms.
     pub chain: Chain,
     pub(crate) exif: bool,
+    pub(crate) reduced_decode: bool,
     pub(crate) max_pixels: Option<u64>,
     /// A hash of all that decides the pixels before the first random transform.
     pub(crate) prefix_id: u64,
@@ -251,7 +252,7 @@ impl Loader {
             }
             Pixels::File(media, _) => {
                 renders.iter_mut().for_each(|render| render.orient(media.geometry().1));
-                planned.decode(Job::new(reader, media, renders, pictures));
+                planned.decode(self.job(reader, media, renders, pictures));
             }
             Pixels::Folder(first_frame, folder, names) => {
                 renders.iter_mut().for_each(|render| render.orient(first_frame.geometry().1));
@@ -268,11 +269,27 @@ impl Loader {
                         .enumerate()
                         .map(|(render, &picture)| Picture { render, ..picture })
                         .collect();
-                    planned.decode(Job::new(reader, media, own, pictures).named(name));
+                    planned.decode(self.job(reader, media, own, pictures).named(name));
                 }
             }
         }
         Ok(())
+    }
+
+    fn job(
+        &self,
+        reader: &Reader,
+        mut media: Media,
+        mut renders: Vec<Render>,
+        pictures: Vec<Picture>,
+    ) -> Job {
+        if self.reduced_decode
+            && let Contents::Image(header) = &mut media.contents
+        {
+            let mut plans: Vec<_> = renders.iter_mut().map(Render::first_mut).collect();
+            forkless_vision::reduce(header, &mut plans);
+        }
+        Job::new(reader, media, renders, pictures)
     }
 
     /// What is left of `views` after the transforms that are not random, and the plan of those.

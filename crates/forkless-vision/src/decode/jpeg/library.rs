@@ -12,8 +12,12 @@ use std::{
 // The shim calls the libjpeg inside this crate's library.
 use turbojpeg_sys as _;
 
-use super::huffman::{Block, BlockCoding, Definition, Entropy};
-use crate::{ImageError, Size};
+use super::{
+    Frame,
+    huffman::{Block, BlockCoding, Entropy},
+    tables::Definition,
+};
+use crate::ImageError;
 
 #[repr(C)]
 struct Request {
@@ -24,6 +28,7 @@ struct Request {
     width: c_uint,
     height: c_uint,
     components: c_uint,
+    divisor: c_uint,
     left: c_uint,
     columns: c_uint,
 }
@@ -42,6 +47,7 @@ struct Scan<'a> {
 #[derive(Default)]
 struct ScanBlock<'a> {
     component: c_uint,
+    is_one_pixel: c_uint,
     tables: [RawTable<'a>; 2],
 }
 
@@ -83,14 +89,14 @@ pub(super) struct Decoder<'a> {
 }
 
 impl<'a> Decoder<'a> {
-    /// Fails unless the file has the given size and components, and exactly `columns` can be had.
+    /// Fails unless the file has the frame's size and components, and exactly `columns` can be had.
     pub fn start(
         data: &'a [u8],
-        size: Size,
-        components: usize,
+        frame: &Frame,
         arena: &'a mut [u8],
         columns: Range<usize>,
     ) -> Result<Self, ImageError> {
+        let (size, components) = (frame.size, frame.sampling.len());
         let raw = NonNull::new(forkless_jpeg_new());
         let raw = raw.ok_or_else(|| ImageError::Io(std::io::ErrorKind::OutOfMemory.into()))?;
         let decoder = Self {
@@ -109,6 +115,7 @@ impl<'a> Decoder<'a> {
             width: size.width as c_uint,
             height: size.height as c_uint,
             components: components as c_uint,
+            divisor: frame.divisor as c_uint,
             left: columns.start as c_uint,
             columns: columns.len() as c_uint,
         };
@@ -132,7 +139,12 @@ impl<'a> Decoder<'a> {
             let [dc, ac] = block
                 .tables
                 .map(|table| Some(Definition { counts: table.counts?, symbols: table.symbols? }));
-            Some(BlockCoding { component: block.component as usize, dc: dc?, ac: ac? })
+            Some(BlockCoding {
+                component: block.component as usize,
+                is_one_pixel: block.is_one_pixel != 0,
+                dc: dc?,
+                ac: ac?,
+            })
         });
         let Some(blocks) = blocks.collect::<Option<Vec<_>>>() else { return };
         let (interval, across) = (scan.restart_interval as usize, scan.mcus_across as usize);

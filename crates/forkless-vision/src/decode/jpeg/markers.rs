@@ -44,13 +44,13 @@ pub(in crate::decode) fn probe(
         } else if may_be_exif {
             orientation = payload.starts_with(b"Exif\0").then(|| exif::orientation(&payload));
         } else {
-            let (size, mut frame) =
+            let mut frame: Frame =
                 frame.ok_or_else(|| ImageError::damaged("JPEG", "it has no frame header"))?;
             frame.has_many_scans |=
                 payload.first().is_some_and(|&n| usize::from(n) < frame.sampling.len());
             frame.first_scan_at = position;
             return Ok(Header {
-                size,
+                size: frame.size,
                 orientation: orientation.unwrap_or(1),
                 format: Format::Jpeg(frame),
             });
@@ -74,7 +74,7 @@ fn next_marker(reader: &mut impl BufRead, position: &mut usize) -> Result<u8, Im
     }
 }
 
-fn parse_frame(marker: u8, payload: &[u8]) -> Result<(Size, Frame), ImageError> {
+fn parse_frame(marker: u8, payload: &[u8]) -> Result<Frame, ImageError> {
     let malformed = || ImageError::damaged("JPEG", "its frame header is malformed");
     let (&[precision, h0, h1, w0, w1, count], components) =
         payload.split_first_chunk().ok_or_else(malformed)?;
@@ -92,14 +92,13 @@ fn parse_frame(marker: u8, payload: &[u8]) -> Result<(Size, Frame), ImageError> 
         ));
     }
     let size = Size::new(u16::from_be_bytes([h0, h1]).into(), u16::from_be_bytes([w0, w1]).into());
-    Ok((
+    Ok(Frame {
         size,
-        Frame {
-            sampling,
-            has_many_scans: marker & 3 == 2,
-            lossless: marker & 3 == 3,
-            first_scan_at: 0,
-            libjpeg_only: false,
-        },
-    ))
+        divisor: 1,
+        sampling,
+        has_many_scans: marker & 3 == 2,
+        lossless: marker & 3 == 3,
+        first_scan_at: 0,
+        libjpeg_only: false,
+    })
 }

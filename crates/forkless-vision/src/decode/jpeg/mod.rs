@@ -5,6 +5,7 @@ mod bits;
 mod huffman;
 mod library;
 mod markers;
+mod tables;
 
 use std::ops::Range;
 
@@ -21,6 +22,10 @@ use library::Decoder;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct Frame {
+    /// As stored.
+    size: Size,
+    /// It is decoded at `1 / divisor` of that.
+    divisor: usize,
     /// Each component's horizontal and vertical sampling factor.
     sampling: SmallVec<[[u8; 2]; 4]>,
     /// Progressive, or a scan for each component: the whole image is then held between scans.
@@ -32,14 +37,24 @@ pub(super) struct Frame {
 }
 
 impl Frame {
-    pub fn memory(&self, size: Size, window: &Rect) -> Memory {
-        let components = self.sampling.len();
+    /// The size that it is then decoded at.
+    pub fn reduce(&mut self, divisor: usize) -> Option<Size> {
+        self.divisor = Some(divisor).filter(|_| !self.lossless)?;
+        Some(self.decoded_size())
+    }
+
+    fn decoded_size(&self) -> Size {
+        self.size.divided_by(self.divisor)
+    }
+
+    pub fn memory(&self, window: &Rect) -> Memory {
+        let (size, components) = (self.size, self.sampling.len());
         // libjpeg's tables, and for each component a row of blocks with its context and upsampling.
         let rows = size.width.next_multiple_of(64) * components * (14 * self.most(1) + 8);
         let samples =
             if self.lossless && self.has_many_scans { 2 * size.area() * components } else { 0 };
         Memory {
-            scratch: self.strip_len(size, window) + self.coefficient_len(size),
+            scratch: self.strip_len(window) + self.coefficient_len(),
             heap: ((128 << 10) + rows + samples) as u64,
         }
     }
@@ -49,11 +64,12 @@ impl Frame {
     }
 
     fn mcu_width(&self) -> usize {
-        8 * if self.sampling.len() == 1 { 1 } else { self.most(0) }
+        8 / self.divisor * if self.sampling.len() == 1 { 1 } else { self.most(0) }
     }
 
     /// The columns to decode so that those of the window are the same as in a full decode.
-    fn columns(&self, width: usize, window: &Rect) -> Range<usize> {
+    fn columns(&self, window: &Rect) -> Range<usize> {
+        let width = self.decoded_size().width;
         if self.lossless {
             return 0..width;
         }
@@ -70,19 +86,18 @@ impl Frame {
             ..width.min(window.columns.end + margin)
     }
 
-    fn strip_len(&self, size: Size, window: &Rect) -> usize {
-        buffer_len(
-            Size::new(STRIP_ROWS, self.columns(size.width, window).len()),
-            self.sampling.len(),
-        )
+    fn strip_len(&self, window: &Rect) -> usize {
+        buffer_len(Size::new(STRIP_ROWS, self.columns(window).len()), self.sampling.len())
     }
 
-    fn coefficient_len(&self, size: Size) -> usize {
+    fn coefficient_len(&self) -> usize {
         if !self.has_many_scans || self.lossless {
             return 0;
         }
-        let (across, down) =
-            (size.width.div_ceil(8 * self.most(0)), size.height.div_ceil(8 * self.most(1)));
+        let (across, down) = (
+            self.size.width.div_ceil(8 * self.most(0)),
+            self.size.height.div_ceil(8 * self.most(1)),
+        );
         let component =
             |&[h, v]: &[u8; 2]| down * usize::from(v) * (across * usize::from(h) * 128 + 8) + 128;
         self.sampling.iter().map(component).sum()
@@ -91,7 +106,6 @@ impl Frame {
 
 pub(super) fn decode(
     bytes: &[u8],
-    size: Size,
     frame: &Frame,
     scratch: &mut [u8],
     emitter: &mut Emitter<'_>,
@@ -103,8 +117,8 @@ pub(super) fn decode(
         return Err(ImageError::Truncated);
     }
     let (window, components) = (emitter.window.clone(), frame.sampling.len());
-    let (strip, coefficients) = scratch.split_at_mut(frame.strip_len(size, &window));
-    let columns = frame.columns(size.width, &window);
+    let (strip, coefficients) = scratch.split_at_mut(frame.strip_len(&window));
+    let columns = frame.columns(&window);
     let mut samples = Samples::bytes(components);
     if components == 4 {
         samples.colour = Colour::InvertedCmyk;
@@ -123,10 +137,10 @@ pub(super) fn decode(
             }
             y += rows.height;
         }
-        if y == size.height { decoder.finish() } else { Ok(()) }
+        if y == frame.decoded_size().height { decoder.finish() } else { Ok(()) }
     };
     if !(frame.libjpeg_only || frame.has_many_scans || frame.lossless) {
-        let mut decoder = Decoder::start(bytes, size, components, coefficients, columns.clone())?;
+        let mut decoder = Decoder::start(bytes, frame, coefficients, columns.clone())?;
         decoder.use_own_entropy_decoder(
             columns.start / frame.mcu_width()..columns.end.div_ceil(frame.mcu_width()),
         );
@@ -135,5 +149,5 @@ pub(super) fn decode(
             return result;
         }
     }
-    read_on(&mut Decoder::start(bytes, size, components, coefficients, columns.clone())?)
+    read_on(&mut Decoder::start(bytes, frame, coefficients, columns.clone())?)
 }

@@ -23,7 +23,7 @@ struct request {
   size_t len;
   unsigned char *arena;
   size_t arena_len;
-  unsigned width, height, components, left, columns;
+  unsigned width, height, components, divisor, left, columns;
 };
 
 /* What another entropy decoder needs to know about the image's one scan. */
@@ -31,7 +31,7 @@ struct scan {
   size_t start; /* in the file */
   unsigned blocks, restart_interval, mcus_across;
   struct {
-    unsigned component;
+    unsigned component, is_one_pixel;
     const UINT8 *dc_counts, *dc_symbols, *ac_counts, *ac_symbols;
   } block[D_MAX_BLOCKS_IN_MCU];
 };
@@ -141,6 +141,8 @@ int forkless_jpeg_start(struct decoder *decoder, const struct request *request) 
       jpeg->data_precision != 8)
     return decoder->status = UNEXPECTED;
 
+  jpeg->scale_num = 1;
+  jpeg->scale_denom = request->divisor;
   jpeg_start_decompress(jpeg);
   JDIMENSION left = request->left, columns = request->columns;
   if (columns != jpeg->output_width) jpeg_crop_scanline(jpeg, &left, &columns);
@@ -165,6 +167,7 @@ _Bool forkless_jpeg_scan(struct decoder *decoder, const unsigned char *data, str
     const JHUFF_TBL *dc = jpeg->dc_huff_tbl_ptrs[component->dc_tbl_no];
     const JHUFF_TBL *ac = jpeg->ac_huff_tbl_ptrs[component->ac_tbl_no];
     scan->block[at].component = jpeg->MCU_membership[at];
+    scan->block[at].is_one_pixel = component->DCT_scaled_size == 1;
     scan->block[at].dc_counts = dc->bits + 1;
     scan->block[at].dc_symbols = dc->huffval;
     scan->block[at].ac_counts = ac->bits + 1;

@@ -2,7 +2,7 @@
 
 use std::{f64::consts::PI, ops::Range};
 
-use crate::Interpolation;
+use crate::{Interpolation, Rect, Rescaling, Size};
 
 /// Weights are fixed-point numbers with this many bits after the point.
 pub(crate) const PRECISION_BITS: u32 = 22;
@@ -12,6 +12,8 @@ pub(crate) struct Resampling {
     from: usize,
     filter: Interpolation,
     wanted: Range<usize>,
+    /// Where the first output's span begins.
+    origin: f64,
     scale: f64,
     /// How much the filter is widened: by the scale when shrinking, which antialiases.
     stretch: f64,
@@ -19,12 +21,35 @@ pub(crate) struct Resampling {
 
 impl Resampling {
     pub fn new(from: usize, to: usize, filter: Interpolation, wanted: Range<usize>) -> Self {
-        let scale = from as f64 / to as f64;
+        Self::of_span(from, [0.0, from as f64], to, filter, wanted)
+    }
+
+    /// Those of the height and of the width, where they change.
+    pub fn both(rescaling: &Rescaling, input: Size, wanted: Rect) -> [Option<Self>; 2] {
+        let &Rescaling { rows, columns, size, filter } = rescaling;
+        let axis = |from: usize, span: [f64; 2], to: usize, wanted| {
+            (from != to || span != [0.0, from as f64])
+                .then(|| Self::of_span(from, span, to, filter, wanted))
+        };
+        [
+            axis(input.height, rows, size.height, wanted.rows),
+            axis(input.width, columns, size.width, wanted.columns),
+        ]
+    }
+
+    fn of_span(
+        from: usize,
+        [origin, end]: [f64; 2],
+        to: usize,
+        filter: Interpolation,
+        wanted: Range<usize>,
+    ) -> Self {
+        let scale = (end - origin) / to as f64;
         let (filter, stretch) = match filter {
             Interpolation::OpencvLinear => (Interpolation::Bilinear, 1.0),
             _ => (filter, scale.max(1.0)),
         };
-        Self { from, filter, wanted, scale, stretch }
+        Self { from, filter, wanted, origin, scale, stretch }
     }
 
     /// The input positions that the wanted outputs read.
@@ -98,7 +123,7 @@ impl Resampling {
     }
 
     fn centre(&self, position: usize) -> f64 {
-        (position as f64 + 0.5) * self.scale
+        self.origin + (position as f64 + 0.5) * self.scale
     }
 
     fn reach(&self, position: usize) -> Range<usize> {
