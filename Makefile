@@ -4,8 +4,13 @@
 # make quick                the Rust tests that need no libtorch
 # make bench DATA=folder    forkless beside its peers; also bench-video, bench-recipes, bench-scale, bench-cgroup, bench-python and bench-top1
 # make bench-video-memory   two loaders of 1080p video in one budget
-# make kernels              criterion benchmarks of the kernels and the engine
+# make bench-engine         the engine alone, on samples that cost nothing
+# make kernels              criterion benchmarks of the kernels
 # make fuzz                 ten minutes on each parser
+# make soak                 half an hour of everything at once, watched for leaks
+# make sanitize             the tests of `unsafe` code under AddressSanitizer and ThreadSanitizer
+# make dist                 the sdist, and a wheel that carries FFmpeg; on Debian
+# make crates               packages and builds every crate that can be published
 
 export PATH := $(CURDIR)/.venv/bin:$(HOME)/.cargo/bin:$(PATH)
 export LIBTORCH := $(CURDIR)/.venv/libtorch
@@ -28,7 +33,7 @@ define use_module
 	cp --remove-destination target/$(1)/lib_native.so $(PACKAGE)/_native.abi3.so
 endef
 
-.PHONY: demo test test-install lint quick bench bench-video bench-video-memory bench-recipes bench-scale bench-cgroup bench-python bench-top1 release kernels fuzz setup
+.PHONY: demo test test-install lint quick bench bench-video bench-video-memory bench-recipes bench-scale bench-cgroup bench-python bench-top1 bench-engine release kernels fuzz soak sanitize dist crates setup
 
 demo: release
 	$(CARGO) build --locked --release -p forkless-examples
@@ -78,6 +83,22 @@ bench bench-video bench-recipes bench-scale bench-cgroup bench-python bench-top1
 
 bench-video-memory: release
 	$(PYTHON) benches/video_memory.py $(OPTIONS)
+
+bench-engine: release
+	target/release/engine $(OPTIONS)
+
+soak: release
+	$(PYTHON) benches/soak.py $(OPTIONS)
+
+sanitize: setup
+	scripts/sanitize.sh
+
+dist:
+	@scripts/setup.sh dist
+	scripts/build-dist.sh
+
+crates: setup
+	$(CARGO) package --locked --all-features $(addprefix -p ,$(filter-out forkless-py,$(notdir $(wildcard crates/*))))
 
 kernels: setup
 	$(CARGO) bench --locked -p forkless-benches --bench kernels

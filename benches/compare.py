@@ -15,16 +15,17 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from types import ModuleType
 
 import peers
+import plot
 import psutil
 import tomllib
 import video_peers
-from job import Job, repeated_files
+from job import Job, Result, repeated_files
 
 ROOT = Path(__file__).resolve().parent.parent
 PROGRAMS = Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target")) / "release"
@@ -35,7 +36,8 @@ CEILING = "bare loop (ceiling)"
 @dataclass
 class Pipeline:
     config: str
-    # Its `LOADERS` are the rivals.
+    # The rivals, and the script that runs them.
+    rivals: list[str]
     script: ModuleType
     files: Callable[[Path, int], list[str]]
     samples: int
@@ -46,10 +48,11 @@ def videos(folder: Path, samples: int) -> list[str]:
 
 
 PIPELINES = {
-    "train": Pipeline("imagenet-train", peers, peers.photos, 2048),
-    "val": Pipeline("imagenet-val", peers, peers.photos, 2048),
-    "spread": Pipeline("video-spread", video_peers, videos, 144),
-    "window": Pipeline("video-window", video_peers, videos, 144),
+    "train": Pipeline("imagenet-train", [CEILING, *peers.LOADERS], peers, peers.photos, 2048),
+    "val": Pipeline("imagenet-val", [CEILING, *peers.LOADERS], peers, peers.photos, 2048),
+    "large": Pipeline("large-photos", [*peers.LARGE_LOADERS], peers, peers.large_photos, 128),
+    "spread": Pipeline("video-spread", [*video_peers.LOADERS], video_peers, videos, 72),
+    "window": Pipeline("video-window", [*video_peers.LOADERS], video_peers, videos, 72),
 }
 
 
@@ -121,26 +124,29 @@ def tree_memory(pid: int) -> int:
     return total
 
 
-def print_table(contest: Contest, names: list[str], rounds: int) -> None:
+def measure(contest: Contest, names: list[str], rounds: int) -> Iterator[Result]:
     rates: dict[str, list[float]] = {name: [] for name in names}
     for _ in range(rounds):
         for name in names:
             rates[name].append(contest.run(name)[0])
-    files, cores = len(contest.job.paths), contest.job.cores
-    print(f"\n{contest.config.stem}: {files} files an epoch, {cores} cores, {rounds} rounds\n")
-    print("| loader | samples/s | the first is | range | memory added |\n|---|--:|--:|--:|--:|")
     for name in names:
         # Watching memory takes time from the loader, so it has a run of its own.
         added = contest.run(name, measure_memory=True)[1]
         ratios = [ours / theirs for ours, theirs in zip(rates[OURS], rates[name], strict=True)]
-        cells = [
-            name,
-            f"{statistics.median(rates[name]):,.{0 if rates[OURS][0] > 200 else 1}f}",
-            "" if name == OURS else f"{statistics.median(ratios):.2f}x",
-            "" if name == OURS else f"{min(ratios):.2f} to {max(ratios):.2f}",
-            "" if added is None else f"{added / 2**20:,.0f} MiB",
-        ]
-        print(f"| {' | '.join(cells)} |", flush=True)
+        yield Result(contest.config.stem, name, statistics.median(rates[name]), ratios, added)
+
+
+def print_row(result: Result) -> None:
+    is_ours, ratios = result.loader == OURS, result.ratios
+    cells = [
+        result.pipeline if is_ours else "",
+        result.loader,
+        f"{result.rate:,.{0 if result.rate > 100 else 1}f}",
+        "" if is_ours else f"{statistics.median(ratios):.2f}x",
+        "" if is_ours else f"{min(ratios):.2f} to {max(ratios):.2f}",
+        "" if result.added is None else f"{result.added / 2**20:,.0f}",
+    ]
+    print(f"| {' | '.join(cells)} |", flush=True)
 
 
 def main() -> None:
@@ -152,20 +158,30 @@ def main() -> None:
     parser.add_argument(
         "--pipeline", action="append", choices=PIPELINES, help="default: train and val"
     )
-    rivals = [CEILING, *peers.LOADERS, *video_peers.LOADERS]
+    rivals = sorted({name for pipeline in PIPELINES.values() for name in pipeline.rivals})
     parser.add_argument("--skip", action="append", default=[], choices=rivals, metavar="LOADER")
+    parser.add_argument("--videos", type=Path, help="default: the same folder")
+    parser.add_argument("--plot", type=Path, default=ROOT / "target" / "benchmarks.svg")
     arguments = parser.parse_args()
 
     cores = sorted(os.sched_getaffinity(0))[: arguments.cores]
     os.sched_setaffinity(0, cores)
+    print(f"{len(cores)} cores, {arguments.rounds} rounds\n")
+    print("| work | loader | samples/s | the first is | range | MiB added |")
+    print("|---|---|--:|--:|--:|--:|")
+    results = []
     for name in arguments.pipeline or ["train", "val"]:
         pipeline = PIPELINES[name]
-        paths = pipeline.files(arguments.folder, arguments.samples or pipeline.samples)
-        everyone = [OURS, *[CEILING] * (pipeline.script is peers), *pipeline.script.LOADERS]
-        names = [loader for loader in everyone if loader not in arguments.skip]
+        source = (pipeline.script is video_peers and arguments.videos) or arguments.folder
+        paths = pipeline.files(source, arguments.samples or pipeline.samples)
+        names = [OURS, *(rival for rival in pipeline.rivals if rival not in arguments.skip)]
         with tempfile.TemporaryDirectory() as folder:
             contest = Contest(Job(name, paths, len(cores), epochs=2), Path(folder))
-            print_table(contest, names, arguments.rounds)
+            for result in measure(contest, names, arguments.rounds):
+                print_row(result)
+                results.append(result)
+    plot.draw(results, arguments.plot)
+    print(f"\nThe plot is in {arguments.plot}")
 
 
 if __name__ == "__main__":

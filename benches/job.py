@@ -35,6 +35,19 @@ class Job:
         return self.pipeline == "train"
 
 
+@dataclass
+class Result:
+    pipeline: str
+    loader: str
+    rate: float
+    # For each round, forkless's rate over this one's.
+    ratios: list[float]
+    added: int | None
+
+
+Loaders = Mapping[str, Callable[[Job], Epoch]]
+
+
 def repeated_files(folder: Path, suffixes: tuple[str, ...], count: int) -> list[str]:
     """The files of a kind under a folder, repeated until there are ``count``."""
     files = (p for p in folder.resolve().rglob("*") if p.suffix.lower() in suffixes)
@@ -60,9 +73,7 @@ def ready() -> None:
     sys.stdin.readline()
 
 
-def serve(
-    loaders: Mapping[str, Callable[[Job], Epoch]], sample_shapes: Mapping[str, tuple[int, ...]]
-) -> None:
+def serve(loaders: Loaders, sample_shapes: Mapping[str, tuple[int, ...]]) -> None:
     job = Job(**json.loads(Path(sys.argv[2]).read_text()))
     epoch = loaders[sys.argv[1]](job)
 

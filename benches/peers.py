@@ -70,17 +70,6 @@ def pillow_draft(job: Job) -> Epoch:
     return torch_loader(job, Files(job.paths, load))
 
 
-def image_list(job: Job, *, reduced_decode: bool) -> Epoch:
-    import forkless
-
-    with tempfile.NamedTemporaryFile("w", suffix=".txt") as manifest:
-        print(*job.paths, sep="\n", file=manifest, flush=True)
-        chain = pillow_chain(job)
-        dataset = forkless.ImageList(manifest.name, transform=chain, reduced_decode=reduced_decode)
-    ready()
-    return torch_loader(job, dataset, forkless=True)
-
-
 def image_folder(job: Job, *, forkless: bool) -> Epoch:
     from torchvision.datasets import ImageFolder
 
@@ -196,13 +185,11 @@ LOADERS: dict[str, Callable[[Job], Epoch]] = {
     "SPDL": spdl,
 }
 LARGE_LOADERS: dict[str, Callable[[Job], Epoch]] = {
-    "forkless from Python": functools.partial(image_list, reduced_decode=True),
-    "forkless, decoding in full": functools.partial(image_list, reduced_decode=False),
+    "forkless without reduced_decode": LOADERS["forkless from Python"],
     "torch + Pillow": LOADERS["torch + Pillow"],
     "torch + Pillow's draft mode": pillow_draft,
 }
 
 
 if __name__ == "__main__":
-    shapes = dict.fromkeys(["train", "val", "large"], (3, 224, 224))
-    serve(lambda job: LARGE_LOADERS if job.pipeline == "large" else LOADERS, shapes)
+    serve(LOADERS | LARGE_LOADERS, dict.fromkeys(["train", "val", "large"], (3, 224, 224)))

@@ -2,6 +2,7 @@
 # Installs whatever is missing of what the build needs, and says so first.
 #   setup.sh          the compilers, FFmpeg, Rust, and .venv with libtorch and the test tools
 #   setup.sh peers    those, and the loaders that the benchmark compares with
+#   setup.sh dist     the compilers, Rust and what the wheel's FFmpeg needs, but no .venv
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -65,6 +66,10 @@ pkg-config --exists libavcodec libavformat libswscale 2>/dev/null ||
     missing+=(pkg-config libavcodec-dev libavformat-dev libswscale-dev)
 compgen -G '/usr/lib*/llvm*/lib*/libclang.so' >/dev/null || [ -e /usr/lib64/libclang.so ] ||
     [ -n "${LIBCLANG_PATH:-}" ] || missing+=(libclang-dev)
+if [ "${1:-}" = dist ]; then
+    have dpkg-source || missing+=(dpkg-dev)
+    pkg-config --exists dav1d zlib 2>/dev/null || missing+=(libdav1d-dev zlib1g-dev)
+fi
 [ ${#missing[@]} = 0 ] || install_packages "${missing[@]}"
 # Ubuntu 22.04's own Python is too old for torch.
 find_python >/dev/null || install_packages python3.11 python3.11-venv
@@ -83,6 +88,8 @@ if ! { cargo clippy --version && cargo fmt --version; } >/dev/null 2>&1; then
     echo "==> Adding clippy and rustfmt with rustup"
     rustup component add clippy rustfmt
 fi
+
+[ "${1:-}" != dist ] || exit 0
 
 [ -x .venv/bin/python ] || "$(find_python)" -m venv .venv
 packages=$(.venv/bin/python -c 'import site; print(site.getsitepackages()[0])')

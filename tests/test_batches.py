@@ -1,5 +1,7 @@
 """Batches of unequal samples, of several views, and mixed ones."""
 
+import collections
+
 import numpy as np
 import pytest
 import timm.data
@@ -277,3 +279,28 @@ def test_mixing_in_other_layouts_in_python_and_on_any_threads(square):
     torch.testing.assert_close(images.mean((2, 3)), shares)
     with pytest.raises(forkless.SampleError, match=r"label is 2.*num_classes"):
         list(DataLoader(square(), 8, mix=t.MixUp(num_classes=2)))
+
+
+def test_named_tuples_of_unequal_samples_stay_named():
+    pair = collections.namedtuple("pair", "values label")
+    [batch] = DataLoader([pair(torch.ones(n), n) for n in (1, 2)], 2, unequal="pad")
+    assert batch.values.tolist() == [[1, 0], [1, 1]]
+
+
+def test_masks_are_not_left_unmixed_behind_a_python_step(tmp_path):
+    Image.new("L", (8, 8)).save(path := tmp_path / "a.png")
+    fields = {"image": Images([path] * 2), "mask": Masks([path] * 2), "label": [0, 1]}
+    with pytest.raises(ValueError, match="cannot be mixed"):
+        list(DataLoader(Records(fields, unchanged), 2, mix=t.CutMix(num_classes=2)))
+
+
+def test_cutmix_takes_the_same_part_of_pictures_of_two_sizes():
+    def pictures(side):
+        return torch.arange(2.0).view(2, 1, 1, 1).expand(2, 3, side, side)
+
+    pairs = zip(pictures(64), pictures(32), (0, 1), strict=True)
+    samples = [{"large": large, "small": small, "label": label} for large, small, label in pairs]
+    for seed in range(10):
+        [batch] = DataLoader(samples, 2, seed=seed, mix=t.CutMix(num_classes=2))
+        # Each edge of the box is rounded to one of 32 pixels.
+        assert abs(batch["large"][0].mean() - batch["small"][0].mean()) <= 2 / 32

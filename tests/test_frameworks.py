@@ -90,9 +90,10 @@ def test_one_call_covers_libraries_that_were_imported_before_it(photos, tmp_path
         from transformers import Trainer
         import forkless
 
-        forkless.install(memory_budget="300MiB")
         warnings.filterwarnings("error", "forkless")
         os.fork = None
+        forkless.install(memory_budget="300MiB", on_error="skip")
+        assert [forkless.DataLoader([], **given).on_error for given in ({}, {"on_error": "raise"})] == ["skip", "raise"]
 
         loader = timm.data.create_loader(
             ImageFolder(sys.argv[1]), (3, 32, 32), 8, is_training=True, num_workers=2, device=torch.device("cpu")

@@ -54,6 +54,9 @@ def test_check_lists_each_bad_file_and_writes_the_rest(photos, tmp_path):
     assert b'\n"./=1+1.jpg",1\n' in good.read_bytes()
     assert command("check", good) == "0 of 27 samples are bad\n"
     assert forkless.ImageList(good).targets == (0,) * 8 + (1,) * 11 + (2,) * 8
+    before = good.read_bytes()
+    command("check", config(tmp_path, manifest=good), "-o", good, status=1)
+    assert good.read_bytes() == before
 
 
 def test_check_decodes_every_frame_and_tries_the_transforms(tmp_path):

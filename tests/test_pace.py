@@ -132,3 +132,9 @@ def test_the_slowest_files_the_owners_and_the_trace(photos, large, tmp_path):
     assert f'{root}/class1/"\n\x1b\\xE9.jpg' in [span["name"] for span in spans]
     with pytest.raises(forkless.Error, match="cannot write the trace"), loader.trace(root):
         pass
+
+
+def test_closing_keeps_the_figures(photos):
+    with DataLoader(ImageFolder(photos, CROP), 2) as loader:
+        limit, stages = limit_of(loader), loader.stats()["stage_seconds"]
+    assert (loader.stats()["limit"], loader.stats()["stage_seconds"]) == (limit, stages)

@@ -88,3 +88,9 @@ def test_device_delivers_finished_copies(photos, tail):
         torch.cuda._sleep(20_000_000)
         sums.append(images.sum())
     assert [total.item() for total in sums] == [image.sum().item() for image, _ in dataset]
+
+
+def test_device_leaves_a_packed_sequence_to_move_itself():
+    pack = torch.nn.utils.rnn.pack_sequence
+    [batch] = forkless.DataLoader([torch.ones(2), torch.ones(1)], 2, collate_fn=pack, device="meta")
+    assert (batch.data.device.type, batch.batch_sizes.tolist()) == ("meta", [2, 1])

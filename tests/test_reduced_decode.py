@@ -77,7 +77,9 @@ def test_a_file_that_cannot_gain_is_decoded_in_full(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "chain", [t.RandomResizedCrop(24), t.Compose([t.Resize(30), t.FiveCrop(24)])], ids=["crop", "views"]
+    "chain",
+    [t.RandomResizedCrop(24), t.Compose([t.Resize(30), t.FiveCrop(24)])],
+    ids=["crop", "views"],
 )
 def test_masks_stay_in_place_and_a_cache_or_a_helper_changes_nothing(tmp_path, chain):
     images, masks = ([tmp_path / f"{at}.{kind}" for at in range(6)] for kind in ("jpg", "png"))

@@ -204,3 +204,17 @@ def test_s3(server):
         assert remote == local
     finally:
         moto.stop()
+
+
+def test_a_server_that_refuses_head_is_asked_with_get(server):
+    server.fault = lambda *_: 405 if server.requests[-1][0] == "HEAD" else None
+    assert_same(load(datasets(server.url)[0], cache="8MiB"), load(datasets(server.root)[0]))
+
+
+@pytest.mark.parametrize(
+    "setting", [{"AWS_ENDPOINT": "127.0.0.1:1"}, {"AWS_SESSION_TOKEN": "dummy\n"}], ids=str
+)
+def test_a_malformed_setting_is_named(server, setting):
+    message = python(FAILURES, "s3://class1/01.jpg", env=environment(server.url, **setting)).stdout
+    assert next(iter(setting)) in message
+    assert "panicked" not in message

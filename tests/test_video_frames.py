@@ -195,3 +195,18 @@ def test_real_videos(real_data, part):
     for path in paths[part::4]:
         print(path)
         check(path)
+
+
+@pytest.mark.parametrize("codec", [f"{X264} -bsf:v h264_metadata", f"{X265} -bsf:v hevc_metadata"])
+def test_a_border_that_the_stream_crops_from_the_left_is_gone(tmp_path, codec):
+    whole = encode(tmp_path / "whole.mp4", codec, count=3)
+    cropped = encode(tmp_path / "cropped.mp4", f"{codec}=crop_left=8", count=3)
+    assert np.array_equal(load(cropped, [0, 1, 2]), sequential(whole)[:, :, 8:])
+
+
+def test_a_colour_space_that_nobody_has_defined_counts_as_none(tmp_path):
+    plain = encode(tmp_path / "plain.mkv", MPEG4, count=3)
+    data = encode(tmp_path / "odd.mkv", f"{MPEG4} -colorspace bt709", count=3).read_bytes()
+    assert data.count(b"\x55\xb1\x81\x01") == 1
+    (tmp_path / "odd.mkv").write_bytes(data.replace(b"\x55\xb1\x81\x01", b"\x55\xb1\x81\xc8"))
+    assert np.array_equal(load(tmp_path / "odd.mkv", [0, 1, 2]), sequential(plain))

@@ -31,6 +31,10 @@ impl Check {
     /// Whether all are good.
     pub fn run(&self) -> Result<bool> {
         let (description, options, budget) = self.source.read()?;
+        ensure!(
+            !self.output.as_ref().is_some_and(|output| self.source.is(&description, output)),
+            "--output is the source itself, whose other columns would be lost. Give another name"
+        );
         let records = description.uncached().isolated().open(&budget)?;
         if let Some(first) = records.classes().iter().find(|name| !name.is_empty())
             && !self.source.json
@@ -40,10 +44,6 @@ impl Check {
                 records.classes().iter().filter(|name| !name.is_empty()).count()
             );
         }
-        ensure!(
-            !self.output.as_ref().is_some_and(|output| self.source.is(output)),
-            "--output is the source itself, whose other columns would be lost. Give another name"
-        );
         let mut good =
             self.output.as_deref().map(|path| GoodRows::create(path, &records)).transpose()?;
         let loader = DataLoader::builder(records.in_full()?, &budget)

@@ -78,10 +78,12 @@ pub struct Source {
 }
 
 impl Source {
-    /// Whether `path` is the source or its data.
-    pub fn is(&self, path: &Path) -> bool {
-        let mut own =
-            [&self.source].into_iter().chain(&self.data).flat_map(|own| own.canonicalize());
+    /// Whether `path` is the source or the list of samples that it names.
+    pub fn is(&self, description: &Description, path: &Path) -> bool {
+        let mut own = [&*self.source]
+            .into_iter()
+            .chain(description.list())
+            .flat_map(|own| own.canonicalize());
         path.canonicalize().is_ok_and(|path| own.any(|own| own == path))
     }
 

@@ -12,6 +12,7 @@ pub use crate::{
     error::InFile,
     forecast::Forecast,
     hooks::{Hooks, Stack, Ticket},
+    locking::lock,
     monitor::{Monitor, PythonWork},
     order::{BatchOrder, EpochKey, Order, Schedule, ShardLayout},
 };

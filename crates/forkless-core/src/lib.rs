@@ -17,6 +17,7 @@ mod forecast;
 mod growth;
 mod hooks;
 mod loader;
+mod locking;
 pub mod machine;
 mod monitor;
 mod options;

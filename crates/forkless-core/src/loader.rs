@@ -3,9 +3,10 @@
 use std::{
     fmt,
     path::Path,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, MutexGuard},
 };
 
+use crate::locking::lock;
 use crate::{
     Batch, Batches, Budget, Dataset, Error, LoaderOptions, LoaderState, OnError, SampleError,
     Stats, Unequal,
@@ -29,7 +30,7 @@ pub(crate) struct Shared {
 
 impl Shared {
     pub fn cursor(&self) -> MutexGuard<'_, Cursor> {
-        self.cursor.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.cursor)
     }
 }
 

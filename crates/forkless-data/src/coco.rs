@@ -15,9 +15,9 @@ use serde::{
 };
 
 use crate::{
-    Index, Kind, NO_LABEL, Packed, as_utf8,
+    Index, Kind, NO_LABEL, Packed,
+    encoding::open_text,
     manifest::{Paths, unreadable},
-    store::{open_stream, version_of},
 };
 
 /// A list's entry with its share of the tables, while the file is read.
@@ -74,8 +74,7 @@ impl Coco {
     /// Whether the file at `path` looks like one: JSON that goes by COCO's keys.
     pub fn is_at(path: &Path) -> bool {
         let mut start = Vec::new();
-        let stream =
-            version_of(path).and_then(|version| open_stream(path, version)).and_then(as_utf8);
+        let stream = open_text(path);
         let _ = stream.and_then(|stream| stream.take(256).read_to_end(&mut start));
         start.retain(|byte| !byte.is_ascii_whitespace());
         let keys = [
@@ -93,8 +92,7 @@ impl Coco {
 
     /// Reads `path`. Its file names start from `root`.
     pub fn read(path: &Path, root: &Path, budget: &Budget) -> Result<Self, Error> {
-        let stream =
-            version_of(path).and_then(|version| open_stream(path, version)).and_then(as_utf8);
+        let stream = open_text(path);
         let mut reader = serde_json::Deserializer::from_reader(BufReader::new(
             stream.map_err(|cause| unreadable(path, &cause))?,
         ));

@@ -3,10 +3,13 @@
 use std::{
     borrow::Cow,
     io::{self, Cursor, Read},
+    path::Path,
 };
 
 use encoding_rs::{UTF_16BE, UTF_16LE, WINDOWS_1252};
 use encoding_rs_io::DecodeReaderBytesBuilder;
+
+use crate::store::{open_stream, version_of};
 
 /// Converts UTF-16 and drops a byte order mark. Any other bytes pass unchanged.
 pub fn as_utf8(mut reader: impl Read) -> io::Result<impl Read> {
@@ -26,4 +29,9 @@ pub fn as_utf8(mut reader: impl Read) -> io::Result<impl Read> {
 pub fn text(bytes: &[u8]) -> Cow<'_, str> {
     str::from_utf8(bytes)
         .map_or_else(|_| WINDOWS_1252.decode_without_bom_handling(bytes).0, Cow::from)
+}
+
+/// A file or an object, as UTF-8.
+pub(crate) fn open_text(path: &Path) -> io::Result<impl Read> {
+    as_utf8(open_stream(path, version_of(path)?)?)
 }

@@ -31,8 +31,7 @@ impl Kind {
     /// What a folder or a manifest seems to hold, going by the first files that it has.
     pub fn guess(source: &Path) -> Self {
         let mut start = Vec::new();
-        match fs::File::open(source)
-            .and_then(crate::as_utf8)
+        match crate::encoding::open_text(source)
             .and_then(|file| file.take(1 << 14).read_to_end(&mut start))
         {
             Ok(_) => start.split(|byte| b" \t\r\n,;\"".contains(byte)).find_map(Self::of_name),

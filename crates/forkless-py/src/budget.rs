@@ -46,7 +46,7 @@ impl Budget {
     fn try_reserve_batch(&self, bytes: u64) -> PyResult<Option<Reservation>> {
         let budget = self.0.get()?;
         let granted = budget.try_reserve(PYTHON_BATCHES, bytes, budget.limit_bytes() / 2);
-        Ok(granted.map(|reservation| Reservation(ProcessLocal::new(reservation))))
+        Ok(granted.map(|reservation| Reservation { _held: ProcessLocal::new(reservation) }))
     }
 }
 
@@ -54,7 +54,7 @@ impl Budget {
     fn reserve(&self, py: Python<'_>, name: &'static str, bytes: u64) -> PyResult<Reservation> {
         let budget = self.0.get()?;
         let reservation = py.detach(|| budget.reserve(name, bytes)).map_err(convert)?;
-        Ok(Reservation(ProcessLocal::new(reservation)))
+        Ok(Reservation { _held: ProcessLocal::new(reservation) })
     }
 }
 
@@ -63,14 +63,9 @@ pub struct PoolUser {
     _user: ProcessLocal<forkless_core::bridge::PoolUser>,
 }
 
-#[pyclass(weakref, module = "forkless._native")]
-pub struct Reservation(ProcessLocal<forkless::Reservation>);
-
-#[pymethods]
-impl Reservation {
-    fn release(&mut self) {
-        self.0.take();
-    }
+#[pyclass(frozen, weakref, module = "forkless._native")]
+pub struct Reservation {
+    _held: ProcessLocal<forkless::Reservation>,
 }
 
 #[pyfunction]

@@ -8,7 +8,7 @@ use std::{
 
 use forkless::{
     BoxError, Sample,
-    bridge::{Description, Loader, Planned, Reader, Recordset, probe_with},
+    bridge::{Description, Planned, Planner, Reader, Recordset, probe_with},
 };
 use forkless_core::bridge::{InFile, load_alone, without_secrets};
 use forkless_vision::Size;
@@ -31,7 +31,7 @@ pub type Context<'py> =
 #[pyclass(frozen, module = "forkless._native")]
 pub struct Chain {
     description: Description,
-    loader: Loader,
+    planner: Planner,
 }
 
 #[pymethods]
@@ -40,31 +40,31 @@ impl Chain {
     #[new]
     fn new(options: &str) -> PyResult<Self> {
         let description: Description = parse(options)?;
-        Ok(Self { loader: description.loader().map_err(convert)?, description })
+        Ok(Self { planner: description.planner().map_err(convert)?, description })
     }
 
     #[getter]
     fn has_views(&self) -> bool {
-        self.loader.chain.views().is_some()
+        self.planner.chain.views().is_some()
     }
 
     #[getter]
     fn moves_pixels(&self) -> bool {
-        self.loader.chain.moves_pixels()
+        self.planner.chain.moves_pixels()
     }
 
     fn with_index(&self, index: &Index) -> PyResult<Dataset> {
         let columns = self.description.labelled(index.0.clone());
-        Recordset::new(columns.into(), self.loader.clone()).map(Dataset).map_err(convert)
+        Recordset::new(columns.into(), self.planner.clone()).map(Dataset).map_err(convert)
     }
 
     fn with_columns(&self, columns: &Columns) -> PyResult<Dataset> {
-        Recordset::new(columns.0.clone(), self.loader.clone()).map(Dataset).map_err(convert)
+        Recordset::new(columns.0.clone(), self.planner.clone()).map(Dataset).map_err(convert)
     }
 
     fn on_file(&self, py: Python<'_>, path: PathBuf, context: Context<'_>) -> PyResult<Vec<Array>> {
         load(py, Some(&path), context, |reader, sample| {
-            self.loader.plan_file(reader, &path, sample)
+            self.planner.plan_file(reader, &path, sample)
         })
     }
 
@@ -75,7 +75,7 @@ impl Chain {
         context: Context<'_>,
     ) -> PyResult<Vec<Array>> {
         load(py, None, context, |reader, sample| {
-            self.loader.plan_encoded(reader, Arc::new(data.to_vec()), sample)
+            self.planner.plan_encoded(reader, Arc::new(data.to_vec()), sample)
         })
     }
 
@@ -90,7 +90,7 @@ impl Chain {
     ) -> PyResult<Vec<Array>> {
         let size = Size::new(size.0, size.1);
         load(py, None, context, |_, sample| {
-            self.loader.plan_pixels(size, Arc::new(pixels.to_vec()), position, sample)
+            self.planner.plan_pixels(size, Arc::new(pixels.to_vec()), position, sample)
         })
     }
 }

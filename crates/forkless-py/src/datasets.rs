@@ -4,7 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use forkless::{
     Dataset as _, Frames,
-    bridge::{Mixed, Recordset},
+    bridge::{Joined, Recordset},
 };
 use pyo3::{exceptions::PyIndexError, prelude::*};
 
@@ -77,7 +77,7 @@ fn rule(choose: Py<PyAny>, choice: Arc<Choice>) -> Frames {
 }
 
 #[pyclass(frozen, module = "forkless._native")]
-pub struct Samples(pub Mixed);
+pub struct Samples(pub Joined);
 
 #[pymethods]
 impl Samples {
@@ -87,7 +87,7 @@ impl Samples {
         let parts = parts.iter().map(|part| part.0.clone());
         let selection = selection
             .map(|bytes| bytes.as_chunks().0.iter().copied().map(u64::from_ne_bytes).collect());
-        let samples = Mixed::new(parts.collect(), selection);
+        let samples = Joined::new(parts.collect(), selection);
         Ok(Self(samples.ok_or_else(|| PyIndexError::new_err("dataset index out of range"))?))
     }
 

@@ -108,7 +108,7 @@ impl Pass {
     }
 
     /// The next batch's fields, or None if `seconds` pass first. A `BudgetError` with
-    /// `can_retry` set leaves the batch next; any other error uses it up.
+    /// `_can_retry` set leaves the batch next; any other error uses it up.
     fn wait(&self, py: Python<'_>, seconds: f64) -> PyResult<Option<Vec<Array>>> {
         let mut guard = self.lock(py)?;
         let consumer =

@@ -9,7 +9,7 @@ use crate::{array::Array, budget::Budget, errors::parse, order::Stream};
 /// A batch's type, as JSON, its shape and its bytes.
 type Batch<'py> = (String, Vec<usize>, Bound<'py, pyo3::types::PyBytes>);
 
-/// Mixed copies of the pictures, and then the labels' shares.
+/// Joined copies of the pictures, and then the labels' shares.
 #[pyfunction]
 pub fn mix(
     py: Python<'_>,

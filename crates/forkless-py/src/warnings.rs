@@ -2,9 +2,10 @@
 
 use std::{
     io,
-    sync::{Mutex, Once, PoisonError},
+    sync::{Mutex, Once},
 };
 
+use forkless_core::bridge::lock;
 use pyo3::prelude::*;
 
 static PENDING: Mutex<Vec<String>> = Mutex::new(Vec::new());
@@ -15,7 +16,7 @@ impl io::Write for Collector {
     /// It is given one whole event at a time.
     fn write(&mut self, event: &[u8]) -> io::Result<usize> {
         let message = String::from_utf8_lossy(event).trim().to_owned();
-        PENDING.lock().unwrap_or_else(PoisonError::into_inner).push(message);
+        lock(&PENDING).push(message);
         Ok(event.len())
     }
 

@@ -5,7 +5,6 @@ use std::{fmt, sync::Arc};
 use forkless_core::{BoxError, Rng};
 use serde::{Deserialize, Serialize};
 
-/// No clip may have more.
 /// The most frames in a clip.
 pub const MAX_FRAMES: u64 = 1 << 16;
 /// Containers round timestamps, Matroska to this many seconds.

@@ -117,7 +117,7 @@ impl Mix {
         Ok(shares)
     }
 
-    /// Mixes images or clips, all of one height and width, and their rows from `one_hot`.
+    /// Mixes images or clips, and their rows from `one_hot`.
     #[doc(hidden)]
     pub fn apply(
         &self,
@@ -137,12 +137,14 @@ impl Mix {
             let (sides, per_pixel) = shape.split_at(shape.len() - usize::from(is_channels_last));
             let size = Size::new(sides[sides.len() - 2], sides[sides.len() - 1]);
             if cuts && cut.is_none() {
-                let area = cut.insert(draw_box(size, own_share, rng)).size().area();
+                let area = cut.insert((draw_box(size, own_share, rng), size)).0.size().area();
                 own_share = 1.0 - area as f64 / size.area() as f64;
             }
             let pixel_bytes = per_pixel.iter().product::<usize>() * dtype.size();
             self.rings(rows).into_iter().for_each(|ring| match &cut {
-                Some(cut) => pass_box_on(ring, cut, size, pixel_bytes),
+                Some((cut, drawn_for)) => {
+                    pass_box_on(ring, &scaled(cut, *drawn_for, size), size, pixel_bytes)
+                }
                 None => blend(ring, dtype, own_share),
             });
         }
@@ -171,6 +173,14 @@ fn draw_box(size: Size, own_share: f64, rng: &mut Rng) -> Rect {
         centre.saturating_sub(reach)..(centre + reach).min(side)
     });
     Rect { rows, columns }
+}
+
+/// The same part of a picture of another size.
+fn scaled(cut: &Rect, from: Size, to: Size) -> Rect {
+    Rect {
+        rows: cut.rows.start * to.height / from.height..cut.rows.end * to.height / from.height,
+        columns: cut.columns.start * to.width / from.width..cut.columns.end * to.width / from.width,
+    }
 }
 
 fn pass_box_on(mut ring: Vec<&mut [u8]>, cut: &Rect, size: Size, pixel_bytes: usize) {

@@ -6,13 +6,8 @@ pub use crate::{
     job::Reader,
     probe::probe_with,
     record::{
-        Recordset,
-        inspect::{InFull, Look},
-        mixed::Mixed,
-        pictures::Loader,
-        planned::Planned,
-        schema::Group,
-        table::Table,
+        Recordset, in_full::InFull, joined::Joined, look::Look, pictures::Planner,
+        planned::Planned, schema::Group, table::Table,
     },
     storage::Storage,
 };

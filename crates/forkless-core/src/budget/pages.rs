@@ -44,6 +44,15 @@ impl Pages {
             *self = Self::default();
             return Ok(());
         }
+        // It does not see `mremap`, and takes the next use of an address that was left for a race.
+        if cfg!(thread_sanitizer) && self.len > 0 {
+            let (mut moved, kept) = (Self::default(), len.min(self.len));
+            moved.resize(len)?;
+            moved.bytes_mut()[..kept].copy_from_slice(&self.bytes()[..kept]);
+            moved.is_scratch = self.is_scratch;
+            *self = moved;
+            return Ok(());
+        }
         // SAFETY: a new mapping aliases nothing, and `&mut self` means that no slice of the old
         // one is alive when it moves.
         let start = unsafe {

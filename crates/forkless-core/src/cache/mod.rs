@@ -37,9 +37,7 @@ enum Entries {
 impl CacheStore {
     /// Ranks share a cache that has the same settings and the same `data`.
     pub fn open(cache: Cache, budget: &Budget, data: u64) -> Result<Self, Error> {
-        let (size, limit) = (cache.size.0, budget.limit_bytes());
-        let own_part =
-            if cache.shared { size.div_ceil(crate::machine::local_ranks()) } else { size };
+        let (own_part, limit) = (cache.own_bytes(), budget.limit_bytes());
         if own_part >= limit && !budget.is_soft() {
             return Err(Error::InvalidArgument(format!(
                 "the cache takes {}, but is part of the memory_budget of {}. Raise that, with room for the batches too",

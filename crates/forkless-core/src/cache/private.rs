@@ -1,7 +1,8 @@
 //! A cache in this process's memory, which gives way when the budget is short.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, MutexGuard, Weak};
 
+use crate::locking::lock;
 use lru::LruCache;
 
 use super::{Bytes, Cache, CachePolicy};
@@ -118,7 +119,7 @@ impl Private {
     }
 
     fn lock(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.state)
     }
 }
 

@@ -51,9 +51,10 @@ impl Cache {
         Self { size: ByteSize(bytes), policy, shared, holds }
     }
 
+    /// What one rank is charged.
     #[doc(hidden)]
-    pub fn size_bytes(&self) -> u64 {
-        self.size.0
+    pub fn own_bytes(&self) -> u64 {
+        self.size.0.div_ceil(if self.shared { crate::machine::local_ranks() } else { 1 })
     }
 
     /// What it does when it is full. The default is to keep what it has.

@@ -8,11 +8,12 @@ use std::{
     fs::File,
     io,
     os::unix::fs::FileExt,
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex},
     thread,
     time::Duration,
 };
 
+use crate::locking::lock;
 use bytemuck::{cast_slice, cast_slice_mut};
 use rustix::fs::{FlockOperation, fcntl_lock};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
@@ -149,7 +150,7 @@ impl Shared {
     fn locked<T>(&self, work: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
         /// The file's lock belongs to the whole process.
         static THREADS: Mutex<()> = Mutex::new(());
-        let _turn = THREADS.lock().unwrap_or_else(PoisonError::into_inner);
+        let _turn = lock(&THREADS);
         for pause in (0..8).map(|attempt| Duration::from_micros(50 << attempt)) {
             if fcntl_lock(self.file(), FlockOperation::NonBlockingLockExclusive).is_ok() {
                 let result = work();

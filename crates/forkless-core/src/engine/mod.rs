@@ -1,6 +1,6 @@
 //! The scheduler. Samples are loaded in parallel, oldest first, and delivered in order.
 //!
-//! It cannot deadlock, because no sample ever waits while it holds bytes: one that is refused
+//! It cannot deadlock, because no sample ever waits for the budget: one that is refused
 //! returns everything and is queued again. If that leaves the batch that a consumer wants with
 //! nothing running, the consumer's own thread takes the budget's turn, which stops all other grants
 //! and makes read-ahead give way until the sample fits or is proved too large.
@@ -17,10 +17,11 @@ mod worker;
 
 use std::{
     collections::BTreeMap,
-    sync::{Arc, Mutex, MutexGuard, PoisonError, atomic::AtomicUsize},
+    sync::{Arc, Mutex, atomic::AtomicUsize},
     time::Duration,
 };
 
+use crate::locking::lock;
 pub use assembly::MAX_REPLACEMENTS;
 pub use batches::Batches;
 pub use consumer::{Consumer, Waited};
@@ -151,9 +152,4 @@ impl Engine {
     pub(crate) fn threads(&self) -> usize {
         self.pool.current_num_threads()
     }
-}
-
-/// No code of a user's runs under the scheduler's locks, and clean-up must go on during a panic.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

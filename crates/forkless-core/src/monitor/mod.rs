@@ -8,12 +8,13 @@ mod watch;
 use std::{
     path::{Path, PathBuf},
     sync::{
-        Mutex, MutexGuard, PoisonError,
+        Mutex,
         atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
     },
     time::{Duration, Instant},
 };
 
+use crate::locking::lock;
 pub use limit::{Limit, PythonWork};
 use serde_json::json;
 use trace::Trace;
@@ -144,8 +145,4 @@ impl Monitor {
             ..stats
         }
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -64,7 +64,13 @@ pub(super) fn detect(
     let stated =
         || Some((Split::At(b'\t'), 0, 1)).filter(|_| is_json && options.path_column.is_some());
     let (split, guessed_path, preamble) = found.or_else(stated).ok_or_else(|| {
-        let what = if paths.kind == Kind::Images { "picture" } else { "video" };
+        let what = match paths.kind {
+            Kind::Images => "picture",
+            Kind::Videos => "video",
+            Kind::Rasters => "mask, depth map or flow",
+            Kind::Arrays => "array",
+            Kind::Texts => "text file",
+        };
         let remedy = "Write one `path label` a line, with each file's extension, and check `root`";
         (lines[0].number, format!("no line names a {what}. {remedy}"))
     })?;

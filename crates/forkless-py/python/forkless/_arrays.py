@@ -64,16 +64,20 @@ def view(array: _native.Array, output: Output, *, first_row: bool = False) -> An
     return result.view(sys.modules["torch"].bfloat16)
 
 
-def map_leaves(change: Callable[[Any], Any], value: Any) -> Any:
+def map_leaves(
+    change: Callable[[Any], Any], value: Any, is_leaf: Callable[[Any], bool] | None = None
+) -> Any:
     """Rebuilds lists, tuples and mappings around their changed contents."""
+    if is_leaf and is_leaf(value):
+        return change(value)
     if isinstance(value, MutableMapping):
         changed = copy.copy(value)
-        changed.update({key: map_leaves(change, item) for key, item in value.items()})
+        changed.update({key: map_leaves(change, item, is_leaf) for key, item in value.items()})
         return changed
     if isinstance(value, tuple) and hasattr(value, "_fields"):
-        return type(value)(*(map_leaves(change, item) for item in value))
+        return type(value)(*(map_leaves(change, item, is_leaf) for item in value))
     if type(value) in (list, tuple):
-        return type(value)(map_leaves(change, item) for item in value)
+        return type(value)(map_leaves(change, item, is_leaf) for item in value)
     return change(value)
 
 

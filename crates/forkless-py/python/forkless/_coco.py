@@ -20,6 +20,9 @@ class Coco(Records):
         manifest: The JSON file.
         root: Where its file names start. The default is its own folder.
         transform: As for :class:`Records`, like the other keyword arguments.
+
+    >>> Coco("coco.json", "photos")[0]["boxes"].tolist()
+    [[5.0, 5.0, 25.0, 15.0]]
     """
 
     __module__ = "forkless"

@@ -27,7 +27,7 @@ class Unequal:
             return {key: self([s[key] for s in samples], (*place, key), rule) for key in first}
         if isinstance(first, list | tuple):
             columns = enumerate(zip(*samples, strict=True))
-            return [self(list(column), (*place, at), rule) for at, column in columns]
+            return _like(first, [self(list(column), (*place, at), rule) for at, column in columns])
         way = rule if isinstance(rule, str) else self.setting
         if way == "raise" or not getattr(first, "ndim", 0):
             return self.stack(samples)
@@ -45,6 +45,11 @@ class Unequal:
         return batch
 
 
+def _like(sample: Any, columns: list[Any]) -> Any:
+    """A named tuple stays one, as in torch."""
+    return type(sample)(*columns) if hasattr(sample, "_fields") else columns
+
+
 def numpy_convert(sample: Any) -> Any:
     return _arrays.map_leaves(
         lambda value: value.numpy() if _arrays.is_tensor(value) else value, sample
@@ -60,7 +65,7 @@ def numpy_collate(samples: list[Any]) -> Any:
         return {key: numpy_collate([sample[key] for sample in samples]) for key in first}
     if isinstance(first, list | tuple):
         columns = [numpy_collate(list(column)) for column in zip(*samples, strict=True)]
-        return type(first)(*columns) if hasattr(first, "_fields") else columns
+        return _like(first, columns)
     return np.stack([np.asarray(sample) for sample in samples])
 
 

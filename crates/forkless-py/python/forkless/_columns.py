@@ -37,11 +37,11 @@ def _is_a_group(value: Any) -> bool:
     """Lists of numbers or of text are fields themselves."""
     while isinstance(value, list | tuple) and value:
         value = value[0]
-    return isinstance(value, Mapping) or type(value).__module__ == fields.__name__
+    return isinstance(value, Mapping | fields.Field)
 
 
 def leaves(value: Any, place: Place = ()) -> Iterator[Leaf]:
-    if type(value).__module__ == fields.__name__ or not _is_a_group(value):
+    if isinstance(value, fields.Field) or not _is_a_group(value):
         yield Leaf(place, value)
         return
     for key, inner in value.items() if isinstance(value, Mapping) else enumerate(value):
@@ -50,7 +50,7 @@ def leaves(value: Any, place: Place = ()) -> Iterator[Leaf]:
 
 def template(value: Any, place: Place = ()) -> Any:
     """A record, with the names of its fields in place of their values."""
-    if type(value).__module__ == fields.__name__ or not _is_a_group(value):
+    if isinstance(value, fields.Field) or not _is_a_group(value):
         return Leaf(place, value).name
     made: list[tuple[Any, Any]] = []
     for key, inner in value.items() if isinstance(value, Mapping) else enumerate(value):
@@ -83,9 +83,9 @@ def _column(leaf: Leaf, folder: str | None) -> tuple[dict[str, Any], Any]:
         if field.what not in _INFO:
             raise ValueError(f"Info takes one of {_INFO}, not {field.what!r}")
         return {"type": field.what.title().replace("_", "")}, None
-    if type(field).__module__ != fields.__name__:
+    if not isinstance(field, fields.Field):
         return _plain_column(field)
-    setting = {"type": type(field).__name__, **vars(field)}
+    setting = {"type": field._kind(), **vars(field)}
     if isinstance(field, fields.Videos):
         setting["frames"] = frames_table(field.frames)
     if isinstance(field, fields.Flows) and field.valid:
@@ -129,7 +129,8 @@ def _files(files: Any, folder: str | None) -> Any:
     if isinstance(files, str | os.PathLike):
         return absolute(files, folder) if folder else files
     return _native.Index.of_samples(
-        (path if is_url(path) else os.path.join(folder or "", path), -1) for path in files
+        (path if is_url(path) else os.path.join(folder or "", os.path.expanduser(path)), -1)
+        for path in files
     )
 
 

@@ -163,6 +163,11 @@ class ImageFolder(Labelled):
         max_pixels: A larger image is a :class:`SampleError`. The default is 2**28.
         reduced_decode: Decode a JPEG at a half, a quarter or an eighth of its size where a resize
             allows. It is faster on large photos, and changes their pixels a little.
+
+    >>> dataset = ImageFolder("photos")
+    >>> image, label = dataset[0]
+    >>> tuple(image.shape), dataset.classes[label]
+    ((3, 40, 60), 'cats')
     """
 
     __module__ = "forkless"
@@ -201,6 +206,9 @@ class ImageList(Labelled):
         path_column: A heading, or a number from 1, if detection is not enough.
         label_column: Likewise, or ``""`` for no labels, which makes them -1.
         class_names: Take every label as a name, even one that looks like a number.
+
+    >>> ImageList("photos.txt").targets
+    (0, 0, 1, 1)
     """
 
     __module__ = "forkless"

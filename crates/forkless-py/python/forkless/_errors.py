@@ -17,7 +17,15 @@ class Error(RuntimeError):
 
 
 class SampleError(Error):
-    """A sample could not be loaded. ``path`` is its file and ``index`` its place, where known."""
+    """A sample could not be loaded. ``path`` is its file and ``index`` its place, where known.
+
+    >>> import forkless
+    >>> try:
+    ...     forkless.decode_image("photos.txt")
+    ... except forkless.SampleError as error:
+    ...     print(error.path)
+    photos.txt
+    """
 
     __module__ = "forkless"
     _ended_a_helper = False
@@ -31,7 +39,15 @@ class SampleError(Error):
 
 
 class BudgetError(Error):
-    """Something cannot fit. ``required_bytes`` is the smallest budget in which it would."""
+    """Something cannot fit. ``required_bytes`` is the smallest budget in which it would.
+
+    >>> import forkless
+    >>> try:
+    ...     list(forkless.DataLoader(forkless.ImageFolder("photos"), memory_budget="64KiB"))
+    ... except forkless.BudgetError as error:
+    ...     print(error.required_bytes > 64 * 1024)
+    True
+    """
 
     __module__ = "forkless"
     _can_retry = False

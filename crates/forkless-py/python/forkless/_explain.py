@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import astuple
 from typing import TYPE_CHECKING, Any
 
-from forkless import _native, _start
+from forkless import _choice, _native, _start
 from forkless._budget import Budget
 from forkless._inspection import name_of
 from forkless._route import Route
@@ -17,14 +17,22 @@ if TYPE_CHECKING:
     from forkless._loader import DataLoader
 
 
-def _figures(runtime: Runtime, budget: Budget) -> dict[str, Any]:
-    return runtime.monitor.stats(
+def figures(runtime: Runtime, budget: Budget) -> dict[str, Any]:
+    now = runtime.monitor.stats(
         budget._native, runtime.engine, runtime.reader, astuple(runtime.python)
     )
+    if past := runtime.closed_figures:
+        stages = dict(past["stage_seconds"])
+        for name, seconds in now["stage_seconds"]:
+            stages[name] = stages.get(name, 0.0) + seconds
+        now["stage_seconds"] = list(stages.items())
+        if runtime.reader is None:
+            now["limit"] = past["limit"]
+    return now
 
 
 def stats(runtime: Runtime, budget: Budget) -> dict[str, Any]:
-    native, (limit, used, peak) = _figures(runtime, budget), budget._native.usage()
+    native, (limit, used, peak) = figures(runtime, budget), budget._native.usage()
     hits, misses = runtime.cache.counts() if runtime.cache else (0, 0)
     return {
         "samples": runtime.samples,
@@ -58,7 +66,7 @@ def _work(loader: DataLoader[Any], route: Route) -> Iterator[str]:
     native = f"Native, on {_count(workers or _native.cores(), 'thread')}:"
     in_parallel = workers and "copying" not in loader._runtime.notes
     python = f"Python, on {_count(workers, 'thread') if in_parallel else 'the calling thread'}:"
-    is_whole = _start.collates_natively(loader, route)
+    is_whole = _choice.collates_natively(loader, route)
     if not route.parts:
         yield f"{python} all of {type(loader.dataset).__name__}, because {route.obstacle}."
         yield (
@@ -96,7 +104,7 @@ def _memory(loader: DataLoader[Any], route: Route) -> Iterator[str]:
     if cache := loader._settings.cache:
         yield f"  Up to {_size(cache._options['size'])} cache what forkless reads or decodes."
     ahead = loader.prefetch_factor or 2
-    if _start.collates_natively(loader, route):
+    if _choice.collates_natively(loader, route):
         yield f"  It reads {_count(ahead, 'batch')} ahead, or enough for its threads, if there is room."
         return
     yield "  What Python code allocates while it runs is not counted."
@@ -107,7 +115,7 @@ def _memory(loader: DataLoader[Any], route: Route) -> Iterator[str]:
 
 
 def _pace(loader: DataLoader[Any]) -> Iterator[str]:
-    native, samples = _figures(loader._runtime, loader._settings.budget), loader._runtime.samples
+    native, samples = figures(loader._runtime, loader._settings.budget), loader._runtime.samples
     if native["limit"] is None:
         return
     waited, total = native["wait_seconds"], native["wait_seconds"] + native["consumer_seconds"]

@@ -3,6 +3,13 @@
 Wherever a field takes ``files``, they are a list of paths, one of forkless's datasets, a manifest,
 a folder, or a pattern with a ``*`` in the file's name. Folders and patterns are paired: by the
 files' stems, or by what the ``*`` stands for.
+
+>>> from forkless import Records, transforms
+>>> fields = {"image": Images("photos/cats"), "mask": Masks("masks"), "at": Info("index")}
+>>> fields |= {"boxes": Boxes([[[0, 0, 30, 20]]] * 2), "labels": PerBox([[7]] * 2)}
+>>> record = Records(fields, transforms.Resize(20))[1]
+>>> tuple(record["mask"].shape), record["boxes"].tolist(), record["at"]
+((20, 30), [[0.0, 0.0, 15.0, 10.0]], 1)
 """
 
 from __future__ import annotations
@@ -12,15 +19,22 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 
+class Field:
+    """The base of them all."""
+
+    def _kind(self) -> str:
+        return next(kind for kind in type(self).__mro__ if kind.__module__ == __name__).__name__
+
+
 @dataclass(eq=False, repr=False)
-class Images:
+class Images(Field):
     """Images, in the records' channels, type and layout."""
 
     files: Any
 
 
 @dataclass(eq=False, repr=False)
-class Videos:
+class Videos(Field):
     """Clips of videos or of folders of frames. ``frames`` is as for :class:`VideoFolder`."""
 
     files: Any
@@ -28,7 +42,7 @@ class Videos:
 
 
 @dataclass(eq=False, repr=False)
-class Masks:
+class Masks(Field):
     """Each pixel's class, as int64 ``[H, W]``. ``fill`` is the class wherever a mask is padded."""
 
     files: Any
@@ -37,7 +51,7 @@ class Masks:
 
 
 @dataclass(eq=False, repr=False)
-class Depths:
+class Depths(Field):
     """Each pixel's depth times ``scale``, as float32 ``[H, W]``. It is 0 wherever it is padded."""
 
     files: Any
@@ -46,7 +60,7 @@ class Depths:
 
 
 @dataclass(eq=False, repr=False)
-class Flows:
+class Flows(Field):
     """The flow from the record's first image to its second, times ``scale``: float32 ``[2, H, W]``.
 
     ``valid`` is a key for one more field, bool ``[H, W]``, which says where there is a vector.
@@ -59,28 +73,28 @@ class Flows:
 
 
 @dataclass(eq=False, repr=False)
-class Arrays:
+class Arrays(Field):
     """``.npy`` files, which transforms leave alone. Whole numbers other than uint8 become int64."""
 
     files: Any
 
 
 @dataclass(eq=False, repr=False)
-class IntegerFiles:
+class IntegerFiles(Field):
     """Members of shards that each hold a whole number."""
 
     files: Any
 
 
 @dataclass(eq=False, repr=False)
-class TextFiles:
+class TextFiles(Field):
     """Members of shards that hold text."""
 
     files: Any
 
 
 @dataclass(eq=False, repr=False)
-class Boxes:
+class Boxes(Field):
     """Each sample's boxes, ``[N, 4]`` in pixels: ``"xyxy"``, ``"xywh"`` or ``"cxcywh"``.
 
     They are clipped to the image, and dropped when less than a pixel is left.
@@ -92,14 +106,14 @@ class Boxes:
 
 
 @dataclass(eq=False, repr=False)
-class PerBox:
+class PerBox(Field):
     """Each sample's values for its boxes, such as labels. They are dropped with their boxes."""
 
     values: Any
 
 
 @dataclass(eq=False, repr=False)
-class Keypoints:
+class Keypoints(Field):
     """Each sample's points: ``[K, 2]``, or ``[K, 3]`` with a visibility that becomes 0 outside.
 
     With ``per_box`` they are ``[N, K, 2 or 3]`` and are dropped with their boxes. ``flip_order``
@@ -113,7 +127,7 @@ class Keypoints:
 
 
 @dataclass(eq=False)
-class Info:
+class Info(Field):
     """The sample's own ``"index"``, ``"path"``, ``"label"``, ``"original_size"``, ``"size"``,
     ``"frame_indices"`` or, in shards, ``"key"``.
 

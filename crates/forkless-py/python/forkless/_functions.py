@@ -81,6 +81,9 @@ def probe(path: str | os.PathLike[str]) -> Header:
 
     ``frames`` is the number that a video really gives, whatever its header claims, and ``fps`` their
     average rate. Where there is none, they are ``None``.
+
+    >>> probe("photos/cats/0.jpg")
+    Header(width=60, height=40, frames=None, fps=None)
     """
     if not isinstance(path, str | os.PathLike):
         raise TypeError(f"probe takes a path, not {type(path).__name__}")
@@ -92,9 +95,12 @@ def sample_rng() -> np.random.Generator:
 
     It depends on the loader's seed, the epoch and the sample's position, so what you draw from it
     is reproducible on any number of threads. Outside a loader it follows ``torch.manual_seed``.
+
+    >>> int(sample_rng().integers(6)) in range(6)
+    True
     """
     sample = _context.current.sample
-    if sample is None:
+    if sample is None or _context.current.stream:
         return np.random.default_rng(_context.stream().draw())
     if sample.rng is None:
         sample.rng = np.random.default_rng(_context.stream().draw())

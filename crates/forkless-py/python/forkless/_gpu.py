@@ -82,17 +82,21 @@ class OnDevice:
             return lambda: None
         copies: list[Any] = []
 
-        def move(value: Any) -> Any:
-            if not _arrays.is_tensor(value):
-                return value.to(self._device) if callable(getattr(value, "to", None)) else value
-            copies.append(value.to(self._device, non_blocking=stream is not None))
+        def copy_ahead(value: Any) -> Any:
+            # The memory of anything else cannot be tied to the caller's stream, so it moves there.
+            if not _arrays.is_tensor(value) or value.layout is not torch.strided or value.is_nested:
+                return value
+            copies.append(value.to(self._device, non_blocking=True))
             return copies[-1]
 
+        def move_the_rest() -> Loaded:
+            loaded.batch = _map_movable(lambda value: value.to(self._device), loaded.batch)
+            return loaded
+
         if stream is None:
-            loaded.batch = _arrays.map_leaves(move, loaded.batch)
-            return lambda: loaded
+            return move_the_rest
         with torch.cuda.stream(stream):
-            loaded.batch = _arrays.map_leaves(move, loaded.batch)
+            loaded.batch = _map_movable(copy_ahead, loaded.batch)
             copied = stream.record_event()
 
         def finish() -> Loaded:
@@ -101,9 +105,21 @@ class OnDevice:
             for tensor in copies:
                 # Or the allocator could give its memory to the side stream while it is in use.
                 tensor.record_stream(callers)
-            return loaded
+            return move_the_rest()
 
         return finish
+
+
+def _map_movable(change: Callable[[Any], Any], batch: Any) -> Any:
+    def can_move(value: Any) -> bool:
+        return callable(getattr(value, "to", None))
+
+    # A PackedSequence is a tuple, of which one tensor must stay on the CPU.
+    return _arrays.map_leaves(
+        lambda value: change(value) if can_move(value) else value,
+        batch,
+        is_leaf=lambda value: isinstance(value, tuple) and can_move(value),
+    )
 
 
 def _raise(error: Exception) -> None:

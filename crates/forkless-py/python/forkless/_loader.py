@@ -15,7 +15,7 @@ from forkless._cache import Cache
 from forkless._errors import SampleError
 from forkless._iterator import Batches
 from forkless._run import PythonWork, Run, Runtime, Source
-from forkless._settings import DEFAULTS, Settings, Timeout
+from forkless._settings import DEFAULTS, Settings, Timeout, noting_keywords
 from forkless._tasks import Order
 from forkless._torch_base import BaseLoader
 from forkless._workers import stop_and_join
@@ -66,6 +66,7 @@ class DataLoader(BaseLoader[T_co]):
     # Where a loaded state has its epoch begin.
     _resume: _progress.Start | None = None
 
+    @noting_keywords
     def __init__(
         self,
         dataset: Any,
@@ -103,9 +104,9 @@ class DataLoader(BaseLoader[T_co]):
         exact: bool = False,
         watch_memory: bool | str = True,
     ) -> None:
-        own = {name: value for name, value in locals().items() if name in DEFAULTS}
+        keywords = vars(self).pop("_keywords") & DEFAULTS.keys()
+        given = {name: value for name, value in locals().items() if name in keywords}
         inherited = timeout.settings if isinstance(timeout, Timeout) else None
-        given = {name: value for name, value in own.items() if value != DEFAULTS[name]}
         arguments = DEFAULTS | (inherited.arguments if inherited else self._installed) | given
         self._settings = (
             inherited if inherited and inherited.arguments == arguments else Settings(arguments)
@@ -237,6 +238,7 @@ class DataLoader(BaseLoader[T_co]):
         runtime.errors = {repr(error.index): error for error in self.errors}
         stats = self.stats()
         runtime.error_count = stats["errors"]
+        runtime.closed_figures = _explain.figures(runtime, self._settings.budget)
         runtime.cache_counts = stats["cache_hits"], stats["cache_misses"]
         runtime.engine = runtime.crew = runtime.helpers = runtime.cache = runtime.reader = None
         runtime.charges, runtime.python = [], PythonWork()
@@ -260,3 +262,7 @@ class DataLoader(BaseLoader[T_co]):
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         self._reset()
+
+
+# doctest does not find a class that names another module as its own.
+__test__ = {"DataLoader": DataLoader.__doc__}

@@ -88,8 +88,7 @@ class Budget:
 class PoolUser: ...
 
 @final
-class Reservation:
-    def release(self) -> None: ...
+class Reservation: ...
 
 @final
 class Epoch:

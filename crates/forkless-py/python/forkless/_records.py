@@ -9,7 +9,7 @@ from typing import Any
 from forkless import _arrays, _chain, _columns, _context, _native, _record_steps, _structure
 from forkless._datasets import Native
 from forkless._errors import give_native_warnings
-from forkless._fields import Info, Keypoints, Masks, Videos
+from forkless._fields import Boxes, Depths, Flows, Info, Keypoints, Masks, Videos
 from forkless._functions import image_options
 from forkless._inspection import library_class
 from forkless._videos import chooser, frames_table
@@ -73,6 +73,10 @@ class Records(Native):
 
     def _frames_rules(self) -> list[Any]:
         return [leaf.field.frames for leaf in self._leaves if isinstance(leaf.field, Videos)]
+
+    def _target_keys(self) -> list[Any]:
+        kinds = Masks | Depths | Flows | Boxes | Keypoints
+        return [leaf.place[0] for leaf in self._leaves if isinstance(leaf.field, kinds)]
 
     def _split(self) -> _chain.Chain:
         chain = _chain.split(self.transform, from_pillow=False, is_record=True, **self._options)

@@ -47,6 +47,8 @@ class Runtime:
     data: tuple[int, int] | None = None
     # Those of caches that have been closed.
     cache_counts: tuple[int, int] = (0, 0)
+    # What the threads had measured when they were last stopped.
+    closed_figures: dict[str, Any] | None = None
     # The measured size of a batch that Python code makes.
     batch_bytes: int | None = None
     samples: int = 0

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from forkless import _ranks
 from forkless._arrays import choose_output
@@ -12,6 +14,8 @@ from forkless._budget import Budget, as_budget
 from forkless._cache import Cache, as_cache
 from forkless._errors import warn
 from forkless._order import Seed
+
+Constructor = TypeVar("Constructor", bound=Callable[..., None])
 
 DEFAULTS: dict[str, Any] = {
     "memory_budget": None,
@@ -31,6 +35,17 @@ DEFAULTS: dict[str, Any] = {
     "exact": False,
     "watch_memory": True,
 }
+
+
+def noting_keywords(constructor: Constructor) -> Constructor:
+    """Lets a loader tell an argument that equals its default from one that was left out."""
+
+    @functools.wraps(constructor)
+    def noted(self: Any, *args: Any, **kwargs: Any) -> None:
+        self._keywords = {name for name, value in kwargs.items() if value is not None}
+        constructor(self, *args, **kwargs)
+
+    return cast(Constructor, noted)
 
 
 def check(arguments: dict[str, Any]) -> None:

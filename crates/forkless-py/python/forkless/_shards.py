@@ -34,6 +34,9 @@ class TarShards(Records):
             is ``{"jpg": "image", "cls": "label"}``.
         transform: As for :class:`Records`, like the other keyword arguments.
         frames: As for :class:`VideoFolder`, for members that are videos.
+
+    >>> TarShards("train-{0..1}.tar")[1]["label"]
+    1
     """
 
     __module__ = "forkless"

@@ -1,4 +1,4 @@
-"""Starts a pass: reads the loader as it is now, and chooses how its batches will be made."""
+"""Starts a pass: reads the loader as it is now, and gathers what the pass will need."""
 
 from __future__ import annotations
 
@@ -6,34 +6,24 @@ import inspect
 import operator
 import sys
 import warnings
-from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from forkless import (
     _arrays,
-    _collate,
     _generators,
     _gpu,
-    _hooks,
-    _mixing,
     _native,
     _order,
     _progress,
     _ranks,
-    _steps,
     _tasks,
 )
-from forkless._copying import CannotCopy, check_globals, contents
-from forkless._fetch import UsersObjects
+from forkless._choice import choose_source
 from forkless._isolation import helper_command
-from forkless._records import collation_exceptions
 from forkless._route import Route, find_route
 from forkless._run import Run, Source
 from forkless._settings import DEFAULTS, check
-from forkless._sources import CallingThreadSource, NativeSource
-from forkless._threaded import ThreadedSource
-from forkless._torch_base import BaseLoader, default_collate, default_convert
-from forkless._workers import Crew
+from forkless._torch_base import BaseLoader
 
 if TYPE_CHECKING:
     from forkless._loader import DataLoader
@@ -45,15 +35,6 @@ def route_of(loader: DataLoader[Any]) -> Route:
     if loader._dataset_kind:
         return Route(obstacle="it is an iterable dataset")
     return find_route(loader.dataset, loader.worker_init_fn if loader.num_workers else None)
-
-
-def collates_natively(loader: DataLoader[Any], route: Route) -> bool:
-    return (
-        route.is_native
-        and loader.batch_sampler is not None
-        and loader.collate_fn is default_collate
-        and (vars(loader)["mix"] is None or _mixing.lower(vars(loader)["mix"]) is not None)
-    )
 
 
 def start(loader: DataLoader[Any]) -> tuple[Run, Source]:
@@ -113,7 +94,7 @@ def start(loader: DataLoader[Any]) -> tuple[Run, Source]:
     begin.global_generator = next(iter(used), None)
     if order.share.world_size > 1:
         _ranks.announce(_progress.name_of(loader, order), order.beginning)
-    source = _source(loader, run, tasks, worker_seed + order.share.rank * loader.num_workers)
+    source = choose_source(loader, run, tasks, worker_seed + order.share.rank * loader.num_workers)
     if run.is_iterable and begin.position and not hasattr(loader.dataset, "load_state_dict"):
         runtime.note(
             "resuming", f"to resume, an iterable dataset reads {begin.position} batches again"
@@ -147,7 +128,7 @@ def _epoch(loader: DataLoader[Any], order: _tasks.Order, number: int) -> tuple[_
         seed = loader._settings.seed.get(_progress.name_of(loader, order))
         # Positions count through all ranks, so a sample's stream is the same on any number of them.
         epoch = _native.Epoch(seed, number, 0)
-        return epoch, epoch.stream(2**64 - 1, 0).draw() >> 2
+        return epoch, _worker_seed(epoch)
     follows_generator = loader.generator is not None and loader._settings.arguments["seed"] is None
     # A generator's state alone must decide, so that seeding it again repeats the pass.
     seed, number = (
@@ -156,7 +137,12 @@ def _epoch(loader: DataLoader[Any], order: _tasks.Order, number: int) -> tuple[_
         else (loader._settings.seed.get(), number)
     )
     epoch = _native.Epoch(seed, number, 0 if order.is_divided else _ranks.of_process()[0])
-    return epoch, seed if follows_generator else epoch.stream(2**64 - 1, 0).draw() >> 2
+    return epoch, seed if follows_generator else _worker_seed(epoch)
+
+
+def _worker_seed(epoch: _native.Epoch) -> int:
+    """From a position that no sample has, and small enough to add each worker's number to."""
+    return epoch.stream(2**64 - 1, 0).draw() >> 2
 
 
 def _pins(loader: DataLoader[Any], device: Any) -> bool:
@@ -168,74 +154,3 @@ def _pins(loader: DataLoader[Any], device: Any) -> bool:
             "'pin_memory' argument is set as true but no accelerator is found", stacklevel=5
         )
     return _gpu.has_accelerator()
-
-
-def _collate_fn(loader: DataLoader[Any], run: Run) -> Any:
-    collate_fn: Any = loader.collate_fn
-    mix, unequal = vars(loader)["mix"], vars(loader)["unequal"]
-    if collate_fn is default_convert and run.output == "numpy":
-        collate_fn = _collate.numpy_convert
-    elif collate_fn is default_collate:
-        collate_fn = _collate.numpy_collate if run.output == "numpy" else _collate.torch_collate
-        exceptions = collation_exceptions(loader.dataset)
-        if unequal != "raise" or "list" in exceptions.values():
-            collate_fn = _collate.Unequal(collate_fn, unequal, exceptions)
-    return collate_fn if mix is None else _mixing.MixAfter(collate_fn, mix)
-
-
-def _source(
-    loader: DataLoader[Any], run: Run, tasks: Iterator[_tasks.Task], worker_seed: int
-) -> Source:
-    parts = [(part.dataset, part.chain.tail, part.target_transform) for part in run.route.parts]
-    objects = UsersObjects(loader.dataset, _collate_fn(loader, run), parts)
-    if collates_natively(loader, run.route):
-        run.runtime.pinning = _gpu.native_pinning(run.pin) if run.pin else None
-        mix, unequal = vars(loader)["mix"], vars(loader)["unequal"]
-        samples = None if mix is None else run.route.mixed(_steps.encode(_mixing.lower(mix)))
-        return NativeSource(run, objects, tasks, samples, unequal)
-
-    _hooks.install()
-    if run.workers:
-        try:
-            crew = _crew(loader, run, objects, worker_seed)
-            return ThreadedSource(
-                run, crew, tasks, loader.worker_init_fn, keeps_crew=loader.persistent_workers
-            )
-        except CannotCopy as problem:
-            run.runtime.note(
-                "copying",
-                f"the dataset runs on the calling thread, because {problem}. Keep such things in "
-                "attributes that are set at first use, or if threads can share them, pass "
-                "share_dataset=True",
-            )
-            if loader.worker_init_fn:
-                crew = Crew(1, objects, worker_seed, is_iterable=run.is_iterable, share=True)
-                crew.workers[0].runs_alone = True
-                return ThreadedSource(run, crew, tasks, loader.worker_init_fn, keeps_crew=False)
-    return CallingThreadSource(run, objects, tasks)
-
-
-def _crew(loader: DataLoader[Any], run: Run, objects: UsersObjects, worker_seed: int) -> Crew:
-    runtime, share = run.runtime, vars(loader)["share_dataset"]
-    origin = [run.workers, loader.worker_init_fn, *[part.index for part in run.route.parts]]
-    origin += (
-        contents([loader.dataset, loader.collate_fn, vars(loader)["mix"]])
-        if loader.persistent_workers
-        else []
-    )
-    if loader.persistent_workers and runtime.crew:
-        loader._close_passes(
-            "with persistent_workers, a new pass ends the one before", only_started=True
-        )
-        known = runtime.crew.origin
-        is_same = len(known) == len(origin) and all(
-            a is b for a, b in zip(known, origin, strict=True)
-        )
-        if is_same and runtime.crew.stopped_at is None:
-            return runtime.crew
-        runtime.crew.stop()
-    if not share:
-        check_globals(loader.worker_init_fn)
-    runtime.crew = Crew(run.workers, objects, worker_seed, is_iterable=run.is_iterable, share=share)
-    runtime.crew.origin = origin
-    return runtime.crew

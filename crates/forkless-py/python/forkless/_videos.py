@@ -79,6 +79,11 @@ class VideoFolder(LabelledVideos):
         channels: ``"rgb"`` or ``"gray"``.
         dtype: ``"float16"`` or ``"bfloat16"`` in place of float32.
         max_pixels: A larger frame is a :class:`SampleError`. The default is 2**26.
+
+    >>> from forkless.frames import Window
+    >>> clip, label = VideoFolder("videos", Window(3))[0]
+    >>> tuple(clip.shape)
+    (3, 3, 40, 60)
     """
 
     __module__ = "forkless"
@@ -107,6 +112,10 @@ class VideoList(LabelledVideos):
     """The videos, or folders of numbered frames, that a text file lists, one ``path label`` a line.
 
     The arguments are those of :class:`ImageList` and :class:`VideoFolder`.
+
+    >>> clip, label = VideoList("videos.txt", layout="CTHW")[0]
+    >>> tuple(clip.shape)
+    (3, 8, 40, 60)
     """
 
     __module__ = "forkless"

@@ -136,7 +136,7 @@ class Crew:
     def __init__(
         self, size: int, objects: UsersObjects, base_seed: int, *, is_iterable: bool, share: bool
     ) -> None:
-        self.size, self.process = size, os.getpid()
+        self.size = size
         self.stopped_at: float | None = None
         # The function by which the user's code has touched the global generators.
         self.seeding_call: str | None = None

@@ -296,8 +296,13 @@ class Normalize(_steps.Transform):
         super().__init__(mean=mean, std=std, inplace=inplace)
 
     def _on_floats(self, image: Any) -> Any:
+        counts = (1, np.size(self.mean), np.size(self.std))
+        is_interleaved = (
+            image.ndim > 2 and image.shape[-3] not in counts and max(counts) == image.shape[-1] > 1
+        )
+
         def like_image(values: Any) -> Any:
-            column = np.asarray(values, np.float64).reshape(-1, 1, 1)
+            column = np.asarray(values, np.float64).reshape(-1 if is_interleaved else (-1, 1, 1))
             return (
                 image.new_tensor(column) if _arrays.is_tensor(image) else column.astype(image.dtype)
             )

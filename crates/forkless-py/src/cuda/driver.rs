@@ -4,9 +4,10 @@
 
 use std::{
     ffi::{c_int, c_uint, c_void},
-    sync::{Mutex, PoisonError},
+    sync::Mutex,
 };
 
+use forkless_core::bridge::lock;
 use libloading::Library;
 
 const NOT_READY: c_int = 600;
@@ -98,7 +99,7 @@ impl Driver {
     }
 
     fn context(&self, device: c_int) -> Result<Handle, String> {
-        let mut contexts = self.contexts.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut contexts = lock(&self.contexts);
         if let Some(&(_, context)) = contexts.iter().find(|known| known.0 == device) {
             return Ok(context);
         }
@@ -136,7 +137,10 @@ impl Driver {
             };
             let mut event = Handle::default();
             call!(self.create_event, &mut event, BLOCKING_SYNC_WITHOUT_TIMING)?;
-            call!(("cuCtxRecordEvent", record), context, event).map(|()| Some(event))
+            let recorded = call!(("cuCtxRecordEvent", record), context, event);
+            recorded
+                .map(|()| Some(event))
+                .or_else(|error| call!(self.destroy_event, event).and(Err(error)))
         })
     }
 

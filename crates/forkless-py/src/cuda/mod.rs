@@ -5,12 +5,13 @@ mod driver;
 
 use std::{
     collections::VecDeque,
-    sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError},
+    sync::{Arc, Mutex, OnceLock},
 };
 
 use driver::{Driver, Handle};
 use forkless::Field;
 use forkless_core::Buffer;
+use forkless_core::bridge::lock;
 use pyo3::prelude::*;
 
 use crate::{errors, process::ProcessLocal};
@@ -85,10 +86,6 @@ impl Fences {
         let contexts = self.driver.active_contexts()?;
         contexts.into_iter().filter_map(|context| self.driver.record(context).transpose()).collect()
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 #[pyclass(frozen, module = "forkless._native")]

@@ -12,7 +12,7 @@ use forkless_vision::{Rect, Size, Source};
 use super::{Frame, Log};
 use crate::{VideoError, memory::padded};
 
-type Settings = (Size, Pixel, color::Space, color::Range);
+type Settings = (Size, Pixel, c_int, color::Range);
 
 /// Keeps its tables for as long as frames are of one kind.
 #[derive(Default)]
@@ -33,7 +33,9 @@ impl Converter {
             part.rows.end <= frame.height() as usize && part.columns.end <= frame.width() as usize
         );
         assert!(output.len() >= len);
-        let context = self.context((size, format, frame.color_space(), frame.color_range()))?;
+        // SAFETY: it is an int in C. A file may put a number there that the Rust enum lacks.
+        let space = unsafe { *(&raw const (*frame.as_ptr()).colorspace).cast::<c_int>() };
+        let context = self.context((size, format, space, frame.color_range()))?;
         // SAFETY: the part lies inside the frame, whose rows are padded, and `output` has room for
         // its rows and for what is written past their ends.
         let rows = unsafe {
@@ -70,7 +72,19 @@ impl Converter {
     fn context(&mut self, settings: Settings) -> Result<&mut Context, VideoError> {
         if self.0.as_ref().is_none_or(|known| known.0 != settings) {
             let (size, format, space, range) = settings;
-            let (width, height) = (size.width as u32, size.height as u32);
+            let (mut width, height) = (size.width as u32, size.height as u32);
+            // FFmpeg's portable loop for these leaves an odd last column unwritten. Rows are padded.
+            let is_in_pairs = matches!(
+                format,
+                Pixel::YUV420P
+                    | Pixel::YUVJ420P
+                    | Pixel::YUV422P
+                    | Pixel::YUVJ422P
+                    | Pixel::YUVA420P
+            );
+            if !cfg!(target_arch = "x86_64") && is_in_pairs && height % 2 == 0 {
+                width = width.next_multiple_of(2);
+            }
             let mut context =
                 Context::get(format, width, height, Pixel::RGB24, width, height, Flags::BICUBIC)
                     .map_err(|_| {
@@ -95,7 +109,7 @@ impl Converter {
                 if range != color::Range::Unspecified {
                     is_full = c_int::from(range == color::Range::JPEG);
                 }
-                let matrix = ffi::sws_getCoefficients(ffi::AVColorSpace::from(space) as c_int);
+                let matrix = ffi::sws_getCoefficients(space);
                 ffi::sws_setColorspaceDetails(
                     raw, matrix, is_full, matrix, to_full, brightness, contrast, saturation,
                 );

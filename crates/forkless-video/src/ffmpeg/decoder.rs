@@ -48,6 +48,8 @@ impl<'a> Decoder<'a> {
             raw.has_b_frames = index.demands.reordered_frames as c_int;
             // Otherwise it drops the good frames of an open group that a run ends in.
             raw.flags |= ffi::AV_CODEC_FLAG_OUTPUT_CORRUPT as c_int;
+            // Otherwise it leaves part of a border that the stream crops from the left.
+            raw.flags |= ffi::AV_CODEC_FLAG_UNALIGNED as c_int;
             if codec.capabilities().contains(Capabilities::DR1) {
                 raw.opaque = slots.0.cast();
                 raw.get_buffer2 = Some(get_buffer);

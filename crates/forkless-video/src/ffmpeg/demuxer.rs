@@ -210,7 +210,8 @@ fn describe(stream: &ffmpeg_next::Stream<'_>) -> Result<Stream, VideoError> {
         extradata: extradata.to_vec(),
         codec_tag: parameters.codec_tag,
         bits_per_coded_sample: parameters.bits_per_coded_sample,
-        color_space: parameters.color_space as i64,
+        // SAFETY: it is an int in C. A file may put a number there that the Rust enum lacks.
+        color_space: unsafe { *(&raw const parameters.color_space).cast::<c_int>() }.into(),
         color_range: parameters.color_range as i64,
         field_order: parameters.field_order as i64,
         size: stated_size(stream),

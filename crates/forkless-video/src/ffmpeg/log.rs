@@ -1,11 +1,10 @@
 //! Keeps FFmpeg's messages off the terminal while it works for us, and the first error for ours.
-//! Other users of the same FFmpeg in the process get its usual output.
+//! It has one callback a process, so other users of the same FFmpeg get its default output.
 
 use std::{
     cell::RefCell,
     ffi::{CStr, c_char, c_int, c_void},
     marker::PhantomData,
-    sync::Once,
 };
 
 use ffmpeg_next::ffi;
@@ -27,9 +26,9 @@ pub(crate) struct Log(PhantomData<*const ()>);
 
 impl Log {
     pub fn listen() -> Self {
-        static INSTALLED: Once = Once::new();
+        // Each time, since another library may have replaced it, and some damage is only logged.
         // SAFETY: `hear` has the callback's signature, and may be called on any thread.
-        INSTALLED.call_once(|| unsafe { ffi::av_log_set_callback(Some(hear)) });
+        unsafe { ffi::av_log_set_callback(Some(hear)) };
         HEARD.set(Some(String::new()));
         Self(PhantomData)
     }

@@ -11,6 +11,11 @@ use forkless_vision::Size;
 use super::context::context_for;
 use crate::{VideoError, index::Stream};
 
+// FFmpeg 9 declares the argument as an enum, and earlier ones as an int.
+unsafe extern "C" {
+    fn av_parser_init(codec: c_int) -> *mut ffi::AVCodecParserContext;
+}
+
 pub(crate) struct Parser {
     parser: NonNull<ffi::AVCodecParserContext>,
     context: Context,
@@ -31,8 +36,7 @@ impl Parser {
         let (context, codec) = context_for(stream)?;
         // SAFETY: any codec may be asked for, and a parser that is returned is ours.
         let parser = unsafe {
-            let parser =
-                NonNull::new(ffi::av_parser_init(ffi::AVCodecID::from(codec.id()) as c_int));
+            let parser = NonNull::new(av_parser_init(ffi::AVCodecID::from(codec.id()) as c_int));
             parser.inspect(|parser| (*parser.as_ptr()).flags |= ffi::PARSER_FLAG_COMPLETE_FRAMES)
         };
         Ok(parser.map(|parser| Self { parser, context }))

@@ -91,11 +91,13 @@ impl RandomChoice {
         Self { transforms: list(transforms), p: None, count: 1, replace: true }
     }
 
+    count_setter! {
+        /// How many are drawn and applied. The default is 1.
+        count
+    }
     setters! {
         /// Each transform's weight.
         p: Vec<f64>,
-        /// How many are drawn and applied. The default is 1.
-        count: usize,
         /// Whether one may be drawn again. By default it may.
         replace: bool,
     }

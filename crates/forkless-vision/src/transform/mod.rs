@@ -12,6 +12,18 @@ macro_rules! setters {
     )*};
 }
 
+/// As `setters`, for a count. `Into<usize>` would refuse a plain `2`, which Rust takes for an `i32`.
+macro_rules! count_setter {
+    ($(#[$doc:meta])* $name:ident) => {
+        $(#[$doc])*
+        #[must_use]
+        pub fn $name(mut self, $name: impl TryInto<usize>) -> Self {
+            self.$name = $name.try_into().unwrap_or(0);
+            self
+        }
+    };
+}
+
 mod affine;
 pub(crate) mod arguments;
 mod chain;

@@ -37,11 +37,13 @@ impl MultiScaleCrop {
         }
     }
 
+    count_setter! {
+        /// How many places apart in `scales` the height and the width may be. The default is 1.
+        max_gap
+    }
     setters! {
         /// The sides, as shares of the image's shorter one. The default is 1, 0.875, 0.75 and 0.66.
         scales: Vec<f64>,
-        /// How many places apart in `scales` the height and the width may be. The default is 1.
-        max_gap: usize,
         /// The filter. The default is bilinear.
         interpolation: Interpolation,
     }

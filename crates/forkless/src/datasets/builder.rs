@@ -64,6 +64,7 @@ macro_rules! shared_settings {
 
         /// Whether a JPEG that is resized to half its size or less is decoded at a half, a quarter
         /// or an eighth of it. That is faster and changes the pixels a little, so it is off by default.
+        /// With it, a cache holds the files' bytes and never pixels.
         pub fn reduced_decode(self, reduced_decode: bool) -> Self {
             Self(Description { reduced_decode, ..self.0 })
         }

@@ -21,7 +21,7 @@ use crate::{
         Recordset, check_can_play, coco,
         column::{self, Column, Files, Info},
         open::open_columns,
-        pictures::Loader,
+        pictures::Planner,
     },
     storage::Storage,
 };
@@ -122,14 +122,19 @@ impl Description {
         }
     }
 
+    /// The file that lists its samples, if one does.
+    pub fn list(&self) -> Option<&Path> {
+        self.manifest.as_deref().or(self.coco.as_deref())
+    }
+
     /// With `isolate` on.
     pub fn isolated(self) -> Self {
         Self { isolate: true, ..self }
     }
 
-    /// The size of its cache, or 0.
+    /// This rank's part of its cache, or 0.
     pub fn cache_bytes(&self) -> u64 {
-        self.cache.as_ref().map_or(0, Cache::size_bytes)
+        self.cache.as_ref().map_or(0, Cache::own_bytes)
     }
 
     /// Without a cache.
@@ -144,20 +149,19 @@ impl Description {
 
     /// Finds the files, and starts any helpers and cache.
     pub fn open(&self, budget: &Budget) -> Result<Recordset, Error> {
-        let loader = self.loader()?;
+        let planner = self.planner()?;
         let columns = match self.fields {
-            Some(_) => self.open_fields(budget)?,
-            None if self.coco.is_some() => self.open_fields(budget)?,
-            None if !self.shards.is_empty() => {
+            _ if self.fields.is_some() || self.coco.is_some() => self.open_fields(budget)?,
+            _ if !self.shards.is_empty() => {
                 return Err(Error::InvalidArgument(
                     "shards need fields, which name their members".into(),
                 ));
             }
-            None => self.labelled(self.read_index(budget)?.into()),
+            _ => self.labelled(self.read_index(budget)?.into()),
         };
         let tables =
             columns.iter().filter(|column| !column.has_files()).map(Column::size_bytes).sum();
-        let mut records = Recordset::new(columns.into(), loader)?;
+        let mut records = Recordset::new(columns.into(), planner)?;
         records.tables = Some(budget.reserve("the index", tables)?.into());
         if self.isolate {
             let timeout = self.isolate_timeout.unwrap_or(DEFAULT_TIMEOUT);
@@ -188,8 +192,8 @@ impl Description {
             .collect()
     }
 
-    /// The half of opening that checks the frames and the transforms.
-    pub fn loader(&self) -> Result<Loader, Error> {
+    /// The part of opening that checks the frames and the transforms.
+    pub fn planner(&self) -> Result<Planner, Error> {
         let has_time = matches!(self.layout, Layout::Tchw | Layout::Cthw | Layout::Thwc);
         match &self.frames {
             Some(frames) => frames.validate().map_err(|problem| format!("frames: {problem}")),
@@ -206,7 +210,7 @@ impl Description {
             chain.describe_prefix(),
             env!("CARGO_PKG_VERSION")
         );
-        Ok(Loader {
+        Ok(Planner {
             chain,
             exif,
             reduced_decode,
@@ -215,14 +219,14 @@ impl Description {
         })
     }
 
-    /// The half of opening that finds the files of records.
+    /// The part of opening that finds the files of records.
     pub fn open_fields(&self, budget: &Budget) -> Result<Vec<Column>, Error> {
         if self.folder.is_some() || self.manifest.is_some() || self.frames.is_some() {
             return Err(Error::InvalidArgument(
                 "with fields, each one names its own files and frames".into(),
             ));
         }
-        let fields = match (&self.coco, &self.fields) {
+        let columns = match (&self.coco, &self.fields) {
             (Some(_), Some(_)) => {
                 return Err(Error::InvalidArgument("give either coco or fields".into()));
             }
@@ -231,7 +235,7 @@ impl Description {
             }
             (None, fields) => fields.clone().unwrap_or_default(),
         };
-        let (columns, root) = (fields, self.root.as_deref().unwrap_or(Path::new("")));
+        let root = self.root.as_deref().unwrap_or(Path::new(""));
         let columns = open_columns(
             columns,
             (root, &self.shards),
@@ -253,7 +257,7 @@ impl Description {
         }
     }
 
-    /// The half of opening that reads the list of samples.
+    /// The part of opening that reads the list of samples.
     pub fn read_index(&self, budget: &Budget) -> Result<Index, Error> {
         let kind = if self.frames.is_some() { Kind::Videos } else { Kind::Images };
         let options = self.manifest_options(kind);

@@ -13,12 +13,43 @@ use forkless_video::Frames;
 use crate::record::{Recordset, column::Column, planned::Planned};
 
 /// Image files with labels. A batch has the fields `image` and `label` (int64).
+///
+/// ```
+/// # use forkless::{transforms::*, *};
+/// # let folder = tempfile::tempdir()?;
+/// # let list = folder.path().join("list.txt");
+/// # std::fs::write(folder.path().join("dot.ppm"), b"P6 1 1 255 abc")?;
+/// # std::fs::write(&list, "dot.ppm 7\ndot.ppm 8\n")?;
+/// let budget = Budget::new(64 << 20);
+/// let dataset = ImageDataset::manifest(list).cache(Cache::new(1 << 20)).open(&budget)?;
+/// let loader = DataLoader::builder(dataset, &budget).build()?;
+/// let first = loader.iter().next().unwrap()?;
+/// assert_eq!(first["image"].values::<u8>(), b"abc");
+///
+/// let state: LoaderState = loader.state_dict();
+/// loader.load_state_dict(&state)?;
+/// assert_eq!(loader.iter().next().unwrap()?["label"].values::<i64>(), [8]);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Debug)]
 pub struct ImageDataset(Recordset);
 
 /// Videos, or folders of numbered frames, with labels. A batch has the fields `clip` and `label`.
 ///
 /// Reading video files takes the cargo feature `video`.
+///
+/// ```
+/// # use forkless::{transforms::*, *};
+/// # let folder = tempfile::tempdir()?;
+/// # let root = folder.path();
+/// # std::fs::create_dir_all(root.join("run/first"))?;
+/// # for name in ["1.ppm", "2.ppm"] { std::fs::write(root.join("run/first").join(name), b"P6 1 1 255 abc")? }
+/// let budget = Budget::new(64 << 20);
+/// let dataset = VideoDataset::folder(root).frames(Frames::window(4)).transform(Resize::new(8)).open(&budget)?;
+/// let batch = DataLoader::builder(dataset, &budget).build()?.iter().next().unwrap()?;
+/// assert_eq!(batch["clip"].shape(), [1, 4, 3, 8, 8]);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Debug)]
 pub struct VideoDataset(Recordset);
 

@@ -3,6 +3,7 @@
 
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, Weak};
 
+use forkless_core::bridge::lock;
 use forkless_core::{Budget, Error, Reservation, bridge::Tenant};
 
 use super::{process::Process, serve::KEPT_SCRATCH};
@@ -66,7 +67,7 @@ impl Seats {
     }
 
     fn lock(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.state)
     }
 }
 

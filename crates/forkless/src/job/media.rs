@@ -1,4 +1,4 @@
-//! Everything that touches a file's contents, and so may crash: its header, and its pixels. Both
+//! Everything that touches an image's or a video's contents, and so may crash: its header, and its pixels. Both
 //! calls take plain data, so they run the same here and in a helper process.
 
 use std::{

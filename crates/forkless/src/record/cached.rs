@@ -7,14 +7,14 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::{
     column::{Column, Kind},
-    pictures::Loader,
+    pictures::Planner,
 };
 use crate::storage::{Storage, Vacancy};
 
 /// Two sizes, and enough to keep what follows aligned.
 const HEADER_BYTES: usize = 64;
 
-impl Loader {
+impl Planner {
     /// The variant under which the cache has the pixels of `column`, or of a lone image, if it
     /// has pixels and not bytes.
     pub(super) fn variant(&self, storage: &Storage, column: Option<&Column>) -> Option<u64> {

@@ -7,7 +7,7 @@ use forkless_vision::{Dense, Geometry, Memory, Op, Raster, Size};
 use super::{
     cached::{Cached, Keep},
     column::{Column, Kind},
-    pictures::Loader,
+    pictures::Planner,
     planned::{Planned, Task},
 };
 use crate::storage::{Lookup, Origin, Storage, Vacancy};
@@ -21,7 +21,7 @@ pub(super) struct OpenedRaster {
     vacancy: Option<(Vacancy, Origin)>,
 }
 
-impl Loader {
+impl Planner {
     pub(super) fn open_raster(
         &self,
         storage: &Storage,

@@ -13,7 +13,7 @@ impl Recordset {
     pub(super) fn requests(&self, index: u64) -> impl Iterator<Item = Request> {
         self.columns.iter().filter_map(move |column| {
             let variant =
-                self.loader.variant(&self.reader.storage, Some(column)).unwrap_or(AS_BYTES);
+                self.planner.variant(&self.reader.storage, Some(column)).unwrap_or(AS_BYTES);
             Some(Request { place: column.file(index).ok()??.place, variant })
         })
     }
@@ -35,7 +35,7 @@ impl Hooks for Recordset {
             }
         }
         if let Some((mix, labels)) = self.mix.as_ref().zip(labels) {
-            mix.apply(pictures, labels, self.loader.chain.layout().is_channels_last(), rng);
+            mix.apply(pictures, labels, self.planner.chain.layout().is_channels_last(), rng);
         }
     }
 

@@ -7,8 +7,9 @@ mod dense;
 mod draws;
 mod files;
 mod hooks;
-pub(crate) mod inspect;
-pub(crate) mod mixed;
+pub(crate) mod in_full;
+pub(crate) mod joined;
+pub(crate) mod look;
 pub(crate) mod open;
 pub(crate) mod pictures;
 mod plan;
@@ -24,7 +25,7 @@ use forkless_core::{BoxError, Dataset, Error, Needs, Reservation, Sample, Slot, 
 use forkless_data::Index;
 use forkless_video::{Frames, HAS_FFMPEG, VideoError};
 use forkless_vision::Mix;
-use pictures::Loader;
+use pictures::Planner;
 use planned::Planned;
 use schema::Group;
 
@@ -35,7 +36,7 @@ use crate::{isolate::HELPER_BYTES, job::Reader};
 pub struct Recordset {
     columns: Arc<[Column]>,
     len: u64,
-    loader: Loader,
+    planner: Planner,
     groups: Arc<[Group]>,
     names: Arc<[Cow<'static, str>]>,
     mix: Option<Mix>,
@@ -45,14 +46,14 @@ pub struct Recordset {
 
 impl Recordset {
     /// Checks that the columns fit each other and the transforms.
-    pub fn new(columns: Arc<[Column]>, loader: Loader) -> Result<Self, Error> {
+    pub fn new(columns: Arc<[Column]>, planner: Planner) -> Result<Self, Error> {
         let len = open::common_len(&columns).map_err(Error::InvalidArgument)?;
-        let groups = schema::groups(&columns, &loader.chain).map_err(Error::InvalidArgument)?;
+        let groups = schema::groups(&columns, &planner.chain).map_err(Error::InvalidArgument)?;
         let names = schema::field_names(&groups).into();
         Ok(Self {
             columns,
             len,
-            loader,
+            planner,
             groups: groups.into(),
             names,
             mix: None,
@@ -89,6 +90,11 @@ impl Recordset {
     /// What the helpers of so many threads take, beyond the first.
     pub fn spare_helper_bytes(&self, threads: u64) -> u64 {
         u64::from(self.reader.is_isolated()) * threads.saturating_sub(1) * HELPER_BYTES
+    }
+
+    /// The name of each label, where the source gives names.
+    pub fn classes(&self) -> &[String] {
+        self.files().map_or(&[], |files| files.classes())
     }
 
     /// Its fields.

@@ -26,7 +26,7 @@ use crate::{
 
 /// Plans images and clips by one chain of transforms.
 #[derive(Clone, Debug)]
-pub struct Loader {
+pub struct Planner {
     /// The transforms.
     pub chain: Chain,
     pub(crate) exif: bool,
@@ -66,7 +66,7 @@ impl Opened {
     }
 }
 
-impl Loader {
+impl Planner {
     /// Plans each view of the image at `path`.
     pub fn plan_file(
         &self,

@@ -67,7 +67,7 @@ impl Recordset {
         let positions =
             pictures.clone().flatten().map(Vec::len).fold(pictures.count().max(2), usize::max);
         let draws = Draws::new(
-            &self.loader.chain,
+            &self.planner.chain,
             size.unwrap_or(Size::new(1, 1)),
             [size.map_or(0, |_| most_clips), positions],
             sample.rng(),
@@ -83,7 +83,7 @@ impl Recordset {
             match header {
                 Some(Header::Pictures(opened)) => {
                     position += 1;
-                    self.loader.place(
+                    self.planner.place(
                         &self.reader,
                         opened,
                         (&shared.draws, position - 1),
@@ -92,7 +92,7 @@ impl Recordset {
                     )
                 }
                 Some(Header::Raster(opened)) => {
-                    self.loader.place_raster(column, opened, &shared.views, &mut planned)
+                    self.planner.place_raster(column, opened, &shared.views, &mut planned)
                 }
                 Some(Header::Text(text)) => {
                     planned.known(DType::U8, &[text.len()], text, true);
@@ -154,15 +154,15 @@ impl Recordset {
         place: &Place,
         sample: &mut Sample<'_>,
     ) -> Result<Header, BoxError> {
-        let (Self { loader, reader, .. }, storage) = (self, &self.reader.storage);
+        let (Self { planner, reader, .. }, storage) = (self, &self.reader.storage);
         let blob = match column.kind {
             Kind::Images | Kind::Videos => {
-                return loader
+                return planner
                     .open(reader, place, column.frames.as_ref(), sample)
                     .map(Header::Pictures);
             }
             Kind::Masks | Kind::Depths | Kind::Flows => {
-                return loader.open_raster(storage, column, place, sample).map(Header::Raster);
+                return planner.open_raster(storage, column, place, sample).map(Header::Raster);
             }
             _ => storage.open_cached(place, true, sample)?.blob()?,
         };

@@ -12,6 +12,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use forkless_core::bridge::lock;
 use forkless_core::{
     BoxError, Budget, Sample,
     bridge::{CacheStore, Tenant},
@@ -324,7 +325,7 @@ impl Ahead {
     }
 
     fn lock(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.state)
     }
 }
 

@@ -5,10 +5,11 @@ use std::{
     env, io,
     path::Path,
     process,
-    sync::{Arc, Mutex, OnceLock, PoisonError},
+    sync::{Arc, Mutex, OnceLock},
     time::Duration,
 };
 
+use forkless_core::bridge::lock;
 use object_store::{
     BackoffConfig, ClientConfigKey, ClientOptions, ObjectStore, RetryConfig,
     aws::{AmazonS3Builder, AmazonS3ConfigKey as Key},
@@ -51,7 +52,7 @@ impl Clients {
     /// A forked child has none of its parent's threads, so it gets its own.
     pub fn of_process() -> io::Result<&'static Self> {
         static CLIENTS: Mutex<Option<&'static Clients>> = Mutex::new(None);
-        let mut known = CLIENTS.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut known = lock(&CLIENTS);
         if let Some(clients) = known.filter(|clients| clients.process == process::id()) {
             return Ok(clients);
         }
@@ -110,7 +111,7 @@ impl Clients {
         };
         let (bucket, key) = rest.split_once('/').unwrap_or((rest, ""));
         let location = Location::parse(key).map_err(|error| explain(&error.into()))?;
-        let mut buckets = self.buckets.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut buckets = lock(&self.buckets);
         if !buckets.contains_key(bucket) {
             buckets.insert(bucket.to_owned(), self.bucket(bucket)?);
         }
@@ -118,10 +119,13 @@ impl Clients {
     }
 
     fn bucket(&self, name: &str) -> io::Result<Arc<dyn ObjectStore>> {
-        let builder = AmazonS3Builder::from_env().with_bucket_name(name).with_retry(self.retries());
+        let builder = AmazonS3Builder::from_env().with_bucket_name(name);
+        check_names(&builder)?;
         let is_set = |key: Key| builder.get_config_value(&key).is_some();
         let is_on = |name: &str| {
-            env::var(name).is_ok_and(|value| ["true", "1"].contains(&&*value.to_lowercase()))
+            env::var(name).is_ok_and(|value| {
+                ["true", "1", "on", "yes", "y"].contains(&&*value.to_lowercase())
+            })
         };
         let has_credentials = is_set(Key::AccessKeyId)
             || is_set(Key::ContainerCredentialsRelativeUri)
@@ -138,11 +142,8 @@ impl Clients {
                  a public bucket. Profiles are not read, but `aws configure export-credentials --format env` prints their keys",
             ));
         }
-        let is_plain = env::vars_os().any(|(name, value)| {
-            name.to_string_lossy().starts_with("AWS_ENDPOINT")
-                && value.to_string_lossy().starts_with("http://")
-        });
-        let builder = if is_plain { builder.with_allow_http(true) } else { builder };
+        let builder =
+            if is_plain_http(&builder)? { builder.with_allow_http(true) } else { builder };
         // A limit on the whole transfer would depend on the object's size, so only silence has one.
         let (silence, never) = (format!("{}ms", self.timeout.as_millis()), "30days".to_owned());
         let limits = [
@@ -153,14 +154,54 @@ impl Clients {
         let builder = limits
             .into_iter()
             .fold(builder, |builder, (key, value)| builder.with_config(Key::Client(key), value));
+        // Where no service gives credentials, waiting as long as for an object would look like a hang.
+        let briefly = RetryConfig { max_retries: 5, ..self.retries() };
+        let keys = builder.clone().with_retry(briefly).build().map_err(|error| explain(&error))?;
+        let builder =
+            builder.with_credentials(keys.credentials().clone()).with_retry(self.retries());
         Ok(Arc::new(builder.build().map_err(|error| explain(&error))?))
     }
 
+    /// For how long a request is repeated.
+    pub fn patience(&self) -> Duration {
+        4 * self.timeout
+    }
+
     fn retries(&self) -> RetryConfig {
-        let backoff = BackoffConfig {
-            max_backoff: self.timeout / 2 + Duration::from_millis(101),
-            ..BackoffConfig::default()
-        };
-        RetryConfig { backoff, max_retries: 16, retry_timeout: 4 * self.timeout }
+        // A pause is drawn from below `base` times the last, so with the default of 2 they do not grow.
+        let max_backoff = self.timeout / 2 + Duration::from_millis(101);
+        let backoff = BackoffConfig { max_backoff, base: 4.0, ..BackoffConfig::default() };
+        RetryConfig { backoff, max_retries: 1000, retry_timeout: self.patience() }
+    }
+}
+
+/// Whether the endpoint in use is without TLS. object_store would panic at one that is no address.
+fn is_plain_http(builder: &AmazonS3Builder) -> io::Result<bool> {
+    let endpoint =
+        [Key::S3Endpoint, Key::Endpoint].iter().find_map(|key| builder.get_config_value(key));
+    let Some(endpoint) = endpoint else { return Ok(false) };
+    match reqwest::Url::parse(&endpoint).as_ref().map(reqwest::Url::scheme) {
+        Ok(scheme @ ("http" | "https")) if !endpoint.contains(char::is_whitespace) => {
+            Ok(scheme == "http")
+        }
+        _ => Err(io::Error::other("AWS_ENDPOINT must be an address such as https://host:9000")),
+    }
+}
+
+/// object_store would panic at what cannot stand in an address or a header.
+fn check_names(builder: &AmazonS3Builder) -> io::Result<()> {
+    let names = [
+        (Key::Bucket, "the bucket's name"),
+        (Key::Region, "AWS_REGION"),
+        (Key::AccessKeyId, "AWS_ACCESS_KEY_ID"),
+        (Key::Token, "AWS_SESSION_TOKEN"),
+    ];
+    let is_broken =
+        |text: String| text.contains(|letter: char| letter.is_control() || letter == ' ');
+    match names.iter().find(|(key, _)| builder.get_config_value(key).is_some_and(is_broken)) {
+        Some((_, name)) => {
+            Err(io::Error::other(format!("{name} holds a space or a line end; remove it")))
+        }
+        None => Ok(()),
     }
 }

@@ -3,7 +3,15 @@
 mod clients;
 mod message;
 
-use std::{io, ops::Range, path::Path, time::Duration};
+use std::{
+    io::{
+        self,
+        ErrorKind::{NotFound, PermissionDenied},
+    },
+    ops::Range,
+    path::Path,
+    time::{Duration, Instant},
+};
 
 use clients::Clients;
 use futures_util::StreamExt;
@@ -20,9 +28,21 @@ pub(super) fn head(url: &Path) -> io::Result<Version> {
     let clients = Clients::of_process()?;
     // A signed address is valid for GET alone. Dropping the reply ends its transfer.
     let head = !url.to_string_lossy().contains('?');
-    clients
-        .block_on(request(clients, url, GetOptions { head, ..GetOptions::default() }))
-        .map(|reply| version(&reply))
+    let ask = |head| {
+        let options = GetOptions { head, ..GetOptions::default() };
+        clients.block_on(request(clients, url, options)).map(|reply| version(&reply))
+    };
+    match ask(head) {
+        // A web server may refuse HEAD, or redirect to a signed address.
+        Err(cause)
+            if head
+                && !url.starts_with("s3:")
+                && matches!(cause.kind(), NotFound | PermissionDenied) =>
+        {
+            ask(false)
+        }
+        reply => reply,
+    }
 }
 
 /// The object or its `range`, unless `allocate` refuses.
@@ -35,6 +55,7 @@ pub(super) fn get<B: AsMut<[u8]>>(
     if range.as_ref().is_some_and(Range::is_empty) {
         return Ok((allocate(0), head(url)?));
     }
+    let start = Instant::now();
     loop {
         let options = GetOptions { range: range.clone().map(Into::into), ..GetOptions::default() };
         let reply = clients.block_on(request(clients, url, options))?;
@@ -50,9 +71,11 @@ pub(super) fn get<B: AsMut<[u8]>>(
         attempt += 1;
         match clients.block_on(receive(reply, buffer.as_mut())) {
             Ok(()) => return Ok((Some(buffer), version)),
-            Err(cause) if attempt == ATTEMPTS => {
+            Err(cause)
+                if attempt == ATTEMPTS || (attempt > 1 && start.elapsed() > clients.patience()) =>
+            {
                 return Err(io::Error::other(format!(
-                    "its transfer broke off {ATTEMPTS} times: {cause}"
+                    "its transfer broke off {attempt} times: {cause}"
                 )));
             }
             Err(_) => std::thread::sleep(Duration::from_millis(50 << attempt)),

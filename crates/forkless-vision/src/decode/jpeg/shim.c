@@ -17,6 +17,9 @@ enum status { OK, TRUNCATED, UNEXPECTED, DAMAGED, IRREGULAR };
 /* Real files have about ten. Thousands make a small file take minutes. */
 #define MAX_SCANS 500
 #define ROWS_AT_ONCE 16
+#if JPEG_LIB_VERSION >= 70
+#define DCT_scaled_size DCT_h_scaled_size
+#endif
 
 struct request {
   const unsigned char *data;

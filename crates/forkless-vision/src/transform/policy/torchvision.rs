@@ -131,9 +131,9 @@ impl RandAugment {
         }
     }
 
-    setters! {
+    count_setter! {
         /// How many magnitudes there are. The default is 31.
-        num_magnitude_bins: usize,
+        num_magnitude_bins
     }
     sampling_setters!();
 }
@@ -186,9 +186,9 @@ impl TrivialAugmentWide {
         Self::default()
     }
 
-    setters! {
+    count_setter! {
         /// How many magnitudes there are. The default is 31.
-        num_magnitude_bins: usize,
+        num_magnitude_bins
     }
     sampling_setters!();
 }

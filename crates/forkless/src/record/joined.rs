@@ -12,14 +12,14 @@ use crate::job::Reader;
 
 /// What torch's `ConcatDataset` and `Subset` make of datasets.
 #[derive(Clone, Debug)]
-pub struct Mixed {
+pub struct Joined {
     parts: Vec<Recordset>,
     /// Where each part ends.
     ends: Vec<u64>,
     selection: Option<Arc<[u64]>>,
 }
 
-impl Mixed {
+impl Joined {
     /// `selection` numbers the samples of all parts in turn. `None` if a number is too high.
     pub fn new(parts: Vec<Recordset>, selection: Option<Arc<[u64]>>) -> Option<Self> {
         let mut total = 0;
@@ -51,7 +51,7 @@ impl Mixed {
     }
 }
 
-impl Dataset for Mixed {
+impl Dataset for Joined {
     type Plan = Planned;
 
     fn len(&self) -> u64 {
@@ -85,7 +85,7 @@ impl Dataset for Mixed {
 }
 
 /// All parts have one reader, and are mixed alike.
-impl Hooks for Mixed {
+impl Hooks for Joined {
     fn combines(&self) -> bool {
         self.parts[0].combines()
     }

@@ -1,0 +1,80 @@
+//! Gives the rows of a window of whatever a plan is run on.
+
+use super::{
+    Codec, Format, Header, Sink, jpeg, other, png,
+    samples::{Emitter, Samples},
+    tiff,
+};
+use crate::{
+    ImageError, Memory, Plan, Rect, Size,
+    kernels::rows::{OVERRUN, Rows, buffer_len, stride},
+};
+
+/// What a plan is run on.
+#[derive(Clone, Copy, Debug)]
+pub enum Source<'a> {
+    /// A whole file, and the header that [`probe`] read from it.
+    File(&'a Header, &'a [u8]),
+    /// Interleaved 8-bit pixels with the plan's size and channels.
+    Pixels(&'a [u8]),
+    /// RGB pixels of a part of the image that covers the plan's window, laid out as
+    /// [`Source::part_layout`] says.
+    Part(&'a Rect, &'a [u8]),
+}
+
+impl Source<'_> {
+    /// The bytes from one row of a [`Source::Part`] to the next, and the bytes of all.
+    pub fn part_layout(size: Size) -> (usize, usize) {
+        (stride(size.width, 3), buffer_len(size, 3) + OVERRUN)
+    }
+
+    pub(crate) fn memory(&self, plan: &Plan, window: &Rect) -> Memory {
+        let decoder = match self {
+            Self::File(Header { format: Format::Jpeg(frame), .. }, _) => frame.memory(window),
+            &Self::File(&Header { format: Format::Whole { scratch, heap, .. }, .. }, _) => {
+                Memory { scratch, heap }
+            }
+            Self::Pixels(_) | Self::Part(..) => Memory::default(),
+        };
+        let strip = Emitter::scratch_len(window, plan.channels);
+        Memory { scratch: decoder.scratch.saturating_add(strip), heap: decoder.heap }
+    }
+
+    pub(crate) fn decode(
+        &self,
+        plan: &Plan,
+        window: &Rect,
+        scratch: &mut [u8],
+        sink: Sink<'_>,
+    ) -> Result<(), ImageError> {
+        let (strip, scratch) = scratch.split_at_mut(Emitter::scratch_len(window, plan.channels));
+        let mut emitter = Emitter::new(window, plan.channels, strip, sink);
+        match *self {
+            Self::File(header, bytes) => match &header.format {
+                Format::Jpeg(frame) => jpeg::decode(bytes, frame, scratch, &mut emitter),
+                &Format::Whole { codec, scratch: len, .. } => {
+                    let scratch = &mut scratch[..len];
+                    match codec {
+                        Codec::Png => png::decode(bytes, header.size, scratch, &mut emitter),
+                        Codec::Tiff => tiff::decode(bytes, header.size, scratch, &mut emitter),
+                        Codec::Other(kind) => {
+                            other::decode(kind, bytes, header.size, scratch, &mut emitter)
+                        }
+                    }
+                }
+            },
+            Self::Pixels(pixels) => {
+                let channels = plan.channels.count();
+                emitter.image(pixels, plan.source.width * channels, &Samples::bytes(channels));
+                Ok(())
+            }
+            Self::Part(part, pixels) => {
+                let above = (window.rows.start - part.rows.start) * stride(part.columns.len(), 3);
+                let size = Size::new(window.rows.len(), part.columns.len());
+                let rows = Rows::new(&pixels[above..], size, 3);
+                emitter.strip(window.rows.start, part.columns.start, rows, &Samples::bytes(3));
+                Ok(())
+            }
+        }
+    }
+}

@@ -1,0 +1,29 @@
+"""A few rounds of the soak, and that it notices what it is there to notice."""
+
+import importlib
+
+import pytest
+from support import ROOT
+
+
+@pytest.mark.filterwarnings("ignore:.*Loading goes on")
+def test_the_soak_passes_and_can_fail(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "benches")
+    soak = importlib.import_module("soak")
+    # Other tests' processes are none of its business.
+    others, children = set(soak.PROCESS.children()), soak.PROCESS.children
+    monkeypatch.setattr(soak.PROCESS, "children", lambda: [*set(children()) - others])
+    datasets = soak.soak_data.make(tmp_path, 1)
+    run = soak.Soak(datasets, seed=0)
+    for _ in range(4):
+        run.round()
+        run.settle()
+    assert run.counts["whole epochs"] > 0
+    assert run.counts["bad files"] > 0
+
+    datasets["images"].expected.clear()
+    with pytest.raises(SystemExit, match="wrong pixels"):
+        run.round()
+    run.lasting.close()
+    with pytest.raises(SystemExit, match="descriptors leak"):
+        soak.report([soak.Usage(0, count, 1) for count in range(5)])
