@@ -82,7 +82,7 @@ class Soak:
         data, kills = self.datasets[name], 0
         seen: Counter[int] = Counter()
         failed: set[int] = set()
-        batches, hoard = iter(loader), []
+        batches, hoard = iter(loader), list[Any]()
         events = self.rng.sample(["stall", "hoard", "drop", "resume", "kill"] * 2, 2)
         plan = {self.rng.randrange(len(loader) - 1): event for event in events}
         for step in range(len(loader)):

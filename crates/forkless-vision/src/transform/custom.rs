@@ -20,7 +20,7 @@ use crate::Size;
 ///     }
 /// }
 ///
-/// let either = RandomChoice::new([Transform::custom(Darken), RandomInvert::default().into()]).count(1);
+/// let either = RandomChoice::new([Transform::custom(Darken), RandomHorizontalFlip::default().into()]).count(1);
 /// ```
 pub trait CustomTransform: Send + Sync + 'static {
     /// The size that it makes of an image of size `input`. By default, the same.
