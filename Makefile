@@ -35,13 +35,16 @@ endef
 
 .PHONY: demo test test-install lint quick bench bench-video bench-video-memory bench-recipes bench-scale bench-cgroup bench-python bench-top1 bench-engine release kernels fuzz soak sanitize dist crates setup
 
+demo: ALSO := -p forkless-examples
 demo: release
-	$(CARGO) build --locked --release -p forkless-examples
 ifndef DATA
 	test -d $(PICTURES) || target/release/make-pictures $(PICTURES)
 endif
+	@echo "==> Measuring the loader"
 	target/release/forkless bench configs/imagenet-train.toml --data "$(or $(DATA),$(PICTURES))"
+	@echo "==> Training from Rust"
 	target/release/train "$(or $(DATA),$(PICTURES))"
+	@echo "==> Training from Python"
 	$(PYTHON) examples/plain_loop.py "$(or $(DATA),$(PICTURES))"
 
 test: lint
@@ -54,7 +57,7 @@ test-install: setup
 	scripts/test-install.sh
 
 release: setup
-	$(CARGO) build --locked --release --all-features -p forkless-cli -p forkless-py -p forkless-benches
+	$(CARGO) build --locked --release --all-features -p forkless-cli -p forkless-py -p forkless-benches $(ALSO)
 	$(call use_module,release)
 
 lint: setup

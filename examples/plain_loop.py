@@ -16,7 +16,6 @@ def main(folder: str, epochs: str = "3") -> None:
     loader: DataLoader[torch.Tensor] = DataLoader(
         dataset, batch_size=32, shuffle=True, num_workers=2
     )
-    print(loader.explain())
 
     net = small_net(len(dataset.classes)).to(device)
     optimizer = torch.optim.Adam(net.parameters(), 3e-3)
@@ -29,6 +28,7 @@ def main(folder: str, epochs: str = "3") -> None:
             optimizer.step()
             total += loss.item()
         print(f"epoch {epoch + 1}: loss {total / len(loader):.3f}")
+    print(loader.explain())
 
 
 if __name__ == "__main__":

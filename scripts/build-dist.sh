@@ -26,6 +26,9 @@ licences=$(echo unpacked/*/*.dist-info)/licenses
 cp "$ffmpeg/tree/COPYING.LGPLv2.1" "$licences/ffmpeg-LGPL-2.1"
 cp "$ffmpeg/tree/debian/copyright" "$licences/ffmpeg-copyright"
 cp /usr/share/doc/libdav1d-dev/copyright "$licences/dav1d-copyright"
+(cd "$repository" && python3 scripts/notices.py) >"$licences/crates-NOTICES"
+carried="LGPL-2.1-or-later AND BSD-2-Clause AND BSD-3-Clause AND IJG AND Zlib"
+sed -i "s/^License-Expression: \(.*\)/License-Expression: (\1) AND $carried/" "$licences/../METADATA"
 cat >"$licences/ffmpeg-NOTICE" <<END
 forkless.libs holds FFmpeg's libavcodec, libavformat, libavutil and libswscale, under the GNU LGPL,
 version 2.1 or later. They are built from Debian's $(basename "$ffmpeg"/source/*.dsc .dsc), unchanged.

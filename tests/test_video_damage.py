@@ -137,3 +137,14 @@ def test_what_is_not_a_video(tmp_path):
         video_list([real], max_pixels=1000)[0]
     with pytest.raises(forkless.SampleError, match="but a video"):
         forkless.decode_image(real)
+
+
+@pytest.mark.parametrize("name", ["a.ts", "a.flv", "a.wmv", "a.mpg", "a.ogv"])
+def test_another_container_loads_after_the_command_that_its_error_gives(tmp_path, name):
+    source, converted = tmp_path / name, tmp_path / f"{name}.mkv"
+    ffmpeg("-f lavfi -i testsrc2=s=96x64 -frames:v 20", source)
+    with pytest.raises(forkless.SampleError, match="not an MP4") as caught:
+        forkless.probe(source)
+    before, after, _ = str(caught.value).split("`")[1].removeprefix("ffmpeg").split("FILE")
+    ffmpeg(before, source, after, converted)
+    assert forkless.probe(converted).frames == 20

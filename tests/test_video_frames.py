@@ -68,6 +68,12 @@ ENCODED = {
     "mjpeg 422.mov": f"{MJPEG} -pix_fmt yuvj422p",
     "mjpeg.mkv": MJPEG,
     "prores.mov": "-c:v prores -pix_fmt yuv422p10le",
+    "png.mov": "-c:v png -pix_fmt rgb24",
+    "png.mkv": "-c:v png -pix_fmt rgb24",
+    "qtrle.mov": "-c:v qtrle -pix_fmt rgb24",
+    "ffv1.mkv": "-c:v ffv1 -g 12",
+    "huffyuv.avi": "-c:v huffyuv -pix_fmt yuv422p",
+    "mpeg2.mkv": "-c:v mpeg2video -bf 2 -q:v 3",
     "palette.avi": "-c:v rawvideo -pix_fmt pal8",
 }
 

@@ -40,7 +40,7 @@ impl Check {
             && !self.source.json
         {
             eprintln!(
-                "The labels are {} class names, from {first:?} on.",
+                "The labels are class names: {} in all, from {first:?} on.",
                 records.classes().iter().filter(|name| !name.is_empty()).count()
             );
         }

@@ -25,12 +25,13 @@ pub fn mix(
     let shares = labels.iter().map(|&label| mix.one_hot(label)).collect::<Result<Vec<_>, _>>();
     let shares = shares.map_err(PyValueError::new_err)?.concat();
     let label_shape = [labels.len(), shares.len() / labels.len().max(1)];
+    let channels = |shape: &[usize]| shape[shape.len() - if is_channels_last { 1 } else { 3 }];
     let mut fields = Vec::new();
     for (dtype, shape, bytes) in &pictures {
         if shape.len() < 4
             || shape[0] != labels.len()
             || shape.contains(&0)
-            || shape.last_chunk::<3>() != pictures[0].1.last_chunk()
+            || channels(shape) != channels(&pictures[0].1)
         {
             let problem = format!(
                 "mixing takes a batch of images or clips and a label for each, not {shape:?} and {} labels",

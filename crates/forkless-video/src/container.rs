@@ -13,9 +13,18 @@ pub(crate) enum Container {
     Avi,
 }
 
-/// Whether a file that begins with `start`, of which 12 bytes are enough, is a video.
+/// Whether a file that begins with `start`, of which 12 bytes are enough, is a video. That
+/// includes the containers that have to be converted first.
 pub fn is_video(start: &[u8]) -> bool {
-    Container::of(start).is_some()
+    let is_flv_ogg_wmv_or_mpeg = matches!(
+        start,
+        [b'F', b'L', b'V', 1, ..]
+            | [b'O', b'g', b'g', b'S', ..]
+            | [0x30, 0x26, 0xb2, 0x75, ..]
+            | [0, 0, 1, 0xba, ..]
+            | [0x47, 0x40, ..]
+    );
+    is_flv_ogg_wmv_or_mpeg || Container::of(start).is_some()
 }
 
 impl Container {

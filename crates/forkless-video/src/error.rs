@@ -21,7 +21,7 @@ pub enum VideoError {
     Empty,
     #[error(
         "it is not an MP4, MOV, MKV, WebM or AVI file; if it is another kind of video, convert it \
-         with `ffmpeg -i FILE -c copy FILE.mkv`"
+         with `ffmpeg -fflags +genpts -i FILE -c copy FILE.mkv`"
     )]
     UnknownFormat,
     #[error("it has no video stream, only sound or other data")]

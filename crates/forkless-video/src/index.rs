@@ -78,6 +78,8 @@ pub(crate) struct Packet {
     pub is_discarded: bool,
     /// Nothing from it on refers to anything before it.
     pub is_clean_start: bool,
+    /// The container's mark. Without it PNG's decoder adds a frame to the one before.
+    pub is_marked_key: bool,
 }
 
 /// Decoding that starts at `packet` gives every frame from `frame` on.

@@ -79,7 +79,7 @@ fn main() -> Result<()> {
         eprintln!("skipped: {error}");
     }
     println!(
-        "both loaders used at most {} of {}",
+        "the training and validation loaders together used at most {} of {}",
         ByteSize(budget.peak_bytes()),
         ByteSize(budget.limit_bytes())
     );

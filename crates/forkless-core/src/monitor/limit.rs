@@ -32,7 +32,7 @@ impl Limit {
                 "storage. Loading mostly waits for files. Give a cache, pack them in shards, or copy them to a local disk"
             }
             Self::Decode => {
-                "decode. The threads are busy. Give more cores and threads, a cache of pixels, or smaller files"
+                "decode. The threads are busy. Give more cores and threads, a cache of pixels, or smaller files; for large JPEGs, try reduced_decode"
             }
             Self::Gil => {
                 "Python code, which shares the GIL. Look at the dataset, its transforms and its sampler; use native steps, or crop and resize first"

@@ -2,13 +2,15 @@
 
 use std::ops::ControlFlow;
 
+use ffmpeg_next::packet::Flags;
+use forkless_data::Blob;
+
 use crate::{
     VideoError, VideoIndex,
     ffmpeg::{Decoder, Demuxer, Frame, Log, Packet},
     index::Codec,
     meter::Meter,
 };
-use forkless_data::Blob;
 
 /// Takes a frame, and the number of the packet that it came from.
 pub(super) type OnFrame<'f> = &'f mut dyn FnMut(u32, &Frame) -> Result<ControlFlow<()>, VideoError>;
@@ -121,7 +123,7 @@ impl<'a> Feed<'a> {
         };
         self.next = number + 1;
         // This also clears the mark of a discarded packet, whose frame is checked like any other.
-        packet.set_flags(ffmpeg_next::packet::Flags::empty());
+        packet.set_flags(if known.is_marked_key { Flags::KEY } else { Flags::empty() });
         packet.set_pts(Some(number.into()));
         packet.set_dts(None);
         Ok(packet)

@@ -73,6 +73,7 @@ pub(super) fn read<'a>(file: &'a Blob, meter: &'a Meter<'a>) -> Result<Scanned<'
             is_droppable: facts.is_droppable,
             is_discarded: ffmpeg::is_discarded(&packet),
             is_clean_start: facts.is_clean_start,
+            is_marked_key: packet.is_key(),
         });
         notes.push(Note {
             order: facts.order,
