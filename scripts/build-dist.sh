@@ -27,7 +27,9 @@ cp "$ffmpeg/tree/COPYING.LGPLv2.1" "$licences/ffmpeg-LGPL-2.1"
 cp "$ffmpeg/tree/debian/copyright" "$licences/ffmpeg-copyright"
 cp /usr/share/doc/libdav1d-dev/copyright "$licences/dav1d-copyright"
 (cd "$repository" && python3 scripts/notices.py) >"$licences/crates-NOTICES"
+# FFmpeg's, dav1d's and libjpeg-turbo's; then those of crates that offer no choice.
 carried="LGPL-2.1-or-later AND BSD-2-Clause AND BSD-3-Clause AND IJG AND Zlib"
+carried+=" AND MIT AND Apache-2.0 AND BSL-1.0 AND ISC AND Unicode-3.0 AND WTFPL"
 sed -i "s/^License-Expression: \(.*\)/License-Expression: (\1) AND $carried/" "$licences/../METADATA"
 cat >"$licences/ffmpeg-NOTICE" <<END
 forkless.libs holds FFmpeg's libavcodec, libavformat, libavutil and libswscale, under the GNU LGPL,
