@@ -32,7 +32,8 @@ address() (
 # Threads share a batch's rows and the budget's pages. The standard library's locks are rebuilt too.
 thread() (
     [ -d "$(rustc --print sysroot)/lib/rustlib/src" ] || rustup component add rust-src
-    RUSTFLAGS="-Zsanitizer=thread --cfg thread_sanitizer" \
+    # Each case of a property takes seconds here.
+    PROPTEST_CASES=${PROPTEST_CASES:-24} RUSTFLAGS="-Zsanitizer=thread --cfg thread_sanitizer" \
         TSAN_OPTIONS=allocator_may_return_null=1:suppressions=$PWD/scripts/sanitize-ignored.txt \
         cargo test -Zbuild-std --locked --target "$host" --target-dir target/thread -p forkless-core --test '*'
 )
