@@ -263,6 +263,39 @@ def test_python_batches_in_flight_are_limited_by_their_measured_size():
         list(forkless.DataLoader(Large(started), num_workers=2, memory_budget="1MiB"))
 
 
+@pytest.mark.parametrize(("output", "side"), [("numpy", 100), ("numpy", 1024), ("torch", 1024)])
+def test_python_batches_go_back_to_the_kernel(output, side):
+    """From the heap, each worker's arena would keep what it had once made."""
+    python(
+        """
+        import sys, numpy as np, psutil, torch, forkless
+        output, side = sys.argv[1], int(sys.argv[2])
+        # After a free this large, glibc serves such blocks from its arenas, and keeps them.
+        np.empty(30 << 20, np.uint8)
+        samples = [torch.ones(side, side, dtype=torch.uint8)] * ((128 << 20) // side**2)
+        options = {"output": output, "share_dataset": True, "watch_memory": False}
+        loader = forkless.DataLoader(samples, 4, num_workers=8, memory_budget="1GiB", **options)
+        before = psutil.Process().memory_info()
+        assert all(batch[-1, -1, -1] == 1 for batch in list(loader))
+        after = psutil.Process().memory_info()
+        kept = (after.rss - after.shared) - (before.rss - before.shared)
+        assert kept < (16 + 8) << 20, kept
+        """,
+        output,
+        str(side),
+    )
+
+
+@pytest.mark.parametrize(
+    "kinds", [["f4", "f4"], ["u1", "f8"], [">i2", ">i2"], ["?", "?"], ["U2", "U3"], ["O", "O"]]
+)
+def test_large_arrays_are_stacked_as_numpy_does(kinds):
+    samples = [np.arange(at, at + 20_000).astype(kind) for at, kind in enumerate(kinds)]
+    [batch] = forkless.DataLoader(samples, 2, output="numpy")
+    np.testing.assert_array_equal(batch, np.stack(samples), strict=True)
+    assert batch.flags.writeable
+
+
 def test_device_moves_every_tensor():
     [batch] = forkless.DataLoader([{"x": torch.ones(2), "name": "a"}], device="meta")
     assert (batch["x"].device.type, batch["name"]) == ("meta", ["a"])

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import mmap
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -9,6 +11,11 @@ from typing import Any
 import numpy as np
 
 from forkless import _arrays
+
+# Less would waste too much of its last page.
+_LEAST_MAPPED = 16 << 10
+# Smaller tensors are left to torch, which gives them memory that can be resized.
+_LEAST_MAPPED_TENSOR = 4 << 20
 
 
 @dataclass
@@ -66,12 +73,30 @@ def numpy_collate(samples: list[Any]) -> Any:
     if isinstance(first, list | tuple):
         columns = [numpy_collate(list(column)) for column in zip(*samples, strict=True)]
         return _like(first, columns)
-    return np.stack([np.asarray(sample) for sample in samples])
+    arrays = [np.asarray(sample) for sample in samples]
+    first, size = arrays[0], len(arrays) * arrays[0].nbytes
+    is_plain = first.dtype.kind in "biufc" and first.dtype.isnative and first.flags.c_contiguous
+    if size < _LEAST_MAPPED or not is_plain or any(array.dtype != first.dtype for array in arrays):
+        return np.stack(arrays)
+    return np.stack(arrays, out=_mapped(size).view(first.dtype).reshape(-1, *first.shape))
+
+
+def _mapped(size: int) -> Any:
+    """Bytes that go back to the kernel with their last view. Freed to the heap, batches would stay
+    in the arena of each thread that has made some."""
+    try:
+        pages = mmap.mmap(-1, size, mmap.MAP_PRIVATE)
+    except OSError:
+        # A process may have only so many mappings.
+        return np.empty(size, np.uint8)
+    # Huge pages, where the kernel has them, save a fault for every 4 KiB.
+    with contextlib.suppress(OSError):
+        pages.madvise(mmap.MADV_HUGEPAGE)
+    return np.frombuffer(pages, np.uint8)
 
 
 def torch_collate(samples: list[Any]) -> Any:
-    """``default_collate``, with large tensors stacked into NumPy's memory. NumPy asks for huge
-    pages, where torch takes a page fault for every 4 KiB of every batch."""
+    """``default_collate``, with large tensors stacked into mapped memory."""
     import torch
     from torch.utils.data._utils.collate import collate, default_collate_fn_map
 
@@ -80,12 +105,12 @@ def torch_collate(samples: list[Any]) -> Any:
         is_plain = type(first) is torch.Tensor and first.is_cpu and first.layout is torch.strided
         size = len(tensors) * _arrays.size_of(first) if is_plain and not first.is_nested else 0
         if (
-            size < 4 << 20
+            size < _LEAST_MAPPED_TENSOR
             or not first.is_contiguous()
             or not all(_is_like(first, t) for t in tensors)
         ):
             return default_collate_fn_map[torch.Tensor](tensors, **options)
-        memory = torch.from_numpy(np.empty(size, np.uint8)).view(first.dtype)
+        memory = torch.from_numpy(_mapped(size)).view(first.dtype)
         return torch.stack(tensors, out=memory.view(len(tensors), *first.shape))
 
     return collate(samples, collate_fn_map={**default_collate_fn_map, torch.Tensor: stack})
