@@ -158,31 +158,37 @@ def test_isolation_changes_no_image(photos):
 
 
 def test_helpers_are_small_and_die_with_their_parent(tmp_path, faulty, photos):
-    """One is stuck, one is stopped, and a forked child keeps their sockets open."""
+    """One is stuck, one is stopped, and a forked child keeps their sockets open. A launcher adopts
+    them, so the kernel does not hang them up as it would orphans."""
     with_one_named("hang", photos / "class0/00.jpg", tmp_path)
     script = f"""
-import os, sys, forkless
+import ctypes, os, sys
+PR_SET_CHILD_SUBREAPER = 36
+ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+os.fork() and (sys.stdin.read() or os._exit(0))
+import forkless
 batches = iter(forkless.DataLoader(forkless.ImageFolder({str(tmp_path)!r}), num_workers=3, isolate=True))
 next(batches)
 os.fork() or sys.stdin.read() or os._exit(0)
-print(flush=True)
+print(os.getpid(), flush=True)
 next(batches)
 """
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with (
         subprocess.Popen(
             [sys.executable, "-c", script], env=os.environ | {"LD_PRELOAD": faulty}, **pipes
-        ) as parent,
+        ) as launcher,
         contextlib.ExitStack() as cleanup,
     ):
+        parent = psutil.Process(int(launcher.stdout.readline()))
         cleanup.callback(parent.kill)
-        parent.stdout.readline()
         eventually(lambda: len(helpers(parent.pid)) > 1)
         found = helpers(parent.pid)
         for helper in found:
             assert "libtorch_" not in "".join(mapping.path for mapping in helper.memory_maps())
             assert helper.memory_full_info().uss < 24 * MIB
         found[0].suspend()
+        eventually(lambda: found[0].status() == "stopped")
         parent.kill()
         eventually(lambda: not any(h.is_running() and h.status() != "zombie" for h in found))
 

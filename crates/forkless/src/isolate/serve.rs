@@ -13,6 +13,7 @@ use std::{
 use forkless_core::{BoxError, Budget, Buffer, bridge::release_freed_heap};
 use forkless_video::{HAS_FFMPEG, Host};
 use forkless_vision::{Memory, Plan, Source};
+use rustix::process::{Signal, set_parent_process_death_signal};
 
 use super::protocol::{Reply, Request, greeting, receive, send};
 use crate::job::media::{Contents, Media, Order};
@@ -23,8 +24,8 @@ const SIGN_OF_LIFE_EVERY: Duration = Duration::from_millis(100);
 
 /// Serves the process that started this one.
 pub fn serve() -> io::Result<()> {
-    super::detach::detach();
     exit_with_parent();
+    super::detach::detach();
     let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     socket
         .local_addr()
@@ -64,6 +65,9 @@ pub fn serve() -> io::Result<()> {
 /// A busy helper does not read its socket, and a child that the parent forked may keep it open.
 fn exit_with_parent() {
     let parent = parent_id();
+    // A stopped helper must run to notice. SIGKILL would not do: the signal also comes when only
+    // the thread that started the helper ends.
+    let _ = set_parent_process_death_signal(Some(Signal::CONT));
     thread::spawn(move || {
         while parent_id() == parent {
             thread::sleep(Duration::from_millis(500));
