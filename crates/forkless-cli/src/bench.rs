@@ -11,7 +11,7 @@ use forkless::{ByteSize, DataLoader};
 use forkless_core::{bridge::as_text, machine};
 use serde_json::json;
 
-use crate::source::Source;
+use crate::source::{BatchSize, ErrorPolicy, Source};
 
 /// Run epochs and report samples a second, time by stage, and peak memory against the budget
 #[derive(clap::Args)]
@@ -21,6 +21,10 @@ use crate::source::Source;
 pub struct Bench {
     #[command(flatten)]
     source: Source,
+    #[command(flatten)]
+    batch_size: BatchSize,
+    #[command(flatten)]
+    policy: ErrorPolicy,
     /// Passes over the data
     #[arg(long, default_value_t = 1, value_name = "COUNT", value_parser = clap::value_parser!(u32).range(1..))]
     epochs: u32,
@@ -40,7 +44,9 @@ struct Report {
 impl Bench {
     pub fn run(&self) -> Result<()> {
         let resident_before = machine::resident_bytes();
-        let (description, options, budget) = self.source.read()?;
+        let (description, mut options, budget) = self.source.read()?;
+        self.batch_size.apply(&mut options);
+        self.policy.apply(&mut options)?;
         let loader =
             DataLoader::builder(description.open(&budget)?, &budget).options(options).build()?;
         ensure!(

@@ -7,7 +7,7 @@ use forkless::{Budget, ByteSize, DataLoader, Dataset};
 use forkless_core::bridge::{Forecast, as_text};
 use serde_json::json;
 
-use crate::source::Source;
+use crate::source::{BatchSize, Source};
 
 const SAMPLED: u64 = 1000;
 
@@ -19,6 +19,8 @@ const SAMPLED: u64 = 1000;
 pub struct Plan {
     #[command(flatten)]
     source: Source,
+    #[command(flatten)]
+    batch_size: BatchSize,
     /// Read every header [default: those of 1,000 samples]
     #[arg(long)]
     all: bool,
@@ -26,7 +28,8 @@ pub struct Plan {
 
 impl Plan {
     pub fn run(&self) -> Result<()> {
-        let (description, options, budget) = self.source.read()?;
+        let (description, mut options, budget) = self.source.read()?;
+        self.batch_size.apply(&mut options);
         // The budget in question may be too small even to plan in.
         let (unlimited, cache) = (Budget::new(u64::MAX), description.cache_bytes());
         let records = description.uncached().open(&unlimited)?;

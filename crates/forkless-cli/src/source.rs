@@ -1,4 +1,4 @@
-//! The arguments that say what to load, which every subcommand takes.
+//! The arguments that say what to load, which subcommands share.
 
 use std::path::{Path, PathBuf};
 
@@ -51,12 +51,6 @@ pub struct Source {
     /// A hard limit, such as 512MiB [default: a quarter of the available memory]
     #[arg(long, value_name = "SIZE")]
     memory_budget: Option<ByteSize>,
-    /// Samples in a batch [default: the config's, or 64 images or 8 clips]
-    #[arg(long, value_name = "COUNT")]
-    batch_size: Option<usize>,
-    /// What to do with a file that cannot be loaded [default: the config's, or raise]
-    #[arg(long, value_name = "POLICY", value_parser = ["raise", "skip", "replace"])]
-    on_error: Option<String>,
     /// Decode in helper processes, so that a file which crashes a decoder is only an error
     #[arg(long)]
     isolate: bool,
@@ -108,10 +102,37 @@ impl Source {
         );
         description.root = self.root.clone().or(description.root);
         options.threads = self.threads.unwrap_or(options.threads);
+        Ok((if self.isolate { description.isolated() } else { description }, options, budget))
+    }
+}
+
+/// For the subcommands that make batches.
+#[derive(clap::Args)]
+pub struct BatchSize {
+    /// Samples in a batch [default: the config's, or 64 images or 8 clips]
+    #[arg(long, value_name = "COUNT")]
+    batch_size: Option<usize>,
+}
+
+impl BatchSize {
+    pub fn apply(&self, options: &mut LoaderOptions) {
         options.batch_size = self.batch_size.unwrap_or(options.batch_size);
+    }
+}
+
+/// For the subcommands that a bad file can stop.
+#[derive(clap::Args)]
+pub struct ErrorPolicy {
+    /// What to do with a file that cannot be loaded [default: the config's, or raise]
+    #[arg(long, value_name = "POLICY", value_parser = ["raise", "skip", "replace"])]
+    on_error: Option<String>,
+}
+
+impl ErrorPolicy {
+    pub fn apply(&self, options: &mut LoaderOptions) -> Result<()> {
         if let Some(policy) = &self.on_error {
             options.on_error = serde_json::from_value(policy.as_str().into())?;
         }
-        Ok((if self.isolate { description.isolated() } else { description }, options, budget))
+        Ok(())
     }
 }

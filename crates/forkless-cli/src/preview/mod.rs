@@ -14,7 +14,7 @@ use forkless_core::bridge::as_text;
 use serde_json::json;
 use sheet::Sheet;
 
-use crate::source::Source;
+use crate::source::{ErrorPolicy, Source};
 
 /// Draw a contact sheet of samples as the model gets them, with masks, boxes and flow over their images
 #[derive(clap::Args)]
@@ -25,6 +25,8 @@ use crate::source::Source;
 pub struct Preview {
     #[command(flatten)]
     source: Source,
+    #[command(flatten)]
+    policy: ErrorPolicy,
     /// The PNG file to write
     #[arg(short, long, value_name = "PNG")]
     output: PathBuf,
@@ -39,6 +41,7 @@ impl Preview {
             self.output.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("png"));
         ensure!(is_png, "the sheet is a PNG file, so end {:?} in .png", self.output);
         let (description, mut options, budget) = self.source.read()?;
+        self.policy.apply(&mut options)?;
         let records = description.uncached().for_viewing().open(&budget)?;
         // A sample's draws go by its position, so they are those that it gets in any batch.
         (options.batch_size, options.unequal) = (1, Unequal::Raise);
