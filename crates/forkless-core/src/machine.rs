@@ -15,9 +15,10 @@ pub fn resident_bytes() -> Option<u64> {
     Some(figure(Path::new("/proc/self/status"), "VmRSS:")? << 10)
 }
 
-/// The part of that which no file backs, and so cannot be reclaimed.
-pub(crate) fn anonymous_bytes() -> Option<u64> {
-    let pages = fs::read_to_string("/proc/self/statm").ok()?;
+/// The part of that which no file backs, and so cannot be reclaimed, for an id or `self`.
+#[doc(hidden)]
+pub fn anonymous_bytes(process: impl std::fmt::Display) -> Option<u64> {
+    let pages = fs::read_to_string(format!("/proc/{process}/statm")).ok()?;
     let mut counts = pages.split(' ').skip(1).map(|count| count.parse::<u64>().ok());
     Some(counts.next()??.saturating_sub(counts.next()??) * rustix::param::page_size() as u64)
 }

@@ -68,7 +68,7 @@ impl Watch {
         }
         Some(Point {
             batch: self.batches,
-            bytes: machine::anonymous_bytes()? as i64 - total_charged() as i64,
+            bytes: machine::anonymous_bytes("self")? as i64 - total_charged() as i64,
             seconds,
         })
     }
@@ -78,7 +78,7 @@ impl Watch {
         // After a fork the lock may belong to a thread that is gone.
         let mut earlier = WARNER_RAN_AT.try_lock().ok().filter(|at| **at < self.start)?;
         *earlier = Some(Instant::now());
-        let (process, loaders) = (machine::anonymous_bytes()?, total_charged());
+        let (process, loaders) = (machine::anonymous_bytes("self")?, total_charged());
         let outlook = machine::memory().map_or_else(String::new, |memory| {
             // Every rank is likely to do the same.
             let room = (memory.available / machine::local_ranks()) as f64;

@@ -2,7 +2,6 @@
 
 use std::{
     ffi::OsString,
-    fs,
     io::{self, ErrorKind, Read, Write},
     os::{
         fd::OwnedFd,
@@ -13,7 +12,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use forkless_core::{Buffer, ByteSize};
+use forkless_core::{ByteSize, machine::anonymous_bytes};
 use forkless_video::Host;
 
 use super::protocol::{greeting, receive};
@@ -76,10 +75,7 @@ impl Process {
 
     /// Its resident memory, apart from the files that it maps.
     pub fn private_bytes(&self) -> u64 {
-        let pid = self.child.as_ref().map_or(0, Child::id);
-        let text = fs::read_to_string(format!("/proc/{pid}/statm")).unwrap_or_default();
-        let pages = |at| text.split(' ').nth(at).and_then(|n| n.parse::<u64>().ok()).unwrap_or(0);
-        pages(1).saturating_sub(pages(2)) * Buffer::cost(1)
+        self.child.as_ref().and_then(|child| anonymous_bytes(child.id())).unwrap_or(0)
     }
 
     /// Ends it after `error` in talking to it, and says what it did.
