@@ -61,6 +61,11 @@ impl Element {
         }
         with_reader!(self, read => match step == self.bits / 8 {
             true if step == 1 => values.iter_mut().zip(bytes).for_each(|(to, from)| *to = read(&[*from; 8]) as f32),
+            false if step == 8 => {
+                let (pairs, rest) = bytes.as_chunks::<8>();
+                values.iter_mut().zip(pairs).for_each(|(to, from)| *to = read(from) as f32);
+                values.iter_mut().skip(pairs.len()).take(1).for_each(|to| *to = read(rest) as f32);
+            }
             _ => values.iter_mut().enumerate().for_each(|(at, to)| *to = read(&bytes[at * step..]) as f32),
         });
     }

@@ -2,12 +2,14 @@
 
 use super::{
     Geometry,
-    trace::{OUTSIDE, Trace, forward, with_inputs},
+    trace::{Trace, forward, with_inputs},
 };
-use crate::{Matrix, Op, Size};
+use crate::{Matrix, Op, Size, kernels::simd::vectorised};
 
 /// Middlebury's files mark an unknown vector with more than this.
 const UNKNOWN: f32 = 1e9;
+/// The pixels that are blended side by side.
+const STRIP: usize = 32;
 
 /// Leaves u and v in the first two planes, with a u of NaN where there is no vector.
 pub(super) fn standardise(planes: &mut [f32], area: usize) {
@@ -37,67 +39,158 @@ pub(super) struct Flow<'a> {
 impl Flow<'_> {
     /// A vector goes from where the first image's ops take its tail to where the second's take its head.
     pub fn render(&self, geometry: &Geometry, vectors: &mut [f32], mut valid: Option<&mut [u8]>) {
-        let (result, Size { height, width }) = (geometry.size(self.size), self.size);
+        let result = geometry.size(self.size);
         let (first, second) =
             (whole_map(&geometry.ops, self.size), whole_map(geometry.second(), self.size));
         let to_source = first.inverse().then(Matrix::shift(-0.5, -0.5));
         let apart = if first == second { Matrix::IDENTITY } else { first.inverse().then(second) };
-        let [a, b, _, d, e, _] = second.0.map(|entry| entry as f32);
         let (trace, mut places) =
             (Trace::new(&geometry.ops, self.size, false), vec![0; result.width]);
-        let (us, vs) = self.planes.split_at(self.size.area());
-        let (new_us, new_vs) = vectors.split_at_mut(result.area());
+        let (us, vs) = vectors.split_at_mut(result.area());
 
-        for (y, (new_us, new_vs)) in
-            new_us.chunks_mut(result.width).zip(new_vs.chunks_mut(result.width)).enumerate()
+        for (y, (us, vs)) in
+            us.chunks_mut(result.width).zip(vs.chunks_mut(result.width)).enumerate()
         {
             trace.row(y, &mut places);
-            // Both maps are affine, so along a row each is a start and a step.
-            let start = [0.5, y as f64 + 0.5];
-            let ([from_x, from_y], moved) =
-                (to_source.apply(start).map(|at| at as f32), apart.apply(start));
-            let [step_x, step_y] = [to_source.0[0] as f32, to_source.0[3] as f32];
-            let [more_u, more_v] = [0, 1].map(|axis| (moved[axis] - start[axis]) as f32);
-            let [more_u_step, more_v_step] = [(apart.0[0] - 1.0) as f32, apart.0[3] as f32];
-            for (x, ((new_u, new_v), place)) in
-                new_us.iter_mut().zip(new_vs).zip(&mut places).enumerate()
-            {
-                let Some(&nearest) = us.get(*place).filter(|u| !u.is_nan()) else {
-                    (*new_u, *new_v, *place) = (0.0, 0.0, OUTSIDE);
-                    continue;
-                };
-                let (x, mut u, mut v) = (x as i32 as f32, nearest, vs[*place]);
-                if !self.is_sparse {
-                    let (left, right, across) = between(from_x + x * step_x, width);
-                    let (top, bottom, down) = between(from_y + x * step_y, height);
-                    let blend = |plane: &[f32]| {
-                        let along = |row: usize| {
-                            lerp(plane[row * width + left], plane[row * width + right], across)
-                        };
-                        lerp(along(top), along(bottom), down)
-                    };
-                    let blended = blend(us);
-                    if !blended.is_nan() {
-                        (u, v) = (blended, blend(vs));
-                    }
-                }
-                *new_u = (a * u + b * v + (more_u + x * more_u_step)) * self.scale;
-                *new_v = (d * u + e * v + (more_v + x * more_v_step)) * self.scale;
-            }
+            self.pick(&places, us, vs);
             if let Some(valid) = &mut valid {
                 let row = valid[y * result.width..].iter_mut();
-                row.zip(&places).for_each(|(valid, &place)| *valid = (place != OUTSIDE).into());
+                row.zip(&*us).for_each(|(valid, u)| *valid = (!u.is_nan()).into());
+            }
+            let start = [0.5, y as f64 + 0.5];
+            let (from, moved) = (to_source.apply(start), apart.apply(start));
+            let positions = [0, 1].map(|axis| Ramp::new(from[axis], to_source.0[3 * axis]));
+            let more = [
+                Ramp::new(moved[0] - start[0], apart.0[0] - 1.0),
+                Ramp::new(moved[1] - start[1], apart.0[3]),
+            ];
+            vectorised(
+                #[inline(always)]
+                || {
+                    if !self.is_sparse {
+                        self.blend(positions, us, vs);
+                    }
+                    self.turn(second, more, us, vs);
+                },
+            );
+        }
+    }
+
+    /// The nearest vectors, with a u of NaN where there is none.
+    fn pick(&self, places: &[usize], new_us: &mut [f32], new_vs: &mut [f32]) {
+        let (us, vs) = self.us_and_vs();
+        for ((&place, u), v) in places.iter().zip(new_us).zip(new_vs) {
+            (*u, *v) = if place < us.len() { (us[place], vs[place]) } else { (f32::NAN, 0.0) };
+        }
+    }
+
+    /// Replaces a row's nearest vectors by bilinear ones, where all four neighbours are known.
+    #[inline(always)]
+    fn blend(&self, [xs, ys]: [Ramp; 2], us: &mut [f32], vs: &mut [f32]) {
+        let strips = us.chunks_mut(STRIP).zip(vs.chunks_mut(STRIP));
+        for (first, (us, vs)) in (0..).step_by(STRIP).zip(strips) {
+            let (lefts, across) = between(xs, first, self.size.width);
+            let (tops, down) = between(ys, first, self.size.height);
+            let (pairs, mut blended) = (self.neighbours(&tops, &lefts), [[0.0; STRIP]; 2]);
+            for (blended, [upper, lower]) in blended.iter_mut().zip(pairs.as_chunks().0) {
+                for at in 0..STRIP {
+                    let along = |[left, right]: [f32; 2]| lerp(left, right, across[at]);
+                    blended[at] = lerp(along(upper[at]), along(lower[at]), down[at]);
+                }
+            }
+            let blended = blended[0].iter().zip(&blended[1]);
+            for ((u, v), (&new_u, &new_v)) in us.iter_mut().zip(vs).zip(blended) {
+                let is_known = !(u.is_nan() | new_u.is_nan());
+                (*u, *v) = (either(is_known, new_u, *u), either(is_known, new_v, *v));
             }
         }
     }
+
+    /// The values at each place and to its right: of u, of u a row below, and the same of v. The
+    /// edges are repeated. Only this is done one pixel at a time.
+    #[inline(always)]
+    fn neighbours(&self, tops: &[u32; STRIP], lefts: &[u32; STRIP]) -> [[[f32; 2]; STRIP]; 4] {
+        let ((us, vs), Size { height, width }) = (self.us_and_vs(), self.size);
+        // With one length, the checks below are all that their bounds need.
+        let len = us.len() - width;
+        let planes = [&us[..len], &us[width..][..len], &vs[..len], &vs[width..][..len]];
+        let mut pairs = [[[0.0; 2]; STRIP]; 4];
+        for at in 0..STRIP {
+            let (top, left) = (tops[at] as usize, lefts[at] as usize);
+            let place = top * width + left;
+            if left + 1 < width && place < len && place + 1 < len {
+                for (pairs, plane) in pairs.iter_mut().zip(planes) {
+                    pairs[at] = *plane[place..=place + 1].first_chunk().expect("there are two");
+                }
+                continue;
+            }
+            let (bottom, right) = ((top + 1).min(height - 1), (left + 1).min(width - 1));
+            let rows = [(us, top), (us, bottom), (vs, top), (vs, bottom)];
+            for (pairs, (plane, y)) in pairs.iter_mut().zip(rows) {
+                pairs[at] = [plane[y * width + left], plane[y * width + right]];
+            }
+        }
+        pairs
+    }
+
+    /// Takes a row's vectors through the second image's map, adds how far that is from the first's,
+    /// and makes the unknown ones zero.
+    #[inline(always)]
+    fn turn(&self, second: Matrix, [more_u, more_v]: [Ramp; 2], us: &mut [f32], vs: &mut [f32]) {
+        let [a, b, _, d, e, _] = second.0.map(|entry| entry as f32);
+        for (x, (u, v)) in us.iter_mut().zip(vs).enumerate() {
+            let new_u = (a * *u + b * *v + more_u.at(x)) * self.scale;
+            let new_v = (d * *u + e * *v + more_v.at(x)) * self.scale;
+            (*u, *v) = if u.is_nan() { (0.0, 0.0) } else { (new_u, new_v) };
+        }
+    }
+
+    #[inline(always)]
+    fn us_and_vs(&self) -> (&[f32], &[f32]) {
+        let (us, rest) = self.planes.split_at(self.size.area());
+        (us, &rest[..us.len()])
+    }
 }
 
-/// The pixels on either side of a position, and how far it is from the first.
+/// Maps are affine, so along a row each coordinate is a start and a step.
+#[derive(Clone, Copy)]
+struct Ramp {
+    start: f32,
+    step: f32,
+}
+
+impl Ramp {
+    fn new(start: f64, step: f64) -> Self {
+        Self { start: start as f32, step: step as f32 }
+    }
+
+    #[inline(always)]
+    fn at(self, x: usize) -> f32 {
+        self.start + x as i32 as f32 * self.step
+    }
+}
+
+/// For positions from the `first` on: the pixel before each, and how far it is from that.
 #[inline(always)]
-fn between(position: f32, len: usize) -> (usize, usize, f32) {
-    let position = if position > 0.0 { position } else { 0.0 };
-    let before = position as i32;
-    ((before as usize).min(len - 1), (before as usize + 1).min(len - 1), position - before as f32)
+fn between(positions: Ramp, first: usize, len: usize) -> ([u32; STRIP], [f32; STRIP]) {
+    let (mut pixels, mut shares, last) = ([0; STRIP], [0.0; STRIP], (len - 1) as f64);
+    for at in 0..STRIP {
+        let position = positions.at(first + at);
+        let position = if position > 0.0 { position } else { 0.0 };
+        let before = position.floor();
+        let pixel = if f64::from(before) < last { f64::from(before) } else { last };
+        // The sum's low bits are the whole number. Unlike `as`, this vectorises.
+        (pixels[at], shares[at]) =
+            ((pixel + (1u64 << 52) as f64).to_bits() as u32, position - before);
+    }
+    (pixels, shares)
+}
+
+/// Chooses without a branch, so that its loop vectorises.
+#[inline(always)]
+fn either(is_first: bool, first: f32, second: f32) -> f32 {
+    let mask = u32::from(is_first).wrapping_neg();
+    f32::from_bits(first.to_bits() & mask | second.to_bits() & !mask)
 }
 
 #[inline(always)]

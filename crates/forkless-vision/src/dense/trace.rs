@@ -139,6 +139,29 @@ impl Trace {
 
     /// Gives each pixel of a row of the result its place in a plane of the source, or [`OUTSIDE`].
     pub fn row(&self, y: usize, places: &mut [usize]) {
+        if let [(grid, tables)] = self.warps.as_slice()
+            && !(self.last.is_transposed || tables.is_transposed)
+        {
+            return self.row_of_one_warp(*grid, tables, y, places);
+        }
+        self.any_row(y, places);
+    }
+
+    /// The usual case, with what all of a row shares taken out of the loop.
+    fn row_of_one_warp(&self, grid: Grid, tables: &Tables, y: usize, places: &mut [usize]) {
+        let (y, rows, columns) = (self.last.rows[y], &tables.rows[..], &tables.columns[..]);
+        for (place, &x) in places.iter_mut().zip(&self.last.columns) {
+            let (column, row) = grid.at(x as i64, y as i64);
+            *place = match (rows.get((row >> 32) as usize), columns.get((column >> 32) as usize)) {
+                (Some(&row), Some(&column)) if x | y | row | column != OUTSIDE => {
+                    row * self.source.width + column
+                }
+                _ => OUTSIDE,
+            };
+        }
+    }
+
+    fn any_row(&self, y: usize, places: &mut [usize]) {
         for (x, place) in places.iter_mut().enumerate() {
             let mut at = self.last.at(y, x);
             for (grid, tables) in &self.warps {
@@ -153,5 +176,36 @@ impl Trace {
                 at.0 * self.source.width + at.1
             };
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Affine, Padding};
+
+    #[test]
+    fn one_warp_takes_a_shortcut_to_the_same_places() {
+        let (source, size) = (Size::new(20, 30), Size::new(24, 34));
+        let pad = Op::Pad(Padding {
+            left: 2,
+            top: 2,
+            right: 2,
+            bottom: 2,
+            mode: PaddingMode::Constant,
+            fill: [0; 3],
+        });
+        let to_source = Matrix([0.9, 0.4, -5.0, -0.4, 0.9, 6.0]);
+        let warp = Affine { to_source, size, interpolation: Interpolation::Bilinear, fill: [0; 3] };
+        let ops = [pad.clone(), Op::Affine(warp), Op::FlipHorizontal, pad];
+        let (trace, mut inside) = (Trace::new(&ops, source, false), 0);
+        for y in 0..28 {
+            let (mut short, mut long) = ([0; 38], [0; 38]);
+            trace.row_of_one_warp(trace.warps[0].0, &trace.warps[0].1, y, &mut short);
+            trace.any_row(y, &mut long);
+            assert_eq!(short, long);
+            inside += long.iter().filter(|&&place| place != OUTSIDE).count();
+        }
+        assert!((400..700).contains(&inside), "{inside}");
     }
 }

@@ -48,6 +48,14 @@ impl<'a> Rows<'a> {
         *self.data[y * self.stride + offset..].first_chunk().expect("rows are padded")
     }
 
+    /// Eight such bytes, and those of the next row, with the first of each lowest.
+    #[inline(always)]
+    pub fn eight_and_below(&self, y: usize, offset: usize) -> [u64; 2] {
+        let both = &self.data[y * self.stride + offset..][..self.stride + 8];
+        let read = |bytes: Option<&[u8; 8]>| u64::from_le_bytes(*bytes.expect("rows are padded"));
+        [read(both.first_chunk()), read(both.last_chunk())]
+    }
+
     #[inline]
     pub fn row(&self, y: usize) -> &'a [u8] {
         &self.data[y * self.stride..][..self.size.width * self.channels]

@@ -2,8 +2,11 @@
 
 #[cfg(target_arch = "x86_64")]
 mod avx2;
+mod strip;
 
 use std::ops::Range;
+
+use strip::STRIP;
 
 use super::{
     rows::{Rows, RowsMut},
@@ -13,6 +16,7 @@ use crate::{Affine, Interpolation, Matrix, Rect, Size};
 
 /// Pillow truncates, and single precision can fall just short of a whole number.
 const SLACK: f32 = 1.0 / 4096.0;
+const HALF_A_PIXEL: i64 = 1 << 31;
 
 /// Each tap's weight as a polynomial in the fraction, the highest power first.
 const LINEAR: [[f32; 4]; 2] = [[-1.0, 1.0, 0.0, 0.0], [1.0, 0.0, 0.0, 0.0]];
@@ -82,7 +86,7 @@ impl Warp {
     fn run_on<const N: usize>(&self, from: Rows<'_>, to: RowsMut<'_>) {
         let Rect { rows, columns } = &self.source;
         match self.interpolation {
-            Interpolation::Nearest => self.each_pixel(to, |x, y| {
+            Interpolation::Nearest => self.each_pixel::<N, 1>(from, to, |x, y| {
                 let values = from.sixteen(
                     (y >> 32) as usize - rows.start,
                     ((x >> 32) as usize - columns.start) * N,
@@ -100,7 +104,8 @@ impl Warp {
             return vectorised(
                 #[inline(always)]
                 || {
-                    self.each_pixel(
+                    self.each_pixel::<N, T>(
+                        from,
                         to,
                         #[inline(always)]
                         |x, y| {
@@ -111,7 +116,7 @@ impl Warp {
                 },
             );
         }
-        self.each_pixel(to, |x, y| {
+        self.each_pixel::<N, T>(from, to, |x, y| {
             let (rows, x, y) = self.taps::<N, T>(from, x, y);
             weigh::<N, T>(rows, x, y)
         });
@@ -119,17 +124,38 @@ impl Warp {
 
     /// Four bytes are written for each pixel. The next one, or the row's padding, takes the rest.
     #[inline(always)]
-    fn each_pixel(&self, to: RowsMut<'_>, sample: impl Fn(i64, i64) -> [u8; 4]) {
-        let (fill, channels) = ([self.fill[0], self.fill[1], self.fill[2], 0], to.channels);
+    fn each_pixel<const N: usize, const T: usize>(
+        &self,
+        from: Rows<'_>,
+        to: RowsMut<'_>,
+        sample: impl Fn(i64, i64) -> [u8; 4],
+    ) {
+        let fill = [self.fill[0], self.fill[1], self.fill[2], 0];
         let (height, width) = ((self.image.height as u64) << 32, (self.image.width as u64) << 32);
         let (columns, [across, _, _, down, _, _]) = (self.wanted.columns.clone(), self.grid.steps);
+        let [left, top] = [&self.source.columns, &self.source.rows]
+            .map(|range| ((range.start as i64) << 32) + HALF_A_PIXEL);
         for (y, row) in self.wanted.rows.clone().zip(to.padded_rows()) {
-            let (mut x, mut y) = self.grid.at(columns.start as i64, y as i64);
-            for at in 0..columns.len() {
-                let pixel =
-                    if (x as u64) < width && (y as u64) < height { sample(x, y) } else { fill };
-                row[at * channels..][..4].copy_from_slice(&pixel);
-                (x, y) = (x.wrapping_add(across), y.wrapping_add(down));
+            for first in (0..columns.len()).step_by(STRIP) {
+                let (mut x, mut y) = self.grid.at((columns.start + first) as i64, y as i64);
+                let (row, count) = (&mut row[first * N..], STRIP.min(columns.len() - first));
+                let start = (x.wrapping_sub(left), y.wrapping_sub(top));
+                if T == 2
+                    && count == STRIP
+                    && let Some(pixels) = strip::bilinear::<N>(from, start, (across, down))
+                {
+                    let row = &mut row[..STRIP * N + 4];
+                    for (at, pixel) in pixels.iter().enumerate() {
+                        row[at * N..][..4].copy_from_slice(&pixel.to_le_bytes());
+                    }
+                    continue;
+                }
+                for at in 0..count {
+                    let pixel =
+                        if (x as u64) < width && (y as u64) < height { sample(x, y) } else { fill };
+                    row[at * N..][..4].copy_from_slice(&pixel);
+                    (x, y) = (x.wrapping_add(across), y.wrapping_add(down));
+                }
             }
         }
     }
@@ -163,8 +189,13 @@ impl Warp {
 /// The pixel whose centre comes before a position, counted from `origin`, and how far before.
 #[inline(always)]
 fn split(position: i64, origin: usize) -> (i64, f32) {
-    let at = position - (1 << 31);
-    ((at >> 32) - origin as i64, (at as u32 >> 8) as i32 as f32 / 16_777_216.0)
+    let at = position - HALF_A_PIXEL;
+    ((at >> 32) - origin as i64, fraction(at as u32))
+}
+
+#[inline(always)]
+fn fraction(fixed: u32) -> f32 {
+    (fixed >> 8) as i32 as f32 / 16_777_216.0
 }
 
 /// The taps of a row from `left` on, with the image's edges repeated.
@@ -200,7 +231,27 @@ mod tests {
     use forkless_core::Rng;
 
     use super::*;
-    use crate::kernels::simd::Avx2;
+    use crate::kernels::{rows::buffer_len, simd::Avx2};
+
+    #[test]
+    fn a_strip_equals_its_pixels_weighed_alone() {
+        let (size, mut rng, mut strips) = (Size::new(30, 40), Rng::new(0), 0);
+        let data: Vec<u8> = (0..buffer_len(size, 3)).map(|_| rng.next_u64() as u8).collect();
+        let from = Rows::new(&data, size, 3);
+        for _ in 0..20_000 {
+            let [x, y] = [0; 2].map(|_| (rng.next_u64() % (44 << 32)) as i64 - (2 << 32));
+            let [across, down] = [0; 2].map(|_| rng.next_u64() as i64 >> 31);
+            let Some(pixels) = strip::bilinear::<3>(from, (x, y), (across, down)) else { continue };
+            for (at, pixel) in (0..).zip(pixels) {
+                let (left, x) = split(x + at * across + HALF_A_PIXEL, 0);
+                let (top, y) = split(y + at * down + HALF_A_PIXEL, 0);
+                let rows = [top, top + 1].map(|row| at_edge::<3, 2>(from, row, left));
+                assert_eq!(pixel.to_le_bytes()[..3], weigh::<3, 2>(rows, x, y)[..3]);
+            }
+            strips += 1;
+        }
+        assert!(strips > 5_000, "only {strips} were inside");
+    }
 
     #[test]
     fn portable_weighing_equals_avx2() {
