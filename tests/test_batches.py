@@ -78,6 +78,20 @@ def test_unequal_samples_of_any_dataset_and_the_error_without_the_setting(photos
     assert batch.tolist() == [[1, 1, 0], [1, 1, 1]]
 
 
+@pytest.mark.parametrize("output", ["torch", "numpy"])
+@pytest.mark.parametrize("kind", [np.asarray, torch.from_numpy])
+def test_padding_keeps_the_values_of_mixed_types_and_names_mixed_ranks(output, kind):
+    def padded(*arrays):
+        samples = [{"boxes": kind(array)} for array in arrays]
+        [batch] = DataLoader(samples, 2, unequal="pad", output=output)
+        return batch["boxes"].tolist()
+
+    assert padded(np.array([1]), np.array([1.5, 2.5])) == [[1, 0], [1.5, 2.5]]
+    assert padded(np.array([1], "u1"), np.array([300, -1])) == [[1, 0], [300, -1]]
+    with pytest.raises(ValueError, match=r"sample\['boxes'\].*\(0,\) and \(2, 4\)"):
+        padded(np.array([]), np.ones((2, 4)))
+
+
 @pytest.mark.parametrize(
     ("ours", "theirs"),
     [

@@ -40,8 +40,16 @@ class Unequal:
             return self.stack(samples)
         if way == "list":
             return [self.stack([sample])[0] for sample in samples]
-        shape = [len(samples), *map(max, zip(*(sample.shape for sample in samples), strict=True))]
-        like = self.stack([first[:0]])
+        shapes = [tuple(np.shape(sample)) for sample in samples]
+        if other := [shape for shape in shapes if len(shape) != first.ndim]:
+            field = "sample" + "".join(f"[{key!r}]" for key in place)
+            raise ValueError(
+                f"cannot pad {field}: it has the shapes {shapes[0]} and {other[0]}, which differ in "
+                'their number of axes. Reshape it, also when it is empty, or set unequal to "list"'
+            )
+        shape = [len(samples), *map(max, zip(*shapes, strict=True))]
+        # Of the type that stacking them all would give.
+        like = self.stack([sample[:0].reshape(0) for sample in samples])
         batch = (
             like.new_full(shape, rule)
             if _arrays.is_tensor(like)
