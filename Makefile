@@ -1,6 +1,6 @@
 # make demo [DATA=folder]   measure the loader, then train a small net from Rust and from Python
 # make test                 lints and every test
-# make test-install         pip installs of the wheel and of the repository, in new environments
+# make test-install         pip installs of the wheel, the repository and the sdist, in new environments
 # make quick                the Rust tests that need no libtorch
 # make bench DATA=folder    forkless beside its peers; also bench-video, bench-recipes, bench-scale, bench-cgroup, bench-python and bench-top1
 # make bench-video-memory   two loaders of 1080p video in one budget

@@ -10,11 +10,13 @@ trap 'rm -rf "$work"' EXIT
 
 scripts/build-ffmpeg.sh "$ffmpeg"
 python3 -m venv "$work/tools"
-"$work/tools/bin/pip" install --quiet "$(grep '^maturin' requirements-test.txt)" patchelf wheel
+"$work/tools/bin/pip" install --quiet "$(grep '^maturin' requirements-test.txt)" build patchelf wheel
 rm -rf dist
 mkdir -p dist/ffmpeg-source
 cp "$ffmpeg"/source/* scripts/build-ffmpeg.sh dist/ffmpeg-source
-"$work/tools/bin/maturin" sdist --out dist
+"$work/tools/bin/python" -m build --sdist --outdir dist
+# As far as the check of its lock file. `make test-install` compiles it.
+"$work/tools/bin/pip" install --quiet --dry-run --no-deps dist/forkless-*.tar.gz
 # A folder of its own, so that nothing else is ever linked to these libraries.
 PATH=$work/tools/bin:$PATH FFMPEG_DIR=$ffmpeg/prefix LD_LIBRARY_PATH=$ffmpeg/prefix/lib \
     maturin build --release --strip --features video --auditwheel repair \

@@ -10,6 +10,8 @@ import glob
 import os
 import shutil
 import subprocess
+import tarfile
+import tempfile
 from typing import Any
 
 import maturin
@@ -56,3 +58,16 @@ def build_editable(
     return str(
         maturin.build_editable(wheel_directory, with_video(config_settings), metadata_directory)
     )
+
+
+def build_sdist(sdist_directory: str, config_settings: Any = None) -> str:
+    """maturin leaves some crates out but not their part of the lock file, which `--locked` refuses."""
+    name = str(maturin.build_sdist(sdist_directory, config_settings))
+    path, stem = os.path.join(sdist_directory, name), name.removesuffix(".tar.gz")
+    with tempfile.TemporaryDirectory() as folder:
+        tree = os.path.join(folder, stem)
+        subprocess.run(["tar", "-xf", path, "-C", folder], check=True)
+        subprocess.run(["cargo", "update", "--quiet", "--workspace"], cwd=tree, check=True)
+        with tarfile.open(path, "w:gz") as archive:
+            archive.add(tree, stem)
+    return name

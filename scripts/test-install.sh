@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
-# Installs the built wheel, which has no video, and then the committed tree by its git URL, with and
-# without FFmpeg's headers, each in a new environment outside the checkout,
-# and runs the README's example and the command there.
+# Installs the built wheel, which has no video, the committed tree by its git URL, with and without
+# FFmpeg's headers, and the sdist, each in a new environment outside the checkout, and runs the
+# README's example and the command there.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 repository=$PWD
@@ -11,6 +11,8 @@ unset LD_LIBRARY_PATH
 export CARGO_TARGET_DIR=$repository/target
 
 .venv/bin/maturin build --quiet --release --out "$work"
+PATH=$repository/.venv/bin:$PATH PYTHONPATH=scripts \
+    python -c 'import sys, build_backend; build_backend.build_sdist(sys.argv[1])' "$work"
 awk '/^```python/ { inside = 1; next } /^```/ && inside { exit } inside' README.md >"$work/example.py"
 cd "$work"
 mkdir -p photos/{cats,dogs}
@@ -39,3 +41,4 @@ check() {
 check "$work"/forkless-*.whl "apt-get install"
 check "git+file://$repository" "apt-get install" PKG_CONFIG_LIBDIR=/nowhere
 check "git+file://$repository" samples/s
+check "$work"/forkless-*.tar.gz samples/s
