@@ -17,6 +17,8 @@ cp "$ffmpeg"/source/* scripts/build-ffmpeg.sh dist/ffmpeg-source
 "$work/tools/bin/python" -m build --sdist --outdir dist
 # As far as the check of its lock file. `make test-install` compiles it.
 "$work/tools/bin/pip" install --quiet --dry-run --no-deps dist/forkless-*.tar.gz
+# The repair of an earlier run has renamed the libraries in the module that it left.
+cargo clean --quiet --release --target-dir target/wheel --package forkless-py
 # A folder of its own, so that nothing else is ever linked to these libraries.
 PATH=$work/tools/bin:$PATH FFMPEG_DIR=$ffmpeg/prefix LD_LIBRARY_PATH=$ffmpeg/prefix/lib \
     maturin build --release --strip --features video --auditwheel repair \

@@ -61,6 +61,7 @@ impl Element {
         }
         with_reader!(self, read => match step == self.bits / 8 {
             true if step == 1 => values.iter_mut().zip(bytes).for_each(|(to, from)| *to = read(&[*from; 8]) as f32),
+            // Flow's pairs. A step that is known vectorises, but the last may be cut short.
             false if step == 8 => {
                 let (pairs, rest) = bytes.as_chunks::<8>();
                 values.iter_mut().zip(pairs).for_each(|(to, from)| *to = read(from) as f32);
