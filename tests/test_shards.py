@@ -142,7 +142,7 @@ def test_bad_samples_are_named(tmp_path):
 
 def test_patterns_and_fields_that_cannot_work(shards):
     for arguments, message in [
-        ([shards.replace("10", "11")], "part-11.tar"),
+        ([shards.replace("..10}", "..11}")], "part-11.tar"),
         ([shards, {"png": "image"}], r'they end in \["cls", "jpg", "json"\]'),
         ([shards, {"pyd": "x"}], "does not tell what 'x' is"),
         ([shards, {"jpg": "x", "png": "x"}], "jpg;png"),
