@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import mmap
+import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -50,13 +51,12 @@ class Unequal:
         shape = [len(samples), *map(max, zip(*shapes, strict=True))]
         # Of the type that stacking them all would give.
         like = self.stack([sample[:0].reshape(0) for sample in samples])
-        batch = (
-            like.new_full(shape, rule)
-            if _arrays.is_tensor(like)
-            else np.full(shape, rule, like.dtype)
-        )
+        if _arrays.is_tensor(like):
+            batch, convert = like.new_full(shape, rule), sys.modules["torch"].as_tensor
+        else:
+            batch, convert = np.full(shape, rule, like.dtype), np.asarray
         for row, sample in zip(batch, samples, strict=True):
-            row[tuple(map(slice, sample.shape))] = self.stack([sample])[0]
+            row[tuple(map(slice, sample.shape))] = convert(sample)
         return batch
 
 
