@@ -26,7 +26,8 @@ address() (
     # Python never frees all that it has. Tests of resident memory are left out, as that now differs.
     ASAN_OPTIONS=$ASAN_OPTIONS:detect_leaks=0 \
         LD_PRELOAD="$(gcc -print-file-name=libasan.so) $(gcc -print-file-name=libstdc++.so)" \
-        .venv/bin/python -m pytest --capture sys tests/test_{formats,transforms,reduced_decode,video_frames,video_damage,pinned}.py
+        .venv/bin/python -m pytest --capture sys tests/crates/vision/test_{formats,transforms,reduced_decode}.py \
+            tests/crates/video/test_video_{frames,damage}.py tests/package/torch/test_pinned.py
 )
 
 # Threads share a batch's rows and the budget's pages. The standard library's locks are rebuilt too.

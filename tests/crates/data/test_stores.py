@@ -1,0 +1,220 @@
+"""Web servers and S3, on loopback. Each test's process has dummy keys and no other address."""
+
+import os
+import shutil
+import threading
+
+import pytest
+from support import assert_same, python
+from support.servers import serving, write_tar
+from support.videos import X264, encode
+
+import forkless
+from forkless import DataLoader, ImageList, SampleError, TarShards, VideoList
+from forkless import transforms as t
+
+CROP = t.RandomResizedCrop(16)
+SECRET = "dummy-secret-that-must-not-show"
+
+
+@pytest.fixture
+def server(photos, tmp_path):
+    root = shutil.copytree(photos, tmp_path / "served")
+    paths = sorted(root.glob("*/*"))
+    paths[0] = paths[0].rename(root / "class0/a b%é#.jpg")
+    (root / "list.txt").write_text(
+        "".join(f"./class0/../{p.relative_to(root)}\t{at}\n" for at, p in enumerate(paths))
+    )
+    for number in range(2):
+        files = [
+            (at, paths[at % 24].read_bytes()) for at in range(100 * number, 100 * number + 100)
+        ]
+        members = [
+            m for at, data in files for m in [(f"{at}.jpg", data), (f"{at}.cls", b"%d" % at)]
+        ]
+        write_tar(root / f"{number}.tar", members)
+    with serving(root) as server:
+        yield server
+
+
+def datasets(base):
+    return ImageList(f"{base}/list.txt", transform=CROP), TarShards(
+        f"{base}/{{0,1}}.tar", transform=CROP
+    )
+
+
+def load(dataset, **options):
+    return list(DataLoader(dataset, 64, True, seed=0, **options))
+
+
+@pytest.mark.parametrize("options", [{}, {"isolate": True}, {"memory_budget": "2MiB"}])
+def test_objects_load_as_files_do(server, options):
+    for remote, local in zip(datasets(server.url), datasets(server.root), strict=True):
+        assert_same(load(remote, **options), load(local))
+
+
+def test_single_files_and_videos(server):
+    encode(server.root / "a.mp4", X264)
+    (server.root / "videos.txt").write_text(f"{server.url}/a.mp4 0\n")
+    (server.root / "local.txt").write_text("a.mp4 0\n")
+    assert_same(*(load(VideoList(server.root / name)) for name in ("videos.txt", "local.txt")))
+    assert forkless.probe(f"{server.url}/a.mp4") == forkless.probe(server.root / "a.mp4")
+    assert_same(*(forkless.decode_image(f"{b}/class1/01.jpg") for b in (server.url, server.root)))
+
+
+def test_shards_are_read_in_runs_and_indexed_once(server):
+    datasets(server.url)
+    server.requests.clear()
+    shards = TarShards(f"{server.url}/{{0,1}}.tar", transform=CROP)
+    assert {method for method, _ in server.requests} == {"HEAD"}
+    load(shards)
+    assert len(server.requests) < 200 / 5
+
+
+def test_a_cache_spares_the_transfer_but_sees_a_change(server):
+    loader = DataLoader(datasets(server.url)[0], 24, cache="8MiB")
+    list(loader)
+    server.requests.clear()
+    shutil.copy(server.root / "class1/01.jpg", server.root / "class2/02.jpg")
+    list(loader)
+    assert [name for method, name in server.requests if method == "GET"] == ["class2/02.jpg"]
+
+
+def test_many_reads_wait_at_once_beside_one_decoding_thread(server):
+    dataset, all_waiting = datasets(server.url)[0], threading.Barrier(8, timeout=60)
+    held = os.listdir(server.root / "class2")
+
+    def wait_for_the_others():
+        all_waiting.wait()
+
+    server.fault = lambda name, _: wait_for_the_others if os.path.basename(name) in held else None
+    assert len(list(DataLoader(dataset, 2, num_workers=1))) == 12
+    assert not all_waiting.broken
+
+
+@pytest.mark.parametrize("fault", [503, 500, 429, "drop", "cut"])
+def test_passing_faults_are_retried(server, fault):
+    server.fault = lambda name, attempt: fault if attempt <= 2 else None
+    for remote, local in zip(datasets(server.url), datasets(server.root), strict=True):
+        assert_same(load(remote), load(local))
+
+
+def test_a_shard_that_is_cut_or_replaced_is_an_error(server):
+    shards, path = datasets(server.url)[1], server.root / "1.tar"
+    path.write_bytes(path.read_bytes()[:200_000])
+    with pytest.raises(SampleError, match=r"1\.tar/.*since it was indexed"):
+        load(shards)
+    with pytest.raises(forkless.Error, match=r"1\.tar.*cut short"):
+        datasets(server.url)
+
+
+def environment(server, **variables):
+    kept = {name: value for name, value in os.environ.items() if not name.startswith("AWS_")}
+    addresses = {"AWS_ENDPOINT": server, "AWS_METADATA_ENDPOINT": server}
+    keys = {"AWS_ACCESS_KEY_ID": "dummy-key-id", "AWS_SECRET_ACCESS_KEY": SECRET}
+    changed = kept | addresses | keys | {"FORKLESS_STORE_TIMEOUT": "0.2"} | variables
+    return {name: value for name, value in changed.items() if value is not None}
+
+
+FAILURES = """
+import sys
+sys.modules["torch"] = None
+import forkless
+for address in sys.argv[1:]:
+    try:
+        forkless.decode_image(address)
+    except forkless.SampleError as error:
+        print(error, error.path, error.__cause__)
+"""
+
+
+def test_lasting_faults_are_named_errors_without_secrets(server):
+    faults = {"503": 503, "403": 403, "404": 404, "drop": "drop", "cut": "cut", "stall": "stall"}
+    for name in faults:
+        shutil.copy(server.root / "class1/01.jpg", server.root / f"class1/{name}")
+    server.fault = lambda name, _: faults[os.path.basename(name)]
+    signed = server.url.replace("//", f"//user:{SECRET}@")
+    addresses = [f"s3://class1/{name}" for name in faults]
+    addresses += [f"{signed}/class1/{name}?Signature={SECRET}" for name in ("503", "403", "drop")]
+    variables = environment(server.url, AWS_SESSION_TOKEN=f"token-{SECRET}")
+    lines = python(FAILURES, *addresses, env=variables).stdout.splitlines()
+    reasons = [
+        "503",
+        "credentials",
+        "no such object",
+        "",
+        "broke off|body",
+        "time",
+        "503",
+        "credentials",
+        "",
+    ]
+    for address, line, reason in zip(addresses, lines, reasons, strict=True):
+        assert address.split("?")[0].rsplit("/")[-1] in line
+        assert any(word in line for word in reason.split("|")), line
+        assert SECRET not in line
+        assert "dummy-key-id" not in line
+
+
+@pytest.mark.parametrize(
+    "setting", [{"AWS_EC2_METADATA_DISABLED": "true"}, {"AWS_PROFILE": "work"}]
+)
+def test_without_keys_the_metadata_service_can_be_kept_out(server, setting):
+    variables = environment(
+        server.url, AWS_ACCESS_KEY_ID=None, AWS_SECRET_ACCESS_KEY=None, **setting
+    )
+    assert (
+        "there are no credentials" in python(FAILURES, "s3://class1/01.jpg", env=variables).stdout
+    )
+    assert server.requests == []
+    variables["AWS_SKIP_SIGNATURE"] = "true"
+    assert python(FAILURES, "s3://class1/01.jpg", env=variables).stdout == ""
+    assert server.requests == [("GET", "class1/01.jpg")]
+
+
+def test_s3(server):
+    import boto3
+    from moto.server import ThreadedMotoServer
+
+    moto = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
+    moto.start()
+    try:
+        address = f"http://127.0.0.1:{moto.get_host_and_port()[1]}"
+        keys = {"aws_access_key_id": "dummy-key-id", "aws_secret_access_key": SECRET}
+        client = boto3.client("s3", "us-east-1", endpoint_url=address, **keys)
+        client.create_bucket(Bucket="data")
+        for path in filter(os.path.isfile, server.root.rglob("*")):
+            client.put_object(
+                Bucket="data", Key=f"v1/{path.relative_to(server.root)}", Body=path.read_bytes()
+            )
+        script = """
+        import sys, zlib
+        sys.modules["torch"] = None
+        from forkless import DataLoader, ImageList, TarShards, transforms
+        crop = transforms.RandomResizedCrop(16)
+        for base in sys.argv[1:]:
+            files, shards = ImageList(base + "/list.txt", None, crop), TarShards(base + "/{0..1}.tar", None, crop)
+            print([zlib.crc32(images) for images, _ in DataLoader(files, 8, True, seed=0)], end="")
+            print([zlib.crc32(batch["image"]) for batch in DataLoader(shards, 64, True, seed=0)])
+        """
+        variables = environment(address, FORKLESS_STORE_TIMEOUT=None)
+        remote, local = python(
+            script, "s3://data/v1", server.root, env=variables
+        ).stdout.splitlines()
+        assert remote == local
+    finally:
+        moto.stop()
+
+
+def test_a_server_that_refuses_head_is_asked_with_get(server):
+    server.fault = lambda *_: 405 if server.requests[-1][0] == "HEAD" else None
+    assert_same(load(datasets(server.url)[0], cache="8MiB"), load(datasets(server.root)[0]))
+
+
+@pytest.mark.parametrize(
+    "setting", [{"AWS_ENDPOINT": "127.0.0.1:1"}, {"AWS_SESSION_TOKEN": "dummy\n"}], ids=str
+)
+def test_a_malformed_setting_is_named(server, setting):
+    message = python(FAILURES, "s3://class1/01.jpg", env=environment(server.url, **setting)).stdout
+    assert next(iter(setting)) in message
+    assert "panicked" not in message

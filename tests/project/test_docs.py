@@ -1,0 +1,59 @@
+"""The manual's Python and configs run, and its links hold. The examples crate compiles its Rust."""
+
+import re
+import shutil
+import subprocess
+
+import pytest
+from support import PROGRAMS, ROOT, picture, python
+from support.servers import write_tar
+from support.videos import X264, encode
+
+PAGES = [ROOT / "README.md", ROOT / "ARCHITECTURE.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)
+
+
+def pages_with(language):
+    return pytest.mark.parametrize(
+        "page", [page for page in PAGES if blocks(page, language)], ids=lambda page: page.name
+    )
+
+
+def test_every_link_leads_somewhere():
+    for page in PAGES:
+        for name, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / name if name else page
+            assert target.exists(), (page.name, name)
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE) if anchor else [""]
+            slugs = [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings]
+            assert anchor in slugs, (page.name, name, anchor)
+
+
+def test_every_config_runs(tmp_path):
+    for folder in ("images", "masks"):
+        (tmp_path / folder).mkdir()
+        picture(50, 70).convert("L").save(tmp_path / folder / "a.png")
+    configs = [text for page in PAGES for text in blocks(page, "toml") if "[dataset]" in text]
+    assert configs
+    for text in configs:
+        (tmp_path / "job.toml").write_text(text)
+        subprocess.check_call([PROGRAMS / "forkless", "check", tmp_path / "job.toml"])
+
+
+@pages_with("python")
+def test_every_example_runs(page, photos, tmp_path):
+    shutil.copytree(photos, tmp_path / "photos")
+    (tmp_path / "videos/run").mkdir(parents=True)
+    encode(tmp_path / "videos/run/a.mp4", X264)
+    for folder, mode in [("voc/images", "RGB"), ("voc/masks", "L")]:
+        (tmp_path / folder).mkdir(parents=True)
+        picture(50, 70).convert(mode).save(tmp_path / folder / "a.png")
+    for number, path in enumerate(sorted(photos.glob("*/*"))[:2]):
+        write_tar(tmp_path / f"train-{number}.tar", [("a.jpg", path.read_bytes()), ("a.cls", b"1")])
+    examples = blocks(page, "python")
+    if "class Pairs" in "".join(examples):
+        examples.append("assert Pairs(['photos/class0/00.jpg'])[0][1].shape == (3, 224, 224)")
+    python("\n".join(examples), cwd=tmp_path)
