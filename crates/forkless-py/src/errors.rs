@@ -1,4 +1,4 @@
-//! Rust's errors as the exceptions of `forkless._errors`.
+//! Rust's errors as the exceptions of `forkless`.
 
 use std::{fmt::Display, path::Path};
 
@@ -8,7 +8,7 @@ use pyo3::{PyErr, call::PyCallArgs, exceptions::PyValueError, prelude::*};
 fn raise(class: &str, arguments: impl for<'py> PyCallArgs<'py>) -> PyErr {
     Python::attach(|py| {
         let exception =
-            py.import("forkless._errors").and_then(|module| module.call_method1(class, arguments));
+            py.import("forkless").and_then(|module| module.call_method1(class, arguments));
         exception.map_or_else(|error| error, PyErr::from_value)
     })
 }

@@ -1,4 +1,4 @@
-"""A data loader for training vision models: one process, threads, and a hard memory budget.
+"""A data loader for training vision and video models. It never forks, and keeps to a memory budget.
 
 Change one import and leave the rest of the script as it is::
 
@@ -8,13 +8,19 @@ Change one import and leave the rest of the script as it is::
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from forkless import frames, transforms
-from forkless._budget import Budget
-from forkless._cache import Cache
-from forkless._coco import Coco
-from forkless._datasets import ImageFolder, ImageList
-from forkless._errors import BudgetError, Error, ManifestError, MemoryGrowthWarning, SampleError
-from forkless._fields import (
+from forkless import _old_names, frames, transforms
+from forkless._base.budget import Budget
+from forkless._base.cache import Cache
+from forkless._base.context import sample_rng
+from forkless._base.errors import (
+    BudgetError,
+    Error,
+    ManifestError,
+    MemoryGrowthWarning,
+    SampleError,
+)
+from forkless._datasets.coco import Coco
+from forkless._datasets.fields import (
     Arrays,
     Boxes,
     Depths,
@@ -26,15 +32,18 @@ from forkless._fields import (
     PerBox,
     Videos,
 )
-from forkless._functions import decode_image, probe, sample_rng
+from forkless._datasets.images import ImageFolder, ImageList
+from forkless._datasets.records import Records
+from forkless._datasets.shards import TarShards
+from forkless._datasets.videos import VideoFolder, VideoList
 from forkless._native import VERSION
-from forkless._records import Records
-from forkless._shards import TarShards
-from forkless._videos import VideoFolder, VideoList
+from forkless._transforms.decoding import decode_image, probe
 
 if TYPE_CHECKING:
-    from forkless._install import install
-    from forkless._loader import DataLoader
+    from forkless._loader.install import install
+    from forkless._loader.loader import DataLoader
+
+_old_names.register()
 
 __version__ = VERSION
 __all__ = [
@@ -72,7 +81,7 @@ __all__ = [
 ]
 
 # These import torch, which takes seconds that the command should not spend.
-_IMPORTED_ON_USE = {"DataLoader": "forkless._loader", "install": "forkless._install"}
+_IMPORTED_ON_USE = {"DataLoader": "forkless._loader.loader", "install": "forkless._loader.install"}
 
 if not TYPE_CHECKING:
 

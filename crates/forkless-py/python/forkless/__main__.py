@@ -4,7 +4,7 @@ import signal
 import sys
 
 from forkless import _native
-from forkless._isolation import helper_command
+from forkless._base.isolation import helper_command
 
 
 def main() -> None:

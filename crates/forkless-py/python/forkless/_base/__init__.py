@@ -1,0 +1,1 @@
+"""What every other layer needs: errors, the budget, arrays, and the sample being loaded."""

@@ -1,0 +1,112 @@
+"""The sample that the current thread is loading.
+
+Executors set it. Transforms, datasets and `decode_image` read it, so that a call from a user's own
+`__getitem__` gets the loader's random stream, budget and cache without being given them.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import random
+import sys
+import threading
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from forkless import _native
+from forkless._base.arrays import choose_output
+from forkless._base.budget import Budget, default_budget
+from forkless._base.types import Output
+
+
+@dataclass(frozen=True)
+class Loading:
+    """What all the samples that one worker loads in a pass have in common."""
+
+    epoch: _native.Epoch
+    budget: Budget
+    output: Output
+    reader: _native.Reader
+    # Results that higher layers keep until the pass ends, each under a key of its own.
+    kept: dict[object, object] = field(default_factory=dict)
+
+
+@dataclass
+class Sample:
+    loading: Loading
+    position: int
+    attempt: int
+    stream: _native.Stream | None = None
+    rng: np.random.Generator | None = None
+    # The user's code has seeded a global generator, and expects transforms to follow it.
+    is_seeded: bool = False
+
+
+class Current(threading.local):
+    sample: Sample | None = None
+    # Set by `drawing_from`.
+    stream: _native.Stream | None = None
+
+
+current = Current()
+
+
+def stream() -> _native.Stream:
+    """The sample's own stream, or outside a loader, one that follows the global seed."""
+    if current.stream:
+        return current.stream
+    sample = current.sample
+    if sample is None or sample.is_seeded:
+        torch = sys.modules.get("torch")
+        seed = torch.randint(2**63 - 1, (), device="cpu") if torch else random.getrandbits(63)
+        return _native.Stream(int(seed))
+    if sample.stream is None:
+        sample.stream = sample.loading.epoch.stream(sample.position, sample.attempt)
+    return sample.stream
+
+
+@contextlib.contextmanager
+def drawing_from(seed: int) -> Iterator[None]:
+    """Inside it, forkless's transforms make the choices of ``seed``."""
+    outer = current.stream
+    current.stream = _native.Stream(seed)
+    try:
+        yield
+    finally:
+        current.stream = outer
+
+
+def sample_rng() -> np.random.Generator:
+    """The generator of the sample being loaded.
+
+    It depends on the loader's seed, the epoch and the sample's position, so what you draw from it
+    is reproducible on any number of threads. Outside a loader it follows ``torch.manual_seed``.
+
+    >>> int(sample_rng().integers(6)) in range(6)
+    True
+    """
+    sample = current.sample
+    if sample is None or current.stream:
+        return np.random.default_rng(stream().draw())
+    if sample.rng is None:
+        sample.rng = np.random.default_rng(stream().draw())
+    return sample.rng
+
+
+def budget() -> Budget:
+    return current.sample.loading.budget if current.sample else default_budget()
+
+
+def reader() -> _native.Reader | None:
+    return current.sample.loading.reader if current.sample else None
+
+
+def output() -> Output:
+    return current.sample.loading.output if current.sample else choose_output(None)
+
+
+def for_native() -> tuple[_native.Stream, _native.Budget, _native.Reader | None]:
+    """What a native call takes as its ``context``."""
+    return stream(), budget()._native, reader()

@@ -1,0 +1,1 @@
+"""forkless's datasets and fields, and lowering the datasets of other libraries."""

@@ -1,0 +1,192 @@
+"""Decides which part of a dataset's work runs natively. It is asked afresh for every pass."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from forkless import _native
+from forkless._base.config import PassConfig
+from forkless._base.inspection import (
+    forwarded_to,
+    is_unchanged,
+    library_class,
+    names_in,
+    users_functions,
+)
+from forkless._base.types import Function, LibraryObject, UserData
+from forkless._datasets import sample_lists, structure, timm, torchvision
+from forkless._datasets.base import NativeDataset
+from forkless._torch.padding import Place, Rule
+from forkless._transforms.chain import Chain, split
+from forkless._transforms.steps import NotLowered
+
+# The modules that each lower one library's datasets of files.
+_LIBRARIES = (torchvision, timm)
+_MAX_DEPTH = 32
+
+
+@dataclass
+class Part:
+    """One dataset of files inside what the loader was given."""
+
+    dataset: UserData
+    index: _native.Index | _native.Columns
+    chain: Chain
+    native: _native.Dataset
+    groups: list[structure.Group]
+    template: structure.Template
+    target_transform: Function | None = None
+    # It is torchvision's or timm's, so whatever Pillow can read must load.
+    from_pillow: bool = False
+
+
+@dataclass
+class Route:
+    """With no ``samples``, all of the dataset runs in Python, because of ``obstacle``."""
+
+    samples: _native.Samples | None = None
+    parts: list[Part] = field(default_factory=list)
+    obstacle: str = ""
+    # 64-bit numbers of samples among all the parts, unless it is all of them in order.
+    selection: bytes | None = None
+
+    @property
+    def is_native(self) -> bool:
+        """Whether no Python has to touch a sample."""
+        for part in self.parts:
+            is_alike = (part.groups, part.template) == (
+                self.parts[0].groups,
+                self.parts[0].template,
+            )
+            if not (is_alike and part.chain.is_native and part.target_transform is None):
+                return False
+        return bool(self.parts)
+
+    @property
+    def from_pillow(self) -> bool:
+        return any(part.from_pillow for part in self.parts)
+
+    def target_keys(self) -> set[Hashable]:
+        """The keys of masks, flow and boxes in its samples."""
+        own = (part.dataset for part in self.parts if not part.from_pillow)
+        return {key for dataset in own for key in dataset._target_keys()}
+
+    def mixed(self, options: str) -> _native.Samples:
+        """Its samples, with a config's ``mix``."""
+        return _native.Samples([part.native.mixed(options) for part in self.parts], self.selection)
+
+
+def route_of(config: PassConfig) -> Route:
+    if config.is_iterable:
+        return Route(obstacle="it is an iterable dataset")
+    route = find_route(config.dataset)
+    if route.parts and config.num_workers:
+        functions = users_functions(config.worker_init_fn)
+        if any("dataset" in names_in(function) for function in functions):
+            return Route(obstacle="worker_init_fn may change the dataset")
+    return route
+
+
+def find_route(dataset: UserData) -> Route:
+    collector = _Collector()
+    try:
+        selection = collector.add(dataset, 0)
+    except NotLowered as problem:
+        return Route(obstacle=str(problem))
+    chosen = None if selection is None else selection.astype(np.uint64).tobytes()
+    samples = _native.Samples([part.native for part in collector.parts], chosen)
+    return Route(samples, collector.parts, selection=chosen)
+
+
+def collation_rules(dataset: UserData) -> dict[Place, Rule]:
+    """Those of one of forkless's datasets, also inside a ``Subset`` or a ``ConcatDataset``."""
+    while _is_torchs(dataset, "Subset") or _is_torchs(dataset, "ConcatDataset"):
+        dataset = dataset.dataset if hasattr(dataset, "dataset") else dataset.datasets[0]
+    return dataset._collation_rules() if isinstance(dataset, NativeDataset) else {}
+
+
+def loads_whole_batches(dataset: UserData) -> bool:
+    """Whether it has a ``__getitems__`` of its own. That of a ``Subset`` only passes the call on."""
+    while _is_torchs(dataset, "Subset"):
+        dataset = dataset.dataset
+    return bool(getattr(dataset, "__getitems__", None))
+
+
+def _is_torchs(dataset: object, name: str) -> bool:
+    return type(dataset) is library_class("torch.utils.data", name)
+
+
+class _Collector:
+    """Finds the parts of a dataset. Samples are numbered through all the parts found so far."""
+
+    def __init__(self) -> None:
+        self.parts: list[Part] = []
+
+    def add(self, dataset: UserData, depth: int) -> np.ndarray | None:
+        """Gives the numbers of its samples, or None if they are all the new ones in order."""
+        name = type(dataset).__name__
+        if isinstance(dataset, NativeDataset) and type(dataset).__module__ == "forkless":
+            self._add_own(dataset)
+            return None
+        library = next((one for one in _LIBRARIES if one.is_lowerable(dataset)), None)
+        if not (library or _is_torchs(dataset, "Subset") or _is_torchs(dataset, "ConcatDataset")):
+            may_forward = depth < _MAX_DEPTH and not hasattr(dataset, "__getitems__")
+            inner = forwarded_to(dataset, "__getitem__") if may_forward else None
+            if inner is None:
+                raise NotLowered(f"{name} is not a dataset that forkless can see into")
+            return self.add(inner, depth + 1)
+        if not is_unchanged(dataset):
+            raise NotLowered(f"a method of {name} has been replaced")
+        if library:
+            self._add_folder(dataset, library.samples_of(dataset))
+            return None
+        if _is_torchs(dataset, "Subset"):
+            return self._add_subset(dataset, depth)
+        return self._add_joined(dataset, depth)
+
+    def _count(self) -> int:
+        return sum(len(part.native) for part in self.parts)
+
+    def _numbers(self, dataset: UserData, depth: int) -> np.ndarray:
+        first = self._count()
+        selection = self.add(dataset, depth + 1)
+        return np.arange(first, self._count()) if selection is None else selection
+
+    def _add_own(self, dataset: UserData) -> None:
+        if any(map(callable, dataset._frames_rules())):
+            raise NotLowered("a Python function chooses its frames; the decoding is still native")
+        lowered = dataset._lower()
+        template = dataset._template_of(lowered.groups)
+        self.parts.append(
+            Part(dataset, dataset._index, lowered.chain, lowered.native, lowered.groups, template)
+        )
+
+    def _add_folder(self, dataset: LibraryObject, samples: object) -> None:
+        chain = split(dataset.transform, {}, from_pillow=True)
+        index = sample_lists.index_of(dataset, samples)
+        native = chain.native.with_index(index)
+        groups = structure.groups_of(native)
+        part = Part(dataset, index, chain, native, groups, [group.name for group in groups])
+        part.target_transform, part.from_pillow = dataset.target_transform, True
+        self.parts.append(part)
+
+    def _add_subset(self, subset: LibraryObject, depth: int) -> np.ndarray:
+        indices = np.asarray(subset.indices)
+        try:
+            numbers = self._numbers(subset.dataset, depth)
+            if not indices.size:
+                return numbers[:0]
+            return np.asarray(numbers[indices.astype(np.int64, casting="same_kind")])
+        except (IndexError, TypeError):
+            raise NotLowered("the Subset's indices are not all places in its dataset") from None
+
+    def _add_joined(self, joined: LibraryObject, depth: int) -> np.ndarray | None:
+        first = self._count()
+        pieces = [self._numbers(inner, depth) for inner in joined.datasets]
+        if list(np.cumsum([len(piece) for piece in pieces])) != list(joined.cumulative_sizes):
+            raise NotLowered("a dataset has changed its length inside the ConcatDataset")
+        numbers = np.concatenate(pieces)
+        return None if np.array_equal(numbers, np.arange(first, self._count())) else numbers

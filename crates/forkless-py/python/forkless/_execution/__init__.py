@@ -1,0 +1,1 @@
+"""The places where batches are made. Each one implements `executor.Executor`."""

@@ -1,0 +1,112 @@
+"""Keeps the native engine supplied with indices, and waits for it without holding the GIL."""
+
+from __future__ import annotations
+
+import json
+import operator
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+
+from forkless import _native
+from forkless._base.errors import BudgetError
+from forkless._base.types import Json
+from forkless._execution.executor import Cancelled, timed_out
+from forkless._execution.running import RunningPass
+from forkless._sampling.order import Task
+
+# How soon Ctrl-C is noticed.
+_SLICE_SECONDS = 0.05
+
+
+class Feed:
+    def __init__(
+        self,
+        run: RunningPass,
+        tasks: Iterator[Task],
+        options: Json,
+        *,
+        capacity: int = 1,
+        copied: bool = False,
+        pinning: _native.Pinning | None = None,
+        samples: _native.Samples | None = None,
+    ) -> None:
+        """``options`` are keys of a config's loader. ``samples`` stand in for the route's.
+
+        ``capacity`` is the usual size of a batch. With ``copied``, Python code gets copies that it
+        may keep.
+        """
+        samples = run.route.samples if samples is None else samples
+        assert samples is not None
+        assert run.resources.engine is not None
+        copy_to = run.config.budget._native if copied else None
+        self._pass = run.resources.engine.start(
+            samples, run.epoch, json.dumps(options), copy_to, pinning, run.reader
+        )
+        self._tasks, self._places = tasks, range(len(samples))
+        self._capacity = min(capacity, len(samples))
+        self._ordered: deque[Task] = deque()
+
+    def peek(self) -> Task | None:
+        """The task that ``take`` is about to finish."""
+        while self._pass.wants_more() and (task := next(self._tasks, None)):
+            try:
+                indices = [self._places[operator.index(index)] for index in task.indices]
+                if not task.error:
+                    self._pass.order(task.position, indices, self._capacity)
+            except (IndexError, TypeError) as error:
+                message = f"the sampler gave {task.indices!r:.200} for {len(self._places)} samples"
+                task = Task(task.position, task.indices, type(error)(f"{message}: {error}"))
+            self._ordered.append(task)
+            if task.error:
+                break
+        return self._ordered[0] if self._ordered else None
+
+    def is_ready(self) -> bool:
+        return self._pass.is_ready()
+
+    def take(
+        self, timeout: float = 0, is_cancelled: Callable[[], bool] = bool
+    ) -> list[_native.Array]:
+        """The fields of the task that ``peek`` has given. Ctrl-C and a timeout leave it next."""
+        if error := self._ordered[0].error:
+            self._ordered.popleft()
+            raise error
+        deadline = time.monotonic() + timeout
+        try:
+            while (fields := self._wait()) is None:
+                if is_cancelled():
+                    raise Cancelled
+                if timeout and time.monotonic() > deadline:
+                    raise timed_out(timeout)
+        finally:
+            self._pass.stop_waiting()
+        self.peek()
+        return fields
+
+    def _wait(self) -> list[_native.Array] | None:
+        try:
+            fields = self._pass.wait(_SLICE_SECONDS)
+        except Exception as error:
+            if not (isinstance(error, BudgetError) and error._can_retry):
+                self._ordered.popleft()
+            if self._pass.is_over():
+                self._ordered.clear()
+            raise
+        if fields is not None:
+            self._ordered.popleft()
+        return fields
+
+    def close(self) -> None:
+        self._pass.close()
+
+
+def single_samples(run: RunningPass, tasks: Iterator[Task], read_ahead: int) -> Feed:
+    """Loads the native part of each sample by itself, since their sizes may still differ."""
+
+    def singles() -> Iterator[Task]:
+        for task in tasks:
+            for position, index in enumerate(task.indices, task.position):
+                yield Task(position, [index])
+
+    return Feed(run, singles(), {"prefetch_batches": read_ahead}, copied=True)

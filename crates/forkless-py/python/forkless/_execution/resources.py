@@ -1,0 +1,93 @@
+"""What a loader keeps between passes: threads, helper processes, a cache, and their figures."""
+
+from __future__ import annotations
+
+import operator
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from forkless import _native
+from forkless._base.config import PassConfig
+from forkless._base.isolation import helper_command
+from forkless._base.warnings import Notes
+from forkless._datasets.route import Route
+from forkless._sampling.order import identify_data
+
+
+class Workers(Protocol):
+    """Those that run the user's Python."""
+
+    def stop(self) -> None:
+        """Tells them to end, and does not wait."""
+
+    def close(self) -> None:
+        """Also waits for those that are not stuck."""
+
+
+@dataclass
+class PythonWork:
+    """What making batches in Python has taken, on all threads."""
+
+    threads: int = 0
+    seconds: float = 0.0
+    cpu_seconds: float = 0.0
+    reads_files: bool = False
+    # How often a free worker got no batch, for lack of memory.
+    refusals: int = 0
+
+
+@dataclass
+class Resources:
+    """They are started by the first pass that needs them, and end when this is dropped."""
+
+    notes: Notes
+    monitor: _native.Monitor
+    engine: _native.Engine | None = None
+    workers: Workers | None = None
+    helpers: _native.Helpers | None = None
+    cache: _native.Cache | None = None
+    reader: _native.Reader | None = None
+    pinning: _native.Pinning | None = None
+    python: PythonWork = field(default_factory=PythonWork)
+    # The measured size of a batch that Python code makes.
+    batch_bytes: int | None = None
+    _charges: list[object] = field(default_factory=list)
+    _engine_threads: int = 0
+    _helpers_timeout: float | None = None
+
+    def fit(self, config: PassConfig) -> bool:
+        """Whether they can serve a pass. The engine cannot change its number of threads."""
+        return self.engine is None or self._engine_threads == config.num_workers
+
+    def prepare(self, config: PassConfig, route: Route) -> _native.Reader:
+        """Starts what a pass needs and is not there yet, and charges its indexes."""
+        budget = config.budget
+        if route.parts and self.engine is None:
+            self.engine = _native.Engine(budget._native, config.num_workers, self.monitor)
+            self._engine_threads = config.num_workers
+        self.monitor.watch_memory(bool(config.watch_memory))
+
+        timeout = config.isolate_timeout if config.isolate else None
+        if timeout != self._helpers_timeout:
+            self.helpers = self.reader = self._helpers_timeout = None
+            if timeout is not None:
+                self.helpers = _native.Helpers(helper_command(), budget._native, timeout)
+                self._helpers_timeout = timeout
+        if config.cache and self.cache is None:
+            self.cache = config.cache._open(budget, operator.xor(*identify_data(config)))
+        if self.reader is None:
+            self.reader = _native.Reader(budget._native, self.helpers, self.cache)
+
+        self._charges = [
+            *(budget._charge(part.index) for part in route.parts),
+            budget._native.reserve_index(len(route.selection or b"")),
+            budget._native.use_pool(),
+        ]
+        return self.reader
+
+    def close(self) -> None:
+        """Waits for the workers, and for copies to a GPU."""
+        if self.workers:
+            self.workers.close()
+        if self.pinning:
+            self.pinning.drain()

@@ -1,0 +1,68 @@
+"""The samplers of a loader that is given none. Saved states hold the names of their classes."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterator, Sized
+
+from forkless import _native
+from forkless._base.types import UserData
+from forkless._sampling.seeds import Seed
+from forkless._torch.base_classes import RandomSampler, SequentialSampler
+
+
+def check_epoch(epoch: int) -> int:
+    if not 0 <= operator.index(epoch) < 2**63:
+        raise ValueError(f"the epoch is {epoch}, but must be 0 or more")
+    return operator.index(epoch)
+
+
+class OwnSampler:
+    """``epoch`` is that of the next pass."""
+
+    epoch = 0
+    seed: Seed | None = None
+    data_source: Sized
+
+    def set_epoch(self, epoch: int) -> None:
+        self.epoch = check_epoch(epoch)
+
+    def __len__(self) -> int:
+        return len(self.data_source)
+
+    def take_order(self, epoch: int, shards: _native.Columns | None = None) -> _native.Order:
+        self.epoch = epoch + 1
+        key = _native.Epoch(self.seed.get() if self.seed else 0, epoch, 0)
+        return key.order(len(self), self.seed is not None, shards)
+
+    def __iter__(self) -> Iterator[int]:
+        order, length = self.take_order(self.epoch), len(self)
+        for start in range(0, length, 1024):
+            yield from order.indices(start, min(start + 1024, length))
+
+
+class InOrder(OwnSampler, SequentialSampler):
+    pass
+
+
+class Shuffled(OwnSampler, RandomSampler):
+    """A shuffle with no table. Given a generator, as by Accelerate, it is torch's own shuffle."""
+
+    seed: Seed
+
+    def __iter__(self) -> Iterator[int]:
+        if self.generator is None:
+            yield from super().__iter__()
+        else:
+            self.epoch += 1
+            yield from RandomSampler.__iter__(self)
+
+
+def samplers_within(sampler: UserData) -> Iterator[UserData]:
+    """A sampler, and those that it wraps."""
+    for _ in range(16):
+        if sampler is None:
+            return
+        yield sampler
+        inner = getattr(sampler, "batch_sampler", None)
+        sampler = getattr(sampler, "sampler", None) if inner is None else inner

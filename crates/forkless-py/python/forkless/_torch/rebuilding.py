@@ -1,0 +1,65 @@
+"""Keeps a loader forkless's when a framework builds a new one of torch's class.
+
+This is the only module that looks at its callers' frames.
+"""
+
+from __future__ import annotations
+
+import functools
+import sys
+from collections.abc import Callable
+
+from forkless._base.warnings import warn
+from forkless._torch.base_classes import BaseLoader
+
+
+class TimeoutWithSettings(float):
+    """A loader's ``timeout``, which carries forkless's own settings to a loader made from it.
+
+    Accelerate builds its new loader from the attributes that torch's has, and no others. This is
+    the one among them that can carry more without being in anyone's way.
+    """
+
+    # The class of loader that knows what to do with the settings.
+    loader_class: type
+    settings: object
+
+    def __lt__(self, other: float) -> bool:
+        # torch's constructor checks that its timeout is not negative. Nothing else shows us that
+        # a loader is being rebuilt as torch's.
+        caller = sys._getframe(1)
+        is_constructor = caller.f_code.co_name == "__init__"
+        if is_constructor and not isinstance(caller.f_locals.get("self"), self.loader_class):
+            warn(
+                "this loader is being rebuilt as torch's DataLoader, as accelerator.prepare does, so "
+                "forkless will not run. Call forkless.install() first"
+            )
+        return super().__lt__(other)
+
+
+def redirect_torchs_loader(ours: type, make_empty: Callable[[int], object]) -> None:
+    """Makes calls of torch's loader class initialise what ``make_empty`` gives.
+
+    That is told how many batches the caller holds while it asks for the next. torch's class itself
+    stays, so that ``isinstance`` and names imported earlier keep working.
+    """
+
+    def new(cls: type, *args: object, **kwargs: object) -> object:
+        # With no arguments it is pickle that calls, and the state to come is torch's.
+        if not (args or kwargs) or issubclass(cls, ours):
+            return object.__new__(cls)
+        if cls is not BaseLoader:
+            _warn_of_subclass(cls.__name__)
+            return object.__new__(cls)
+        # Accelerate fetches one batch further than the loop has got.
+        is_accelerate = sys._getframe(1).f_globals.get("__name__", "").startswith("accelerate.")
+        return make_empty(2 if is_accelerate else 1)
+
+    setattr(BaseLoader, "__new__", staticmethod(new))  # noqa: B010
+
+
+@functools.cache
+def _warn_of_subclass(name: str) -> None:
+    warn(
+        f"{name} extends torch's DataLoader, so it still forks. Have it extend forkless.DataLoader"
+    )

@@ -1,0 +1,1 @@
+"""forkless's transforms, and turning those of other libraries into native steps ("lowering")."""

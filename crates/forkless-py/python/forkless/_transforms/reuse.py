@@ -1,0 +1,97 @@
+"""Lowers a transform once, and again only when it has changed.
+
+Lowering takes about as long as loading a small image, but scripts may change a transform between
+any two samples. So all that lowering has read is noted, and compared before each use.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Generic, TypeVar
+
+import numpy as np
+
+from forkless._base import arrays
+from forkless._base.inspection import library_class
+from forkless._base.types import LibraryObject
+from forkless._transforms import timm, torchvision
+from forkless._transforms.base import is_own
+from forkless._transforms.lowering import steps_within
+
+T = TypeVar("T")
+# No argument that lowering reads has more numbers.
+_MAX_NUMBERS = 4096
+
+
+class LastLowered(Generic[T]):
+    """The latest result of lowering. A copy of it starts empty."""
+
+    def __init__(self) -> None:
+        self._latest: tuple[_Contents, T] | None = None
+
+    def get(self, transforms: list[object], lower: Callable[[], T]) -> T:
+        latest = self._latest
+        if latest is None or not latest[0].are_still_those_of(transforms):
+            result = lower()
+            latest = self._latest = _Contents(transforms), result
+        return latest[1]
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return LastLowered, ()
+
+
+class _Contents:
+    """The lists, dicts and arrays within some transforms, each with a copy of what it held."""
+
+    def __init__(self, transforms: list[object]) -> None:
+        self._transforms = transforms
+        self._containers: list[object] = []
+        self._copies: list[object] = []
+        self._arrays: list[tuple[LibraryObject, object]] = []
+        self._seen: set[int] = set()
+        for hooks in ("_global_forward_hooks", "_global_forward_pre_hooks"):
+            self._add(library_class("torch.nn.modules.module", hooks))
+        self._add(tuple(transforms))
+
+    def are_still_those_of(self, transforms: list[object]) -> bool:
+        if list(map(id, transforms)) != list(map(id, self._transforms)):
+            return False
+        try:
+            is_same = self._containers == self._copies
+        except (ValueError, RuntimeError):
+            # An array has taken an item's place, and its comparison is no truth value.
+            return False
+        return is_same and all(array.tolist() == numbers for array, numbers in self._arrays)
+
+    def _add(self, value: LibraryObject) -> None:
+        if id(value) in self._seen:
+            return
+        self._seen.add(id(value))
+        if isinstance(value, np.ndarray) or arrays.is_tensor(value):
+            if np.prod(value.shape) <= _MAX_NUMBERS:
+                self._arrays.append((value, value.tolist()))
+        elif isinstance(value, list | tuple | dict):
+            self._note(value)
+            for item in value.values() if isinstance(value, dict) else value:
+                self._add(item)
+        elif _is_read_by_lowering(value):
+            for kind in type(value).__mro__[:-1]:
+                if id(kind) not in self._seen:
+                    self._seen.add(id(kind))
+                    self._note(vars(kind))
+            self._add(vars(value))
+
+    def _note(self, container: list[object] | tuple[object, ...] | Mapping[str, object]) -> None:
+        if not isinstance(container, tuple):
+            self._containers.append(container)
+            self._copies.append(list(container) if isinstance(container, list) else dict(container))
+
+
+def _is_read_by_lowering(value: object) -> bool:
+    """Any other step is called as it is, so it may change freely."""
+    if not hasattr(value, "__dict__"):
+        return False
+    if is_own(value) or torchvision.identify(value) or timm.is_timms(value):
+        return True
+    is_list = type(value) is library_class("torch.nn", "ModuleList")
+    return is_list or (callable(value) and steps_within(value) is not None)
