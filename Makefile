@@ -23,6 +23,7 @@ unexport PYTHONDONTWRITEBYTECODE
 # make looks a plain command up in the PATH that it was started with.
 CARGO := env cargo
 PYTHON := .venv/bin/python
+BENCH := env PYTHONPATH=$(CURDIR) $(PYTHON)
 # One set of features for building and testing, so that nothing is compiled twice.
 TESTED := --locked --workspace --exclude forkless-benches --all-features
 PICTURES := target/pictures
@@ -66,32 +67,33 @@ lint: setup
 	$(CARGO) clippy --locked --workspace --all-features --all-targets -- -D warnings
 	$(PYTHON) -m ruff format --check
 	$(PYTHON) -m ruff check
+	.venv/bin/lint-imports --no-logo
 	$(PYTHON) -m mypy
 
 quick:
 	$(CARGO) test --locked --all-features --tests
 
-bench: SCRIPT := compare
-bench-video: SCRIPT := compare
+bench: SCRIPT := decoding/compare
+bench-video: SCRIPT := decoding/compare
 bench-video: override OPTIONS += --pipeline spread --pipeline window
-bench-recipes: SCRIPT := recipes
-bench-scale: SCRIPT := scale
-bench-cgroup: SCRIPT := cgroup
-bench-python: SCRIPT := python_code
-bench-top1: SCRIPT := top1
+bench-recipes: SCRIPT := recipes/compare
+bench-scale: SCRIPT := storage/scale
+bench-cgroup: SCRIPT := engine/cgroup
+bench-python: SCRIPT := execution/python_code
+bench-top1: SCRIPT := decoding/top1
 bench bench-video bench-recipes bench-scale bench-cgroup bench-python bench-top1: release
 	@test -n "$(DATA)" || { echo "usage: make $@ DATA=folder"; exit 2; }
 	@scripts/setup.sh peers
-	$(PYTHON) benches/$(SCRIPT).py "$(DATA)" $(OPTIONS)
+	$(BENCH) benches/$(SCRIPT).py "$(DATA)" $(OPTIONS)
 
 bench-video-memory: release
-	$(PYTHON) benches/video_memory.py $(OPTIONS)
+	$(BENCH) benches/engine/video_memory.py $(OPTIONS)
 
 bench-engine: release
 	target/release/engine $(OPTIONS)
 
 soak: release
-	$(PYTHON) benches/soak.py $(OPTIONS)
+	$(BENCH) benches/soak/run.py $(OPTIONS)
 
 sanitize: setup
 	scripts/sanitize.sh

@@ -8,14 +8,15 @@ import sys
 import numpy as np
 import pytest
 import torch
+from benches.recipes import plain
 from PIL import Image
 from scipy import stats
 from support import PROGRAMS, ROOT, assert_same, picture
 from support.dense import write_kitti
 from support.videos import sequential
 
-sys.path += [str(ROOT / "examples/recipes"), str(ROOT / "benches")]
-common, plain = map(importlib.import_module, ["common", "plain_recipes"])
+sys.path.append(str(ROOT / "examples/recipes"))
+common = importlib.import_module("common")
 # One level of 255, after normalising.
 LEVEL = 1.001 / 255 / 0.224
 

@@ -1,15 +1,11 @@
 """A few rounds of the soak, and that it notices what it is there to notice."""
 
-import importlib
-
 import pytest
-from support import ROOT
+from benches.soak import run as soak
 
 
 @pytest.mark.filterwarnings("ignore:.*Loading goes on")
 def test_the_soak_passes_and_can_fail(tmp_path, monkeypatch):
-    monkeypatch.syspath_prepend(ROOT / "benches")
-    soak = importlib.import_module("soak")
     # Other tests' processes are none of its business.
     others, children = set(soak.PROCESS.children()), soak.PROCESS.children
     monkeypatch.setattr(soak.PROCESS, "children", lambda: [*set(children()) - others])

@@ -1,6 +1,8 @@
 //! Runs a config in a process of its own, for the tests that compare with Python's libraries and
 //! with the kernel's memory figures. It prints one JSON object.
 
+mod script;
+
 use std::{fs, io::Write, path::PathBuf, thread, time::Duration};
 
 use anyhow::Result;
@@ -19,6 +21,9 @@ struct Arguments {
     /// Hold each of the first two batches for this many milliseconds.
     #[arg(long, default_value_t = 0)]
     stall: u64,
+    /// Do these things with the loader in place of whole epochs; see `script.rs`.
+    #[arg(long)]
+    script: Option<String>,
 }
 
 fn main() -> Result<()> {
@@ -27,6 +32,10 @@ fn main() -> Result<()> {
     let config = Config::from_file(&arguments.config)?;
     let budget = config.budget();
     let loader = config.open(&budget)?.build()?;
+    if let Some(script) = arguments.script {
+        println!("{}", script::run(&loader, &script)?);
+        return Ok(());
+    }
     let mut dump = arguments.dump.map(fs::File::create).transpose()?;
 
     let mut batches = Vec::new();

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from job import MEAN, STD, Epoch, Files, Job, ready, serve
+from benches.job import MEAN, STD, Epoch, Files, Job, ready, serve
 
 BATCH_SIZE = 4
 SHAPES = {"spread": (8, 3, 224, 224), "window": (16, 3, 224, 224)}

@@ -18,7 +18,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from job import MEAN, STD, repeated_files
+from benches.job import MEAN, STD, repeated_files
 
 HERE = Path(__file__).resolve().parent
 FILES = 2048

@@ -13,15 +13,16 @@ import sys
 import tempfile
 from pathlib import Path
 
-from compare import ROOT, run_loader, videos
-from job import Job
-from peers import photos
 from PIL import Image
+
+from benches.decoding.compare import ROOT, run_loader, videos
+from benches.decoding.peers import photos
+from benches.job import Job
 
 sys.path.append(str(ROOT / "examples" / "recipes"))
 import common
 
-SCRIPT = ROOT / "benches" / "recipe_peers.py"
+SCRIPT = ROOT / "benches" / "recipes" / "loaders.py"
 # The samples of an epoch: enough for 8 workers to fill their queues.
 RECIPES = {
     "multi-view-train": 36,

@@ -20,14 +20,13 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from types import ModuleType
 
-import peers
-import plot
 import psutil
 import tomllib
-import video_peers
-from job import Job, Result, repeated_files
 
-ROOT = Path(__file__).resolve().parent.parent
+from benches.decoding import peers, plot, video_peers
+from benches.job import Job, Result, repeated_files
+
+ROOT = Path(__file__).resolve().parents[2]
 PROGRAMS = Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target")) / "release"
 OURS = "forkless from Rust"
 CEILING = "bare loop (ceiling)"

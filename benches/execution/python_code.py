@@ -13,11 +13,11 @@ from typing import Any
 
 import numpy as np
 import torch
-from job import MEAN, STD, Files, Job
-from peers import BATCH_SIZE, photos, pillow_chain
 from torchvision.datasets.folder import pil_loader
 
 import forkless
+from benches.decoding.peers import BATCH_SIZE, photos, pillow_chain
+from benches.job import MEAN, STD, Files, Job
 
 os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"
 

@@ -6,7 +6,7 @@ import itertools
 import math
 from pathlib import Path
 
-from job import Result
+from benches.job import Result
 
 
 def draw(results: list[Result], path: Path) -> None:

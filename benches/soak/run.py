@@ -22,10 +22,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import psutil
-import soak_data
-from soak_data import Data
 
 import forkless
+from benches.soak import data as soak_data
+from benches.soak.data import Data
 
 MIB = 1 << 20
 # The allocators settle to within this. Over a million samples it is 8 bytes each.

@@ -14,7 +14,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from job import MEAN, STD
+from benches.job import MEAN, STD
 
 
 def make_video(folder: Path, name: str, repeats: int) -> Path:

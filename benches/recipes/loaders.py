@@ -1,4 +1,4 @@
-"""The loaders that recipes.py runs: each recipe through forkless, and through torch's loader."""
+"""The loaders that compare.py runs: each recipe through forkless, and through torch's loader."""
 
 from __future__ import annotations
 
@@ -8,14 +8,14 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-import plain_recipes as plain
 import timm.data
 import torch
-from job import Epoch, Job, ready, serve
 
 import forkless
+from benches.job import Epoch, Job, ready, serve
+from benches.recipes import plain
 
-sys.path.append(str(Path(__file__).resolve().parent.parent / "examples" / "recipes"))
+sys.path.append(str(Path(__file__).resolve().parents[2] / "examples" / "recipes"))
 import many_crops
 import multi_view_video
 import optical_flow

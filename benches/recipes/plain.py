@@ -11,10 +11,11 @@ from typing import Any
 import cv2
 import numpy as np
 import torch
-from job import MEAN, STD
 from PIL import Image
 from timm.data import rand_augment_transform
 from torchvision.transforms import v2
+
+from benches.job import MEAN, STD
 
 # Gives a video's frame count, and a function from indices to uint8 [T, H, W, 3].
 OpenVideo = Callable[[Path], tuple[int, Callable[[list[int]], Any]]]

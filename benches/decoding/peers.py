@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from job import MEAN, STD, Epoch, Files, Job, ready, repeated_files, serve
+from benches.job import MEAN, STD, Epoch, Files, Job, ready, repeated_files, serve
 
 BATCH_SIZE = 64
 
@@ -46,7 +46,7 @@ def large_photos(folder: Path, samples: int) -> list[str]:
     from PIL import Image
 
     small = itertools.cycle(repeated_files(folder, (".jpg", ".jpeg"), 1024))
-    made = Path(__file__).resolve().parent.parent / "target" / "large-photos"
+    made = Path(__file__).resolve().parents[2] / "target" / "large-photos"
     made.mkdir(parents=True, exist_ok=True)
     for number in range(16):
         mosaic = Image.new("RGB", (4000, 3000))

@@ -15,8 +15,9 @@ import tempfile
 import time
 from pathlib import Path
 
-from job import repeated_files
 from PIL import Image
+
+from benches.job import repeated_files
 
 LIMIT = 1536 << 20
 

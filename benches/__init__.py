@@ -1,0 +1,1 @@
+"""Benchmarks, by the layer that they measure. The Makefile runs each one."""

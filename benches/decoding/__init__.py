@@ -1,0 +1,1 @@
+"""Images and video, from files to batches, beside other loaders."""

@@ -1,0 +1,1 @@
+"""Whole pipelines, beside plain torch versions of them."""

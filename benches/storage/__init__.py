@@ -1,0 +1,1 @@
+"""Large indexes, caches and slow storage."""
