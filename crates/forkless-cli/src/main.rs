@@ -1,7 +1,8 @@
 //! The `forkless` command.
 
+mod sys;
+
 fn main() -> std::process::ExitCode {
-    // This very file, even if another has taken its name since.
-    forkless::bridge::set_helper_command(vec!["/proc/self/exe".into(), "helper".into()]);
+    forkless::bridge::set_helper_command(vec![sys::THIS_PROGRAM.into(), "helper".into()]);
     forkless_cli::run(std::env::args_os()).into()
 }

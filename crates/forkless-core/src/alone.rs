@@ -4,9 +4,10 @@ use std::sync::atomic::AtomicBool;
 
 use crate::{
     BoxError, Budget, Error, Needs, Rng, Sample,
-    budget::{Access, Account, Want, release_freed_heap},
+    budget::{Access, Account, Want},
     growth::Growth,
     stats::StageTimes,
+    sys::release_freed_heap,
 };
 
 /// Runs a sample's two steps, and leaves `rng` where they have left it. The outer error is the

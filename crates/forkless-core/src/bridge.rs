@@ -4,7 +4,7 @@
 pub use crate::{
     address::{as_text, folder_of, is_url, join, without_secrets},
     alone::load_alone,
-    budget::{PoolUser, Tenant, release_freed_heap},
+    budget::{PoolUser, Tenant},
     cache::{Bytes, CacheStore},
     engine::{
         Consumer, Engine, Loadable, MAX_LISTED_ERRORS, MAX_REPLACEMENTS, PassSettings, Waited,
@@ -15,4 +15,5 @@ pub use crate::{
     locking::lock,
     monitor::{Monitor, PythonWork},
     order::{BatchOrder, EpochKey, Order, Schedule, ShardLayout},
+    sys::release_freed_heap,
 };

@@ -14,11 +14,11 @@ use smallvec::SmallVec;
 
 use crate::{
     BoxError, Budget, DType, Rng, Stage,
-    budget::release_freed_heap,
     field::{FieldSpec, FieldSpecs, Fit},
     growth::Growth,
     hooks::Hooks,
     stats::StageTimes,
+    sys::release_freed_heap,
 };
 
 /// A numbered collection of samples, each loaded in two steps so that its memory is known first.

@@ -29,13 +29,14 @@
 #[doc(hidden)]
 pub mod bridge;
 mod config;
-mod crash;
 mod datasets;
 mod isolate;
 mod job;
+mod media;
 mod probe;
 mod record;
 mod storage;
+mod sys;
 
 pub use config::Config;
 pub use datasets::{

@@ -5,7 +5,7 @@ use std::path::Path;
 use forkless_core::{BoxError, Budget, Error, Needs, Rng, Sample, SourceError, bridge::load_alone};
 use forkless_data::{Place, list_frames};
 
-use crate::job::{Reader, media::Reading};
+use crate::{job::Reader, media::Reading};
 
 /// What [`probe`] finds.
 #[derive(Clone, Copy, Debug, PartialEq)]

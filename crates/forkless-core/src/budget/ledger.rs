@@ -13,10 +13,10 @@ use smallvec::SmallVec;
 
 use super::{
     Buffer, Reservation,
-    pages::{Pages, whole_pages},
     pool::Pool,
     sync::{Mutex, MutexGuard, lock},
 };
+use crate::sys::{Pages, whole_pages};
 
 /// Whether bytes can be expected back.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

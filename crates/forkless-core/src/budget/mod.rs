@@ -5,7 +5,6 @@ mod ledger;
 mod memo;
 #[cfg(test)]
 mod model_tests;
-mod pages;
 mod pool;
 mod reservation;
 mod sync;
@@ -24,8 +23,6 @@ use std::{
 pub(crate) use census::total_charged;
 pub(crate) use ledger::{Access, Account, Buffers, Class, Ledger, Refusal, Turn, Waiter, Want};
 use memo::Memo;
-pub use pages::release_freed_heap;
-pub(crate) use pages::trim_heap;
 pub use reservation::{Buffer, Reservation};
 use sync::{Mutex, Signal, lock};
 

@@ -2,7 +2,8 @@
 
 use shuttle::{Runner, scheduler::RandomScheduler, thread};
 
-use super::{pages::whole_pages, *};
+use super::*;
+use crate::sys::whole_pages;
 
 fn explore(test: impl Fn() + Send + Sync + 'static) {
     Runner::new(RandomScheduler::new_from_seed(1, 3000), Default::default()).run(test);

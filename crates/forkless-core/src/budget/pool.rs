@@ -5,7 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::pages::Pages;
+use crate::sys::Pages;
 
 /// A buffer that nobody has wanted for this long goes back to the kernel.
 const STALE: Duration = Duration::from_secs(10);

@@ -9,9 +9,11 @@ use std::{
 use super::{
     Budget,
     ledger::{Account, Ledger},
-    pages::{Pages, whole_pages},
 };
-use crate::Error;
+use crate::{
+    Error,
+    sys::{Pages, whole_pages},
+};
 
 /// Bytes set aside in a [`Budget`] for memory that their owner allocates. They return on drop.
 #[must_use = "the bytes return to the budget when the reservation is dropped"]

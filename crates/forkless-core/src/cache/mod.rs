@@ -1,7 +1,6 @@
 //! Bytes that are kept between epochs. Each has a key, and the stamp of the file that it came from.
 
 mod private;
-mod rendezvous;
 mod settings;
 mod shared;
 

@@ -2,14 +2,10 @@
 
 use std::sync::{Arc, Mutex, MutexGuard, Weak};
 
-use crate::locking::lock;
 use lru::LruCache;
 
 use super::{Bytes, Cache, CachePolicy};
-use crate::{
-    Budget, Reservation,
-    budget::{Tenant, trim_heap},
-};
+use crate::{Budget, Reservation, budget::Tenant, locking::lock, sys::trim_heap};
 
 /// An entry's key, links and allocations.
 const ENTRY_BYTES: u64 = 256;

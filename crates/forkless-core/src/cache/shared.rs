@@ -13,13 +13,11 @@ use std::{
     time::Duration,
 };
 
-use crate::locking::lock;
 use bytemuck::{cast_slice, cast_slice_mut};
-use rustix::fs::{FlockOperation, fcntl_lock};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
-use super::{Bytes, Cache, CachePolicy, rendezvous::Member};
-use crate::{BoxError, Error, Reservation, rng};
+use super::{Bytes, Cache, CachePolicy};
+use crate::{BoxError, Error, Reservation, locking::lock, rng, sys::SharedFile};
 
 /// Ranks that disagree on it do not meet.
 const FORMAT: u32 = 1;
@@ -34,7 +32,7 @@ const CHECKSUM_BYTES: u64 = 8;
 type Bucket = [[u64; 3]; SLOTS];
 
 pub(super) struct Shared {
-    member: Member,
+    shared: SharedFile,
     policy: CachePolicy,
     buckets: u64,
     ring_bytes: u64,
@@ -54,14 +52,14 @@ impl Shared {
     pub fn open(cache: Cache, data: u64, memory: Reservation) -> Result<Self, Error> {
         let job = ["MASTER_PORT", "SLURM_JOB_ID"].map(std::env::var_os);
         let name = xxh3_64(format!("{FORMAT} {cache:?} {data} {job:?}").as_bytes());
-        let member = Member::join(name, cache.size.0).map_err(|cause| {
+        let shared = SharedFile::open(name, cache.size.0).map_err(|cause| {
             Error::System(format!(
                 "cannot open the shared cache ({cause}). Give each rank a cache of its own"
             ))
         })?;
         let buckets = (cache.size.0 / BYTES_A_SLOT).div_ceil(SLOTS as u64).max(1);
         let ring_bytes = cache.size.0.saturating_sub(TABLE_AT + buckets * BUCKET_BYTES);
-        Ok(Self { member, policy: cache.policy, buckets, ring_bytes, _memory: memory })
+        Ok(Self { shared, policy: cache.policy, buckets, ring_bytes, _memory: memory })
     }
 
     pub fn contains(&self, key: u128, stamp: u64) -> bool {
@@ -152,11 +150,10 @@ impl Shared {
         static THREADS: Mutex<()> = Mutex::new(());
         let _turn = lock(&THREADS);
         for pause in (0..8).map(|attempt| Duration::from_micros(50 << attempt)) {
-            if fcntl_lock(self.file(), FlockOperation::NonBlockingLockExclusive).is_ok() {
+            if self.shared.try_lock() {
                 let result = work();
-                return fcntl_lock(self.file(), FlockOperation::NonBlockingUnlock)
-                    .map_err(Into::into)
-                    .and(result);
+                self.shared.unlock()?;
+                return result;
             }
             thread::sleep(pause);
         }
@@ -187,6 +184,6 @@ impl Shared {
     }
 
     fn file(&self) -> &File {
-        &self.member.file
+        &self.shared.file
     }
 }

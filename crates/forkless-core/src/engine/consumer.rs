@@ -74,7 +74,7 @@ impl Consumer {
         self.pass.advance(&mut self.pass.state());
     }
 
-    pub(super) fn fill(&self, orders: &mut dyn Iterator<Item = BatchOrder>) {
+    pub(crate) fn fill(&self, orders: &mut dyn Iterator<Item = BatchOrder>) {
         std::iter::from_fn(|| self.wants_more().then(|| orders.next())?)
             .for_each(|order| self.order(order));
     }

@@ -7,7 +7,6 @@
 
 mod admission;
 mod assembly;
-mod batches;
 mod consumer;
 mod demand;
 mod pass;
@@ -23,7 +22,6 @@ use std::{
 
 use crate::locking::lock;
 pub use assembly::MAX_REPLACEMENTS;
-pub use batches::Batches;
 pub use consumer::{Consumer, Waited};
 pub(crate) use demand::Demand;
 pub use worker::Loadable;

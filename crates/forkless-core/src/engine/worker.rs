@@ -16,11 +16,12 @@ use super::{
 };
 use crate::{
     BoxError, Dataset, Needs, Sample, SampleError, Slot, Stage,
-    budget::{Access, release_freed_heap},
+    budget::Access,
     error::InFile,
     growth::Growth,
     hooks::{Hooks, Stack},
     stats::StageTimes,
+    sys::release_freed_heap,
 };
 
 type Execute<'a> = &'a mut dyn FnMut(&mut Sample<'_>, Slot<'_>) -> Result<(), BoxError>;

@@ -1,6 +1,5 @@
 //! Decoding in helper processes, so that a file which crashes or hangs a decoder is only an error.
 
-mod detach;
 mod process;
 mod protocol;
 mod seats;
@@ -25,7 +24,7 @@ use seats::Seats;
 pub use serve::serve;
 
 use crate::{
-    job::media::{Contents, Each, Media, Order, Reading},
+    media::{Contents, Each, Media, Order, Reading},
     storage::Origin,
 };
 

@@ -9,7 +9,7 @@ use std::{
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::{
-    job::media::{Contents, Media, Order, Reading},
+    media::{Contents, Media, Order, Reading},
     storage::Origin,
 };
 

@@ -2,21 +2,19 @@
 
 use std::{
     io::{self, Write},
-    os::{
-        fd::AsFd,
-        unix::{net::UnixStream, process::parent_id},
-    },
-    thread,
+    os::{fd::AsFd, unix::net::UnixStream},
     time::{Duration, Instant},
 };
 
 use forkless_core::{BoxError, Budget, Buffer, bridge::release_freed_heap};
 use forkless_video::{HAS_FFMPEG, Host};
 use forkless_vision::{Memory, Plan, Source};
-use rustix::process::{Signal, set_parent_process_death_signal};
 
 use super::protocol::{Reply, Request, greeting, receive, send};
-use crate::job::media::{Contents, Media, Order};
+use crate::{
+    media::{Contents, Media, Order},
+    sys,
+};
 
 /// Scratch that a helper keeps between files, since fresh pages are slow.
 pub(super) const KEPT_SCRATCH: usize = 4 << 20;
@@ -24,8 +22,8 @@ const SIGN_OF_LIFE_EVERY: Duration = Duration::from_millis(100);
 
 /// Serves the process that started this one.
 pub fn serve() -> io::Result<()> {
-    exit_with_parent();
-    super::detach::detach();
+    sys::exit_with_parent();
+    sys::detach();
     let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     socket
         .local_addr()
@@ -60,20 +58,6 @@ pub fn serve() -> io::Result<()> {
         }
     }
     Ok(())
-}
-
-/// A busy helper does not read its socket, and a child that the parent forked may keep it open.
-fn exit_with_parent() {
-    let parent = parent_id();
-    // A stopped helper must run to notice. SIGKILL would not do: the signal also comes when only
-    // the thread that started the helper ends.
-    let _ = set_parent_process_death_signal(Some(Signal::CONT));
-    thread::spawn(move || {
-        while parent_id() == parent {
-            thread::sleep(Duration::from_millis(500));
-        }
-        super::detach::exit_at_once();
-    });
 }
 
 /// What a helper needs for an order: to decode, to run a plan, and for its result.

@@ -1,6 +1,5 @@
 //! The work on one file: which pictures are made of it, and where in the sample each one goes.
 
-pub(crate) mod media;
 mod reader;
 mod render;
 
@@ -11,9 +10,10 @@ use std::{
 
 use forkless_core::{BoxError, Sample, Stage};
 use forkless_vision::{Memory, Source};
-use media::{Media, Order};
 pub use reader::Reader;
 pub(crate) use render::Render;
+
+use crate::media::{Media, Order};
 
 /// What the copies of a plan take. It adds up when each frame of a clip has its own.
 const RENDER_BYTES: u64 = 4 << 10;

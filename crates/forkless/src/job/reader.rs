@@ -7,11 +7,11 @@ use forkless_data::Place;
 use forkless_video::{Host, VideoIndex};
 use forkless_vision::Memory;
 
-use super::media::{Contents, Each, Media, Order, Reading};
 use crate::{
-    crash::InFlight,
     isolate::Helpers,
+    media::{Contents, Each, Media, Order, Reading},
     storage::{Origin, Storage},
+    sys::InFlight,
 };
 
 /// How a dataset's files are read and decoded. By default, by the sample's own thread.

@@ -17,10 +17,8 @@ use super::{
     planned::{Planned, Task},
 };
 use crate::{
-    job::{
-        Job, Picture, Reader, Render,
-        media::{Contents, Media, Reading},
-    },
+    job::{Job, Picture, Reader, Render},
+    media::{Contents, Media, Reading},
     storage::{Lookup, Origin, Vacancy},
 };
 

@@ -18,9 +18,9 @@ use forkless_core::{
     bridge::{CacheStore, Tenant},
 };
 use forkless_data::Place;
-use rustix::process::{Resource, getrlimit};
 
 use super::fetch::{Fetched, OWNER, Request, Run};
+use crate::sys;
 
 /// Samples to look ahead by: a quarter of a second's worth at 2,000 a second.
 const DEPTH: usize = 512;
@@ -219,8 +219,7 @@ impl Ahead {
 
     /// Starts as many reads as there is room for.
     fn dispatch(self: &Arc<Self>, state: &mut State) {
-        let descriptors =
-            || getrlimit(Resource::Nofile).current.map_or(usize::MAX, |most| most as usize / 4);
+        let descriptors = || sys::open_file_limit().map_or(usize::MAX, |most| most as usize / 4);
         let mut threads = None;
         while let Some(run) = state.waiting.front() {
             let most_reads = *threads.get_or_insert_with(|| {

@@ -1,32 +1,32 @@
-//! Memory taken from the kernel and given straight back, which `malloc` does not promise.
+//! Memory that is mapped from the kernel and unmapped on drop. It backs the budget's buffers,
+//! because `malloc` does not promise to return freed memory to the kernel.
 #![allow(unsafe_code)]
 
 use std::{io, ptr::NonNull, sync::LazyLock};
 
-// SAFETY: `sysconf` has no preconditions.
-static PAGE: LazyLock<usize> = LazyLock::new(|| unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as _);
+pub(super) static PAGE_BYTES: LazyLock<usize> = LazyLock::new(rustix::param::page_size);
 
 /// Larger requests are cut to this, so that sums of them cannot overflow. No budget grants it.
 const BEYOND_ANY_BUDGET: usize = 1 << 56;
 
 /// What a mapping of `bytes` really occupies.
 pub(crate) fn whole_pages(bytes: usize) -> usize {
-    bytes.min(BEYOND_ANY_BUDGET).next_multiple_of(*PAGE)
+    bytes.min(BEYOND_ANY_BUDGET).next_multiple_of(*PAGE_BYTES)
 }
 
 /// A private anonymous mapping.
 pub(crate) struct Pages {
     start: NonNull<u8>,
     len: usize,
-    /// A driver's hold on the pages, which is dropped before they are unmapped.
+    /// Keeps the pages locked for a GPU's driver. It is dropped before they are unmapped.
     pub lock: Option<Box<dyn Send + Sync>>,
-    /// Whether it was last used as working memory, of which any size may be asked next.
+    /// Whether it was last used as working memory. The pool reuses those for requests of any size.
     pub is_scratch: bool,
 }
 
 // SAFETY: the mapping is owned like a `Box<[u8]>`.
 unsafe impl Send for Pages {}
-// SAFETY: as above.
+// SAFETY: as with a `Box<[u8]>`, a shared reference gives only shared slices.
 unsafe impl Sync for Pages {}
 
 impl Default for Pages {
@@ -44,9 +44,11 @@ impl Pages {
             *self = Self::default();
             return Ok(());
         }
-        // It does not see `mremap`, and takes the next use of an address that was left for a race.
+        // ThreadSanitizer does not see `mremap`, and would report the next use of the old address
+        // as a race. So under it the contents are copied to a new mapping.
         if cfg!(thread_sanitizer) && self.len > 0 {
-            let (mut moved, kept) = (Self::default(), len.min(self.len));
+            let kept = len.min(self.len);
+            let mut moved = Self::default();
             moved.resize(len)?;
             moved.bytes_mut()[..kept].copy_from_slice(&self.bytes()[..kept]);
             moved.is_scratch = self.is_scratch;
@@ -108,38 +110,4 @@ impl Drop for Pages {
             unsafe { libc::munmap(self.as_ptr().cast(), self.len) };
         }
     }
-}
-
-/// Gives the kernel up to `bytes` of the heap that this thread has just freed.
-///
-/// glibc keeps as much as 64 MiB at the top of each thread's arena, out of `malloc_trim`'s reach,
-/// and the settings that prevent it would slow the whole process. So take the freed blocks again,
-/// discard their pages, and free them untouched.
-pub fn release_freed_heap(bytes: u64) {
-    /// Below glibc's least `mmap` threshold, so that the blocks come from the arena.
-    const BLOCK: usize = 120 << 10;
-    /// The per-thread allowance covers this much, which keeps ordinary photos off this path.
-    const NEGLIGIBLE: u64 = 256 << 10;
-    const MOST_AN_ARENA_KEEPS: u64 = 128 << 20;
-    if bytes <= NEGLIGIBLE {
-        return;
-    }
-    let count = (bytes.min(MOST_AN_ARENA_KEEPS) as usize).div_ceil(BLOCK);
-    let mut blocks: Vec<Vec<u8>> = (0..count).map(|_| Vec::with_capacity(BLOCK)).collect();
-    for block in &mut blocks {
-        let start = block.as_mut_ptr();
-        let skipped = start.align_offset(*PAGE);
-        let len = BLOCK.saturating_sub(skipped) / *PAGE * *PAGE;
-        // SAFETY: the whole pages lie inside the block's spare capacity, whose contents are unused.
-        unsafe { libc::madvise(start.wrapping_add(skipped).cast(), len, libc::MADV_DONTNEED) };
-    }
-}
-
-/// Gives the kernel the freed pages that lie between blocks of the heap.
-pub(crate) fn trim_heap() {
-    #[cfg(target_env = "gnu")]
-    // SAFETY: it takes no pointer, and locks what it changes.
-    unsafe {
-        libc::malloc_trim(0)
-    };
 }

@@ -1,17 +1,21 @@
 //! The loader: a dataset, a budget and a thread pool, from which passes are started.
 
+mod batches;
+
 use std::{
     fmt,
     path::Path,
     sync::{Arc, Mutex, MutexGuard},
 };
 
-use crate::locking::lock;
+pub use batches::Batches;
+
 use crate::{
-    Batch, Batches, Budget, Dataset, Error, LoaderOptions, LoaderState, OnError, SampleError,
-    Stats, Unequal,
+    Batch, Budget, Dataset, Error, LoaderOptions, LoaderState, OnError, SampleError, Stats,
+    Unequal,
     engine::{Engine, Loadable},
     forecast::{Forecast, forecast},
+    locking::lock,
     monitor::{Monitor, PythonWork},
     state::Cursor,
 };

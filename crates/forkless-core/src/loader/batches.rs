@@ -2,10 +2,10 @@
 
 use std::{fmt, iter::FusedIterator, sync::Arc, time::Instant};
 
-use super::{Consumer, PassSettings, Waited};
+use super::Shared;
 use crate::{
     Batch, Error,
-    loader::Shared,
+    engine::{Consumer, PassSettings, Waited},
     order::{BatchOrder, Schedule},
 };
 
