@@ -2,7 +2,7 @@
 
 #![no_main]
 
-use forkless_core::{LoaderOptions, LoaderState, bridge::EpochKey};
+use forkless_core::{LoaderOptions, LoaderState, python_api::EpochKey};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let Ok(state) = serde_json::from_slice::<LoaderState>(bytes) else { return };

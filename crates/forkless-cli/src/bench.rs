@@ -8,7 +8,7 @@ use std::{
 
 use anyhow::{Result, ensure};
 use forkless::{ByteSize, DataLoader};
-use forkless_core::{bridge::as_text, machine};
+use forkless_core::{command_api::as_text, machine};
 use serde_json::json;
 
 use crate::source::{BatchSize, ErrorPolicy, Source};

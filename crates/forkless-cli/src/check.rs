@@ -8,7 +8,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use forkless::{DataLoader, Dataset, Error, bridge::Recordset};
+use forkless::{DataLoader, Dataset, Error, command_api::Recordset};
 use forkless_data::NO_LABEL;
 use serde_json::json;
 

@@ -13,7 +13,7 @@ use std::{
 
 use clap::{CommandFactory, Parser, Subcommand};
 use forkless::SampleError;
-use forkless_core::bridge::as_text;
+use forkless_core::command_api::as_text;
 
 /// A data loader for training vision models, with a hard memory budget.
 #[derive(Parser)]
@@ -70,7 +70,7 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
             clap_complete::generate(shell, &mut Arguments::command(), "forkless", &mut script);
             io::stdout().write_all(&script).map_err(Into::into)
         }
-        Command::Helper => forkless::bridge::serve().map_err(Into::into),
+        Command::Helper => forkless::command_api::serve().map_err(Into::into),
     };
     match result {
         Ok(()) => 0,

@@ -3,6 +3,6 @@
 mod sys;
 
 fn main() -> std::process::ExitCode {
-    forkless::bridge::set_helper_command(vec![sys::THIS_PROGRAM.into(), "helper".into()]);
+    forkless::command_api::set_helper_command(vec![sys::THIS_PROGRAM.into(), "helper".into()]);
     forkless_cli::run(std::env::args_os()).into()
 }

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use anyhow::{Result, ensure};
 use forkless::{Budget, ByteSize, DataLoader, Dataset};
-use forkless_core::bridge::{Forecast, as_text};
+use forkless_core::command_api::{Forecast, as_text};
 use serde_json::json;
 
 use crate::source::{BatchSize, Source};

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
-use forkless::{Budget, ByteSize, Config, bridge::Description};
+use forkless::{Budget, ByteSize, Config, command_api::Description};
 use forkless_core::LoaderOptions;
 use forkless_data::{Coco, Kind};
 

@@ -1,4 +1,8 @@
-//! Paths as they are shown, and the addresses of objects, which stand wherever paths do.
+//! Joins and shows paths. A path may also be the address (URL) of an object in a store. The crates
+//! that list and read files call these, as do error messages.
+//!
+//! Addresses are kept as they were written, and not parsed with the `url` crate. That would
+//! normalise them, which changes S3 keys, the names in errors and the names of saved indexes.
 
 use std::{
     os::unix::ffi::OsStrExt,
@@ -12,47 +16,60 @@ pub fn is_url(path: &Path) -> bool {
         .any(|scheme| path.as_os_str().as_bytes().starts_with(scheme.as_bytes()))
 }
 
-/// As `root.join(path)`, but an address stands by itself.
+/// Like `root.join(path)`, but either may be an address. An address in `path` replaces `root`.
 pub fn join(root: &Path, path: &Path) -> PathBuf {
     if is_url(path) {
         return path.into();
     }
-    match root.to_str().filter(|_| is_url(root) && path.is_relative()).zip(path.to_str()) {
-        None => root.join(path),
-        // A key has no `.` or `..`, which on a disk would be resolved.
-        Some((bucket, _)) if bucket.starts_with("s3") => {
-            path.components().fold(root.into(), |mut key: PathBuf, part| {
-                match part {
-                    Component::ParentDir => drop(key.pop()),
-                    Component::CurDir => {}
-                    name => key.push(name),
-                }
-                key
-            })
-        }
-        // A web server would take these characters of a name for part of the address.
-        Some((root, name)) => {
-            let (folder, query) = root.split_at(root.find('?').unwrap_or(root.len()));
-            let name = name.replace('%', "%25").replace('#', "%23").replace('?', "%3F");
-            Path::new(folder).join(name + query)
-        }
+    if !is_url(root) || path.is_absolute() {
+        return root.join(path);
+    }
+    match (root.to_str(), path.to_str()) {
+        (Some(bucket), Some(_)) if bucket.starts_with("s3") => join_s3(root, path),
+        (Some(folder), Some(name)) => join_http(folder, name),
+        _ => root.join(path),
     }
 }
 
-/// The folder of a file. An address's query is the file's own.
-pub fn folder_of(file: &Path) -> &Path {
-    let signed = file
-        .to_str()
-        .filter(|url| is_url(file) && url.starts_with("http"))
-        .and_then(|url| url.split_once('?'));
-    signed.map_or(file, |(file, _)| file.as_ref()).parent().unwrap_or(Path::new(""))
+/// S3 does not resolve `.` and `..` as a disk would, so that is done here.
+fn join_s3(root: &Path, path: &Path) -> PathBuf {
+    let mut key = root.to_owned();
+    for part in path.components() {
+        match part {
+            Component::ParentDir => drop(key.pop()),
+            Component::CurDir => {}
+            name => key.push(name),
+        }
+    }
+    key
 }
 
-/// What errors show of a path: an address's password and query may be secrets.
+/// Keeps the query of `root` at the end, and escapes the characters of `name` that a web server
+/// would take for part of the address.
+fn join_http(root: &str, name: &str) -> PathBuf {
+    let (folder, query) = root.split_at(root.find('?').unwrap_or(root.len()));
+    let name = name.replace('%', "%25").replace('#', "%23").replace('?', "%3F");
+    Path::new(folder).join(name + query)
+}
+
+/// The folder of a file. An HTTP address loses its query, which belongs to that one file.
+pub fn folder_of(mut file: &Path) -> &Path {
+    if is_url(file)
+        && let Some(url) = file.to_str()
+        && url.starts_with("http")
+        && let Some((without_query, _)) = url.split_once('?')
+    {
+        file = Path::new(without_query);
+    }
+    file.parent().unwrap_or(Path::new(""))
+}
+
+/// The path as errors show it. An address loses its password and query, which may be secrets.
 pub fn without_secrets(path: &Path) -> PathBuf {
-    let Some((scheme, rest)) =
-        path.to_str().filter(|_| is_url(path)).and_then(|url| url.split_once("://"))
-    else {
+    if !is_url(path) {
+        return path.into();
+    }
+    let Some((scheme, rest)) = path.to_str().and_then(|url| url.split_once("://")) else {
         return path.into();
     };
     let rest = if scheme == "s3" { rest } else { rest.split('?').next().unwrap_or(rest) };
@@ -63,8 +80,10 @@ pub fn without_secrets(path: &Path) -> PathBuf {
 
 /// A path for JSON, which holds only Unicode. Any other byte is written as `\xE9`.
 pub fn as_text(path: &Path) -> String {
-    let chunks = path.as_os_str().as_bytes().utf8_chunks();
-    let escaped =
-        |bytes: &[u8]| bytes.iter().map(|byte| format!("\\x{byte:02X}")).collect::<String>();
-    chunks.map(|chunk| chunk.valid().to_owned() + &escaped(chunk.invalid())).collect()
+    let mut text = String::new();
+    for chunk in path.as_os_str().as_bytes().utf8_chunks() {
+        text.push_str(chunk.valid());
+        text.extend(chunk.invalid().iter().map(|byte| format!("\\x{byte:02X}")));
+    }
+    text
 }

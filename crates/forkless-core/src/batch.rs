@@ -1,4 +1,4 @@
-//! A delivered batch and its fields.
+//! A finished batch and its fields, as the engine delivers them to the program.
 
 use std::{borrow::Cow, fmt, ops::Index, sync::Arc};
 
@@ -16,22 +16,32 @@ pub struct Batch {
 }
 
 impl Batch {
-    /// `buffers` hold the rows of `indices` at their start, in order. They count as held in
-    /// `held_in`, or else as work that is about to end.
+    /// `buffers` has one buffer for each of `specs`, which starts with the rows of `indices`.
+    /// `sample_specs` has each sample's own fields, if samples may differ.
+    ///
+    /// With `held_in`, the buffers count as a delivered batch of that budget. Without it they
+    /// still count as work, which others may wait for.
     pub(crate) fn new(
         indices: Vec<u64>,
-        (specs, own): (&[FieldSpec], &[FieldSpecs]),
+        specs: &[FieldSpec],
+        sample_specs: &[FieldSpecs],
         buffers: impl IntoIterator<Item = Buffer>,
         held_in: Option<&Budget>,
     ) -> Self {
         let mut held = None;
-        let fields = specs.iter().zip(buffers).enumerate().map(|(at, (spec, mut buffer))| {
+        let mut fields = Vec::with_capacity(specs.len());
+        for (at, (spec, mut buffer)) in specs.iter().zip(buffers).enumerate() {
             let is_list = spec.fit == Fit::Listed;
-            let own = own.iter().filter(|_| spec.fit != Fit::Exact).map(|fields| &fields[at]);
-            let len = if is_list {
-                own.clone().map(FieldSpec::bytes).sum()
+            let of_samples = sample_specs.iter().map(|fields| &fields[at]);
+            let (len, shape) = if is_list {
+                let len: usize = of_samples.clone().map(FieldSpec::bytes).sum();
+                (len, vec![len / spec.dtype.size()])
             } else {
-                spec.bytes() * indices.len()
+                (spec.bytes() * indices.len(), [&[indices.len()], &spec.shape[..]].concat())
+            };
+            let sample_shapes = match spec.fit {
+                Fit::Exact => Vec::new(),
+                Fit::Padded | Fit::Listed => of_samples.map(|own| own.shape.to_vec()).collect(),
             };
             let memory = if spec.is_free_to_keep {
                 let mut words = vec![0; len.div_ceil(8)];
@@ -44,22 +54,18 @@ impl Batch {
                 }
                 Memory::Charged { buffer, _counted: held.clone() }
             };
-            let shape = match is_list {
-                true => vec![len / spec.dtype.size()],
-                false => [indices.len()].into_iter().chain(spec.shape.iter().copied()).collect(),
-            };
-            let sample_shapes = own.map(|own| own.shape.to_vec()).collect();
-            Field {
-                name: spec.name.clone(),
+            let name = spec.name.clone();
+            fields.push(Field {
+                name,
                 dtype: spec.dtype,
                 shape,
                 sample_shapes,
                 is_list,
                 len,
                 memory,
-            }
-        });
-        Self { fields: fields.collect(), indices }
+            });
+        }
+        Self { fields, indices }
     }
 
     /// The dataset index of each sample.

@@ -1,4 +1,4 @@
-//! The trait that a dataset implements, and what the engine hands it.
+//! The trait that a dataset implements, and the arguments that the engine calls it with.
 
 use std::{
     borrow::Cow,
@@ -14,8 +14,8 @@ use smallvec::SmallVec;
 
 use crate::{
     BoxError, Budget, DType, Rng, Stage,
+    extra_memory::ExtraMemory,
     field::{FieldSpec, FieldSpecs, Fit},
-    growth::Growth,
     hooks::Hooks,
     stats::StageTimes,
     sys::release_freed_heap,
@@ -64,7 +64,7 @@ pub trait Dataset: Send + Sync + 'static {
     /// Reads as little as a header, makes the random choices, and says what the sample needs.
     fn plan(&self, sample: &mut Sample<'_>) -> Result<(Self::Plan, Needs), BoxError>;
 
-    /// Writes every byte of every field. The slot still holds an earlier sample's.
+    /// Writes every byte of every field. The slot still holds the bytes of an earlier sample.
     fn execute(
         &self,
         plan: Self::Plan,
@@ -166,7 +166,9 @@ impl Needs {
     }
 
     fn change_last(mut self, change: impl FnOnce(&mut FieldSpec)) -> Self {
-        self.fields.last_mut().map(change);
+        if let Some(last) = self.fields.last_mut() {
+            change(last);
+        }
         self
     }
 
@@ -224,7 +226,7 @@ pub struct Sample<'a> {
     pub(crate) times: StageTimes,
     pub(crate) cancelled: &'a AtomicBool,
     pub(crate) budget: &'a Budget,
-    pub(crate) growth: Growth<'a>,
+    pub(crate) extra: ExtraMemory<'a>,
     /// A cache's hits and misses.
     pub(crate) lookups: [u64; 2],
 }
@@ -249,14 +251,14 @@ impl<'a> Sample<'a> {
     ///
     /// It never waits. Return its error with `?`: the sample then starts again once there is room.
     pub fn reserve(&mut self, bytes: u64) -> Result<(), BoxError> {
-        if self.growth.ask(bytes) { Ok(()) } else { Err("the budget has no room yet".into()) }
+        if self.extra.ask(bytes) { Ok(()) } else { Err("the budget has no room yet".into()) }
     }
 
     /// Gives back `bytes` of what `reserve` has granted, once they have been freed.
     #[doc(hidden)]
     pub fn release(&mut self, bytes: u64) {
         release_freed_heap(bytes);
-        self.growth.asked = self.growth.asked.saturating_sub(bytes);
+        self.extra.asked = self.extra.asked.saturating_sub(bytes);
     }
 
     /// The budget that the sample draws on.

@@ -1,4 +1,4 @@
-//! What can go wrong, each with its file, cause and remedy.
+//! The errors that every crate of forkless returns. Each names its file, its cause and the remedy.
 
 use std::{
     fmt,
@@ -8,7 +8,7 @@ use std::{
 
 use crate::{ByteSize, address::without_secrets};
 
-/// Any error of a dataset's own.
+/// An error of any type, as a dataset returns for one sample.
 pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
 /// Every error that forkless returns.
@@ -156,9 +156,10 @@ impl fmt::Display for BudgetError {
             write!(f, " to load {sample}")?;
         }
         let required = self.required_bytes();
-        let what = match self.0.is_partial {
-            true => "Reading its header alone takes at least",
-            false => "The smallest that would do is",
+        let what = if self.0.is_partial {
+            "Reading its header alone takes at least"
+        } else {
+            "The smallest that would do is"
         };
         write!(f, ". {what} {required} bytes ({})", ByteSize(required))?;
         let mut separator = ":";
@@ -202,20 +203,21 @@ impl fmt::Display for SourceError {
 
 impl std::error::Error for SourceError {}
 
-/// A sample's failure that lies in another of its files than the first.
+/// A sample's failure together with the file at fault, where that is not the sample's first file.
 #[derive(Debug, thiserror::Error)]
 #[error("{cause}")]
 #[allow(missing_docs)]
-pub struct InFile {
+pub struct ErrorInFile {
     pub path: PathBuf,
     pub cause: BoxError,
 }
 
-impl InFile {
+impl ErrorInFile {
     /// The file that `error` names, if it is one of these, and the cause itself.
     pub fn split(error: BoxError) -> (Option<PathBuf>, BoxError) {
-        error
-            .downcast::<Self>()
-            .map_or_else(|cause| (None, cause), |error| (Some(error.path), error.cause))
+        match error.downcast::<Self>() {
+            Ok(error) => (Some(error.path), error.cause),
+            Err(cause) => (None, cause),
+        }
     }
 }

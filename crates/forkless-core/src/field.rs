@@ -1,4 +1,4 @@
-//! The name, element type and shape of a sample's fields.
+//! The name, element type and shape of a sample's fields, by which the engine lays out a batch.
 
 use std::{borrow::Cow, fmt};
 
@@ -63,7 +63,9 @@ impl fmt::Display for DType {
 pub(crate) enum Fit {
     /// All have one shape.
     Exact,
+    /// Each is padded to the largest.
     Padded,
+    /// They lie end to end.
     Listed,
 }
 

@@ -1,4 +1,4 @@
-//! The memory that a loader will take, from its samples' headers alone.
+//! Works out the memory that a loader will take from its samples' headers, for `forkless plan`.
 
 use std::{
     sync::atomic::{AtomicU64, Ordering::Relaxed},
@@ -7,10 +7,10 @@ use std::{
 
 use crate::{
     Budget, Error, LoaderOptions, Unequal,
-    alone::load_alone,
     budget::Class,
-    engine::{Demand, Loadable},
+    engine::{Demand, DynDataset},
     order::EpochKey,
+    single_sample::load_one_sample,
 };
 
 /// What [`DataLoader::forecast`](crate::DataLoader::forecast) finds, in bytes.
@@ -36,37 +36,43 @@ pub struct Forecast {
     pub peak_when_ahead: u64,
 }
 
-/// A whole batch of samples like this one, and its own working memory.
+/// What one sample takes.
 #[derive(Clone, Copy, Default)]
 struct Cost {
     index: u64,
+    /// The buffers of a whole batch of samples like it.
     batch: u64,
+    /// Its own working memory.
     working: u64,
 }
 
 /// Plans `count` samples, spread over the first epoch, with the random choices that they get there.
 pub(crate) fn forecast(
-    (dataset, options): (&dyn Loadable, &LoaderOptions),
-    (budget, threads): (&Budget, u64),
+    dataset: &dyn DynDataset,
+    options: &LoaderOptions,
+    budget: &Budget,
+    threads: u64,
     count: u64,
     on_sample: &(dyn Fn() + Sync),
 ) -> Result<Forecast, Error> {
-    let (len, key, next) = (dataset.len(), EpochKey::new(options.seed, 0), AtomicU64::new(0));
-    let (order, count) =
-        (key.order(len, options.shuffle, dataset.hooks().shards()), count.min(len));
+    let len = dataset.len();
+    let count = count.min(len);
+    let key = EpochKey::new(options.seed, 0);
+    let order = key.order(len, options.shuffle, dataset.hooks().shards());
     let rows = len.min(options.batch_size as u64);
     let cost_at = |position: u64| {
-        let (index, mut demand) = (order.index_at(position), Demand::default());
+        let index = order.index_at(position);
+        let mut demand = Demand::default();
         let plan = |sample: &mut crate::Sample<'_>| {
             sample.index = index;
             dataset.plan(sample, &mut |sample, needs, _| {
-                demand =
-                    Demand { needs, growth: sample.growth.asked, planning: sample.growth.peak };
+                demand = Demand { needs, extra: sample.extra.asked, planning: sample.extra.peak };
                 Ok(())
             })?;
             Ok(((), Default::default()))
         };
-        let planned = load_alone(budget, &mut key.stream(position, 0), plan, |(), _, _| Ok(()))?;
+        let planned =
+            load_one_sample(budget, &mut key.stream(position, 0), plan, |(), _, _| Ok(()))?;
         on_sample();
         Ok::<_, Error>(planned.ok().map(|()| Cost {
             index,
@@ -74,16 +80,17 @@ pub(crate) fn forecast(
             working: demand.working_bytes(),
         }))
     };
+    let next = AtomicU64::new(0);
     let work = || {
-        let numbers =
-            std::iter::repeat_with(|| next.fetch_add(1, Relaxed)).take_while(|&at| at < count);
         let mut tally = Tally::default();
-        for position in
-            numbers.map(|at| (u128::from(at) * u128::from(len) / u128::from(count)) as u64)
-        {
-            tally.add(cost_at(position)?);
+        loop {
+            let number = next.fetch_add(1, Relaxed);
+            if number >= count {
+                return Ok::<_, Error>(tally);
+            }
+            let position = u128::from(number) * u128::from(len) / u128::from(count);
+            tally.add(cost_at(position as u64)?);
         }
-        Ok::<_, Error>(tally)
     };
     let tallies = thread::scope(|scope| {
         let workers: Vec<_> = (0..threads).map(|_| scope.spawn(work)).collect();
@@ -112,15 +119,18 @@ pub(crate) fn forecast(
         Unequal::List => {
             costs.iter().map(|cost| cost.batch).sum::<u64>() / costs.len().max(1) as u64
         }
-        _ => batch,
+        Unequal::Raise | Unequal::Pad => batch,
     };
     let working = |share: f64| {
         costs.get((share * costs.len() as f64) as usize).map_or(0, |cost| cost.working)
     };
     // Sooner or later the largest sample loads beside others that are larger than most.
     let in_flight = largest.working + (threads.min(len).max(1) - 1) * working(0.9);
-    let (always, held) = (fixed.iter().map(|part| part.1).sum::<u64>(), options.held_batches);
-    let (started, all) = (1 + threads.div_ceil(rows.max(1)), len.div_ceil(rows.max(1)));
+    let always: u64 = fixed.iter().map(|(_, bytes)| bytes).sum();
+    let held = options.held_batches;
+    // The batches that it takes to occupy every thread, and those of a whole epoch.
+    let started = 1 + threads.div_ceil(rows.max(1));
+    let all = len.div_ceil(rows.max(1));
     let peak = |batches: u64| always + (batches + held).min(all) * usual_batch + in_flight;
     Ok(Forecast {
         read: count,
@@ -146,9 +156,13 @@ struct Tally {
 
 impl Tally {
     fn add(&mut self, cost: Option<Cost>) {
-        self.unreadable += u64::from(cost.is_none());
-        let Some(cost) = cost else { return };
-        self.first.extend((self.first.len() < 1 << 14).then_some(cost));
+        let Some(cost) = cost else {
+            self.unreadable += 1;
+            return;
+        };
+        if self.first.len() < 1 << 14 {
+            self.first.push(cost);
+        }
         self.batch = self.batch.max(cost.batch);
         self.largest = std::cmp::max_by_key(self.largest, cost, |cost| cost.working);
     }

@@ -4,7 +4,7 @@ use std::any::Any;
 
 use crate::{DType, Rng, order::ShardLayout};
 
-/// Everything is optional.
+/// Mixing, shards, read-ahead and the cache. The defaults suit a dataset that has none of them.
 pub trait Hooks {
     /// Whether `combine` is to be called.
     fn combines(&self) -> bool {
@@ -12,9 +12,9 @@ pub trait Hooks {
     }
 
     /// Changes a batch whose samples have all loaded. `rng` is the batch's own.
-    fn combine(&self, _fields: Vec<Stack<'_>>, _rng: &mut Rng) {}
+    fn combine(&self, _fields: Vec<FieldRows<'_>>, _rng: &mut Rng) {}
 
-    /// A hash that tells it from other data of its length.
+    /// A hash that tells this dataset from others of the same length.
     fn fingerprint(&self) -> u64 {
         0
     }
@@ -24,13 +24,13 @@ pub trait Hooks {
         None
     }
 
-    /// Of how many samples to come `read_ahead` should be told now.
+    /// How many of the coming samples are worth passing to `read_ahead` now.
     fn reading_depth(&self) -> usize {
         0
     }
 
     /// Starts reading these samples' files, for as long as the result is kept. It never waits.
-    fn read_ahead(&self, _indices: &[u64]) -> Ticket {
+    fn read_ahead(&self, _indices: &[u64]) -> ReadAheadGuard {
         Box::new(())
     }
 
@@ -42,15 +42,15 @@ pub trait Hooks {
 
 impl Hooks for () {}
 
-/// See [`Hooks::read_ahead`].
-pub type Ticket = Box<dyn Any + Send>;
+/// Keeps what [`Hooks::read_ahead`] has read. Dropping it frees that, and cancels the rest.
+pub type ReadAheadGuard = Box<dyn Any + Send>;
 
 /// One field of a batch's samples.
 #[derive(Debug)]
 #[allow(missing_docs)]
-pub struct Stack<'a> {
+pub struct FieldRows<'a> {
     pub dtype: DType,
-    /// One sample's.
+    /// The shape of one sample.
     pub shape: Vec<usize>,
     pub rows: Vec<&'a mut [u8]>,
 }

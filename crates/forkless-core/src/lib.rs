@@ -3,31 +3,34 @@
 //! Programs should depend on the `forkless` crate, which re-exports the supported part of this one.
 
 mod address;
-mod alone;
 mod batch;
-#[doc(hidden)]
-pub mod bridge;
 mod budget;
 mod cache;
+#[doc(hidden)]
+pub mod command_api;
 mod dataset;
+#[doc(hidden)]
+pub mod dataset_api;
 mod engine;
 mod error;
+mod extra_memory;
 mod field;
 mod forecast;
-mod growth;
 mod hooks;
 mod loader;
 mod locking;
 mod monitor;
 mod options;
 mod order;
+#[doc(hidden)]
+pub mod python_api;
 mod rng;
+mod single_sample;
 mod size;
 mod state;
 mod stats;
 mod sys;
 
-use address::as_text;
 pub use batch::{Batch, Field};
 pub use budget::{Budget, Buffer, Reservation};
 pub use cache::{Cache, CacheContents, CachePolicy};

@@ -1,10 +1,10 @@
-//! A loader's settings, as the builder, config files and Python all state them.
+//! A loader's settings, which the Rust builder, config files and Python all fill in.
 
 use serde::{Deserialize, Serialize};
 
 use crate::{Error, order::Schedule};
 
-/// More threads than any machine has cores: a larger figure is a slip.
+/// More threads than any machine has cores: a larger figure is a mistake.
 const MAX_THREADS: usize = 4096;
 const MAX_PREFETCH_BATCHES: usize = 4096;
 
@@ -85,16 +85,19 @@ impl LoaderOptions {
     /// Says which setting is out of range.
     pub fn validate(&self) -> Result<(), Error> {
         let check = |name: &str, value: usize, least: usize, most: usize| {
-            let problem = || format!("{name} is {value}, but must be from {least} to {most}");
-            (least..=most).contains(&value).then_some(()).ok_or_else(problem)
+            if (least..=most).contains(&value) {
+                return Ok(());
+            }
+            Err(Error::InvalidArgument(format!(
+                "{name} is {value}, but must be from {least} to {most}"
+            )))
         };
-        check("batch_size", self.batch_size, 1, u32::MAX as usize)
-            .and(check("threads", self.threads, 0, MAX_THREADS))
-            .and(check("prefetch_batches", self.prefetch_batches, 1, MAX_PREFETCH_BATCHES))
-            .and(check("held_batches", self.held_batches as usize, 0, 64))
-            .and(check("world_size", self.world_size as usize, 1, 1 << 24))
-            .and(check("rank", self.rank as usize, 0, self.world_size.saturating_sub(1) as usize))
-            .map_err(Error::InvalidArgument)
+        check("batch_size", self.batch_size, 1, u32::MAX as usize)?;
+        check("threads", self.threads, 0, MAX_THREADS)?;
+        check("prefetch_batches", self.prefetch_batches, 1, MAX_PREFETCH_BATCHES)?;
+        check("held_batches", self.held_batches as usize, 0, 64)?;
+        check("world_size", self.world_size as usize, 1, 1 << 24)?;
+        check("rank", self.rank as usize, 0, self.world_size.saturating_sub(1) as usize)
     }
 
     /// This rank's part of an epoch of `len` samples, from `start` on.

@@ -1,4 +1,5 @@
-//! Keyed random streams. They are written here because their values may never change.
+//! The random streams behind every shuffle and transform. They are written here, and not taken from
+//! a library, because their values may never change.
 
 const GOLDEN_GAMMA: u64 = 0x9e37_79b9_7f4a_7c15;
 

@@ -1,4 +1,7 @@
-//! Byte counts as people write them.
+//! Reads and prints numbers of bytes, for configs, arguments and messages.
+//!
+//! The `bytesize` crate would give other results: it takes `512M` for a power of 1000, and it rounds
+//! a printed size to the nearest, which may be less than a budget needs.
 
 use std::{fmt, str::FromStr};
 

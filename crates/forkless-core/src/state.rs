@@ -1,8 +1,8 @@
-//! Where a loader is in its epochs, for resuming.
+//! Where a loader is in its epochs: the position that it keeps, and the state that users save.
 
 use serde::{Deserialize, Serialize};
 
-use crate::Error;
+use crate::{Error, LoaderOptions};
 
 const VERSION: u32 = 1;
 
@@ -25,17 +25,17 @@ pub struct LoaderState {
 
 impl LoaderState {
     pub(crate) fn new(
-        [epoch, position]: [u64; 2],
-        seed: u64,
-        shuffle: bool,
-        [len, fingerprint]: [u64; 2],
+        position: Position,
+        options: &LoaderOptions,
+        len: u64,
+        fingerprint: u64,
     ) -> Self {
-        let order = if shuffle { "shuffled" } else { "sequential" }.into();
+        let order = if options.shuffle { "shuffled" } else { "sequential" }.into();
         Self {
             version: VERSION,
-            epoch,
-            position,
-            seed: seed.to_string(),
+            epoch: position.epoch,
+            position: position.samples,
+            seed: options.seed.to_string(),
             order,
             len,
             fingerprint: format!("{fingerprint:016x}"),
@@ -74,45 +74,58 @@ impl LoaderState {
     }
 }
 
-/// Epochs and positions.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Position {
+    pub epoch: u64,
+    /// How many samples of the epoch the ranks have received between them.
+    pub samples: u64,
+}
+
+/// Follows a loader from pass to pass.
 #[derive(Debug, Default)]
 pub(crate) struct Cursor {
     /// Where the next pass begins.
-    next: [u64; 2],
+    next: Position,
     /// Where the latest pass is, unless it has ended.
-    latest: Option<[u64; 2]>,
+    latest: Option<Position>,
     passes: u64,
 }
 
 impl Cursor {
-    /// Gives the pass's number, and where it begins.
-    pub fn begin(&mut self) -> (u64, [u64; 2]) {
+    /// Starts a pass. Gives its number, and where it begins.
+    pub fn begin(&mut self) -> (u64, Position) {
         let start = self.next;
-        (self.next, self.latest, self.passes) =
-            ([start[0].wrapping_add(1), 0], Some(start), self.passes + 1);
+        self.next = Position { epoch: start.epoch.wrapping_add(1), samples: 0 };
+        self.latest = Some(start);
+        self.passes += 1;
         (self.passes, start)
     }
 
-    /// With no position, the pass has ended.
-    pub fn advance(&mut self, pass: u64, position: Option<u64>) {
-        if pass == self.passes {
-            self.latest = self.latest.zip(position).map(|([epoch, _], position)| [epoch, position]);
+    /// Notes how far a pass has come, or with `None` that it has ended. Only the latest one counts.
+    pub fn advance(&mut self, pass: u64, samples: Option<u64>) {
+        if pass != self.passes {
+            return;
+        }
+        match (&mut self.latest, samples) {
+            (Some(latest), Some(samples)) => latest.samples = samples,
+            _ => self.latest = None,
         }
     }
 
-    /// A state that has been loaded for this epoch still holds.
+    /// Sets the next pass's epoch. A position that has been loaded for that same epoch is kept.
     pub fn set_epoch(&mut self, epoch: u64) {
-        self.latest.take_if(|latest| latest[0] != epoch);
-        if self.next[0] != epoch {
-            self.next = [epoch, 0];
+        self.latest.take_if(|latest| latest.epoch != epoch);
+        if self.next.epoch != epoch {
+            self.next = Position { epoch, samples: 0 };
         }
     }
 
-    pub fn get(&self) -> [u64; 2] {
+    pub fn get(&self) -> Position {
         self.latest.unwrap_or(self.next)
     }
 
-    pub fn set(&mut self, place: [u64; 2]) {
-        (self.next, self.latest) = (place, None);
+    pub fn set(&mut self, position: Position) {
+        self.next = position;
+        self.latest = None;
     }
 }

@@ -1,4 +1,4 @@
-//! Where a loader's time and memory go.
+//! Where a loader's time and memory go, as `DataLoader::stats` reports it.
 
 use std::{fmt, time::Duration};
 
@@ -75,7 +75,7 @@ pub struct Stats {
     pub wait_seconds: f64,
     /// Seconds that the consumer has spent between the batches of a pass.
     pub consumer_seconds: f64,
-    /// What binds the rate, once a pass has delivered two batches.
+    /// What limits the rate, once a pass has delivered two batches.
     pub limit: Option<Limit>,
     /// The ten samples that took longest, the slowest first.
     pub slowest: Vec<SlowSample>,

@@ -18,7 +18,7 @@ mod store;
 pub use coco::{Annotation, Coco};
 pub use encoding::{as_utf8, text};
 pub use folder::scan_folder;
-use forkless_core::bridge::{is_url, join, without_secrets};
+use forkless_core::dataset_api::{is_url, join, without_secrets};
 pub use frame_folder::list_frames;
 pub use index::{Index, LABEL_BOUND, NO_LABEL, Packed};
 pub use kind::Kind;

@@ -60,7 +60,7 @@ impl Budget {
 
 #[pyclass(frozen, module = "forkless._native")]
 pub struct PoolUser {
-    _user: ProcessLocal<forkless_core::bridge::PoolUser>,
+    _user: ProcessLocal<forkless_core::python_api::PoolUser>,
 }
 
 #[pyclass(frozen, weakref, module = "forkless._native")]

@@ -8,9 +8,9 @@ use std::{
 
 use forkless::{
     BoxError, Sample,
-    bridge::{Description, Planned, Planner, Reader, Recordset, probe_with},
+    python_api::{Description, Planned, Planner, Reader, Recordset, probe_with},
 };
-use forkless_core::bridge::{InFile, load_alone, without_secrets};
+use forkless_core::dataset_api::{ErrorInFile, load_one_sample, without_secrets};
 use forkless_vision::Size;
 use pyo3::prelude::*;
 
@@ -114,13 +114,14 @@ pub fn load(
         Array::filled(needs.shapes(), budget, |fields| planned.execute(sample, scratch, fields))
     };
     let start = Instant::now();
-    let (result, time) = py.detach(|| (load_alone(budget, rng, plan, execute), start.elapsed()));
+    let (result, time) =
+        py.detach(|| (load_one_sample(budget, rng, plan, execute), start.elapsed()));
     own_reader.iter().for_each(|reader| reader.add_time(time));
     result.map_err(convert)?.map_err(|cause| unloadable(path, cause))
 }
 
 fn unloadable(path: Option<&Path>, cause: BoxError) -> PyErr {
-    let (other, cause) = InFile::split(cause);
+    let (other, cause) = ErrorInFile::split(cause);
     let path = other.or(path.map(without_secrets));
     let path = path.as_deref();
     let name = path.map_or("the image".to_owned(), |path| format!("{path:?}"));

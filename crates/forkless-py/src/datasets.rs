@@ -4,7 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use forkless::{
     Dataset as _, Frames,
-    bridge::{Joined, Recordset},
+    python_api::{Joined, Recordset},
 };
 use pyo3::{exceptions::PyIndexError, prelude::*};
 

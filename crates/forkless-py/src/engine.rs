@@ -8,7 +8,7 @@ use std::{
 use forkless::{Batch, Dataset};
 use forkless_core::{
     LoaderOptions,
-    bridge::{self, BatchOrder, Consumer, PassSettings, Waited},
+    python_api::{self, BatchOrder, Consumer, PassSettings, WaitOutcome},
 };
 use pyo3::{exceptions::PyIndexError, prelude::*};
 
@@ -25,14 +25,14 @@ use crate::{
 };
 
 #[pyclass(frozen, module = "forkless._native")]
-pub struct Engine(pub ProcessLocal<Arc<bridge::Engine>>);
+pub struct Engine(pub ProcessLocal<Arc<python_api::Engine>>);
 
 #[pymethods]
 impl Engine {
     #[new]
     fn new(budget: &Budget, threads: usize, monitor: &Monitor) -> PyResult<Self> {
         Ok(Self(ProcessLocal::new(
-            bridge::Engine::new(budget.0.get()?.clone(), threads, monitor.0.get()?.clone())
+            python_api::Engine::new(budget.0.get()?.clone(), threads, monitor.0.get()?.clone())
                 .map_err(convert)?,
         )))
     }
@@ -119,8 +119,8 @@ impl Pass {
         }
         match waited.map_err(errors::general)? {
             Ok(fields) => Ok(fields),
-            Err(Waited::Batch(Err(error))) => Err(convert(error)),
-            Err(Waited::NoRoom(error)) => {
+            Err(WaitOutcome::Batch(Err(error))) => Err(convert(error)),
+            Err(WaitOutcome::NoRoom(error)) => {
                 let error = convert(error);
                 error.value(py).setattr("_can_retry", true)?;
                 Err(error)
@@ -155,17 +155,17 @@ impl Pass {
         &self,
         consumer: &mut Consumer,
         patience: Duration,
-    ) -> Result<Result<Option<Vec<Array>>, Waited>, String> {
+    ) -> Result<Result<Option<Vec<Array>>, WaitOutcome>, String> {
         let pending = Fences::of_process();
         pending.iter().try_for_each(|fences| fences.reclaim(false).map(drop))?;
         loop {
             match consumer.wait(Some(patience)) {
-                Waited::NotYet => return Ok(Ok(None)),
-                Waited::Batch(Ok(batch)) => {
+                WaitOutcome::NotYet => return Ok(Ok(None)),
+                WaitOutcome::Batch(Ok(batch)) => {
                     return self.arrays(batch).map(|arrays| Ok(Some(arrays)));
                 }
                 // Room that only a copy to the GPU still takes is waited for.
-                Waited::NoRoom(_)
+                WaitOutcome::NoRoom(_)
                     if pending.as_ref().map_or(Ok(false), |fences| fences.reclaim(true))? => {}
                 other => return Ok(Err(other)),
             }

@@ -2,7 +2,7 @@
 
 use std::{fmt::Display, path::Path};
 
-use forkless::{Error, bridge::HelperLost};
+use forkless::{Error, python_api::HelperLost};
 use pyo3::{PyErr, call::PyCallArgs, exceptions::PyValueError, prelude::*};
 
 fn raise(class: &str, arguments: impl for<'py> PyCallArgs<'py>) -> PyErr {

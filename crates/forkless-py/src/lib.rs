@@ -43,13 +43,13 @@ mod _native {
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
     #[pymodule_export]
-    const MAX_REPLACEMENTS: u32 = forkless_core::bridge::MAX_REPLACEMENTS;
+    const MAX_REPLACEMENTS: u32 = forkless_core::python_api::MAX_REPLACEMENTS;
     #[pymodule_export]
-    const MAX_LISTED_ERRORS: usize = forkless_core::bridge::MAX_LISTED_ERRORS;
+    const MAX_LISTED_ERRORS: usize = forkless_core::python_api::MAX_LISTED_ERRORS;
 
     #[pyfunction]
     fn run_command(py: Python<'_>, arguments: Vec<OsString>, helper_command: Vec<OsString>) -> u8 {
-        forkless::bridge::set_helper_command(helper_command);
+        forkless::python_api::set_helper_command(helper_command);
         py.detach(|| forkless_cli::run(arguments))
     }
 

@@ -1,7 +1,7 @@
 //! MixUp and CutMix on a batch that Python has made.
 
 use forkless::{DType, Mix};
-use forkless_core::bridge::Stack;
+use forkless_core::dataset_api::FieldRows;
 use pyo3::{exceptions::PyValueError, prelude::*};
 
 use crate::{array::Array, budget::Budget, errors::parse, order::Stream};
@@ -49,7 +49,7 @@ pub fn mix(
         for (output, &(dtype, shape, bytes)) in outputs.iter_mut().zip(&fields) {
             output.copy_from_slice(bytes);
             let rows = output.chunks_mut((bytes.len() / labels.len().max(1)).max(1)).collect();
-            stacks.push(Stack { dtype, shape: shape[1..].into(), rows });
+            stacks.push(FieldRows { dtype, shape: shape[1..].into(), rows });
         }
         let labels = stacks.pop().expect("they have been added");
         mix.apply(stacks, labels, is_channels_last, rng);

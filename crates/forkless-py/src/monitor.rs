@@ -2,7 +2,7 @@
 
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
-use forkless_core::bridge::{self, PythonWork};
+use forkless_core::python_api::{self, PythonWork};
 use pyo3::{prelude::*, types::PyDict};
 
 use crate::{
@@ -10,7 +10,7 @@ use crate::{
 };
 
 #[pyclass(frozen, module = "forkless._native")]
-pub struct Monitor(pub ProcessLocal<Arc<bridge::Monitor>>);
+pub struct Monitor(pub ProcessLocal<Arc<python_api::Monitor>>);
 
 #[pymethods]
 impl Monitor {

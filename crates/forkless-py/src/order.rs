@@ -3,7 +3,7 @@
 use forkless::{Column, LoaderState, Rng};
 use forkless_core::{
     LoaderOptions,
-    bridge::{self, EpochKey},
+    python_api::{self, EpochKey},
 };
 use pyo3::prelude::*;
 
@@ -38,7 +38,7 @@ impl Epoch {
 }
 
 #[pyclass(frozen, module = "forkless._native")]
-pub struct Order(bridge::Order);
+pub struct Order(python_api::Order);
 
 #[pymethods]
 impl Order {
@@ -48,7 +48,7 @@ impl Order {
 }
 
 #[pyclass(frozen, module = "forkless._native")]
-pub struct Schedule(bridge::Schedule);
+pub struct Schedule(python_api::Schedule);
 
 #[pymethods]
 impl Schedule {

@@ -9,8 +9,8 @@ use std::{
     time::Duration,
 };
 
-use forkless::bridge::{self, Storage};
-use forkless_core::bridge::CacheStore;
+use forkless::python_api::{self, Storage};
+use forkless_core::dataset_api::CacheStore;
 use pyo3::prelude::*;
 
 use crate::{
@@ -20,7 +20,7 @@ use crate::{
 };
 
 #[pyclass(frozen, module = "forkless._native")]
-pub struct Helpers(ProcessLocal<Arc<bridge::Helpers>>);
+pub struct Helpers(ProcessLocal<Arc<python_api::Helpers>>);
 
 #[pymethods]
 impl Helpers {
@@ -32,9 +32,9 @@ impl Helpers {
         budget: &Budget,
         timeout: f64,
     ) -> PyResult<Self> {
-        bridge::set_helper_command(command);
+        python_api::set_helper_command(command);
         let budget = budget.0.get()?;
-        let helpers = py.detach(|| bridge::Helpers::start(budget, timeout, false));
+        let helpers = py.detach(|| python_api::Helpers::start(budget, timeout, false));
         Ok(Self(ProcessLocal::new(helpers.map_err(convert)?)))
     }
 }
@@ -60,7 +60,7 @@ impl Cache {
 }
 
 #[pyclass(frozen, module = "forkless._native")]
-pub struct Reader(ProcessLocal<bridge::Reader>, AtomicU64);
+pub struct Reader(ProcessLocal<python_api::Reader>, AtomicU64);
 
 impl Reader {
     /// Adds to the time that Python code has spent in native calls.
@@ -80,15 +80,15 @@ impl Reader {
         let helpers = helpers.map(|helpers| helpers.0.get().cloned()).transpose()?;
         let storage =
             Storage::new(budget.0.get()?, cache.map(|cache| cache.0.get().cloned()).transpose()?);
-        Ok(Self(ProcessLocal::new(bridge::Reader { helpers, storage }), AtomicU64::new(0)))
+        Ok(Self(ProcessLocal::new(python_api::Reader { helpers, storage }), AtomicU64::new(0)))
     }
 }
 
-pub fn reader(reader: Option<&Reader>) -> PyResult<bridge::Reader> {
-    reader.map_or_else(|| Ok(bridge::Reader::default()), |reader| reader.0.get().cloned())
+pub fn reader(reader: Option<&Reader>) -> PyResult<python_api::Reader> {
+    reader.map_or_else(|| Ok(python_api::Reader::default()), |reader| reader.0.get().cloned())
 }
 
 #[pyfunction]
 pub fn serve(py: Python<'_>) -> PyResult<()> {
-    Ok(py.detach(bridge::serve)?)
+    Ok(py.detach(python_api::serve)?)
 }

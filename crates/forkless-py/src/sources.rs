@@ -8,7 +8,7 @@ use std::{
 
 use forkless::{
     Column,
-    bridge::{Description, Table},
+    python_api::{Description, Table},
 };
 use forkless_data::Packed;
 use pyo3::{
@@ -86,7 +86,7 @@ impl Index {
 
 #[pyfunction]
 pub fn without_secrets(path: PathBuf) -> std::ffi::OsString {
-    forkless_core::bridge::without_secrets(&path).into()
+    forkless_core::dataset_api::without_secrets(&path).into()
 }
 
 #[derive(FromPyObject)]

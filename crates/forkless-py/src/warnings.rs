@@ -5,7 +5,7 @@ use std::{
     sync::{Mutex, Once},
 };
 
-use forkless_core::bridge::lock;
+use forkless_core::dataset_api::lock;
 use pyo3::prelude::*;
 
 static PENDING: Mutex<Vec<String>> = Mutex::new(Vec::new());

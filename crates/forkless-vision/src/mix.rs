@@ -1,7 +1,7 @@
 //! MixUp and CutMix, which blend the samples of a finished batch.
 
 use bytemuck::{Pod, cast_slice_mut};
-use forkless_core::{DType, Rng, bridge::Stack};
+use forkless_core::{DType, Rng, dataset_api::FieldRows};
 use half::{bf16, f16};
 use serde::{Deserialize, Serialize};
 
@@ -121,8 +121,8 @@ impl Mix {
     #[doc(hidden)]
     pub fn apply(
         &self,
-        pictures: Vec<Stack<'_>>,
-        labels: Stack<'_>,
+        pictures: Vec<FieldRows<'_>>,
+        labels: FieldRows<'_>,
         is_channels_last: bool,
         rng: &mut Rng,
     ) {
@@ -133,7 +133,7 @@ impl Mix {
             self.mixup_alpha == 0.0 || (self.cutmix_alpha > 0.0 && rng.chance(self.cutmix_share));
         let mut own_share = beta(if cuts { self.cutmix_alpha } else { self.mixup_alpha }, rng);
         let mut cut = None;
-        for Stack { dtype, shape, rows } in pictures {
+        for FieldRows { dtype, shape, rows } in pictures {
             let (sides, per_pixel) = shape.split_at(shape.len() - usize::from(is_channels_last));
             let size = Size::new(sides[sides.len() - 2], sides[sides.len() - 1]);
             if cuts && cut.is_none() {

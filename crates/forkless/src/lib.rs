@@ -27,13 +27,15 @@
 //! own, or [`transforms::CustomTransform`] for a transform of your own.
 
 #[doc(hidden)]
-pub mod bridge;
+pub mod command_api;
 mod config;
 mod datasets;
 mod isolate;
 mod job;
 mod media;
 mod probe;
+#[doc(hidden)]
+pub mod python_api;
 mod record;
 mod storage;
 mod sys;

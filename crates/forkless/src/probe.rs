@@ -2,7 +2,9 @@
 
 use std::path::Path;
 
-use forkless_core::{BoxError, Budget, Error, Needs, Rng, Sample, SourceError, bridge::load_alone};
+use forkless_core::{
+    BoxError, Budget, Error, Needs, Rng, Sample, SourceError, dataset_api::load_one_sample,
+};
 use forkless_data::{Place, list_frames};
 
 use crate::{job::Reader, media::Reading};
@@ -35,7 +37,7 @@ pub fn probe_with(
     budget: &Budget,
 ) -> Result<Result<Header, BoxError>, Error> {
     let plan = |sample: &mut Sample<'_>| Ok((read_header(reader, path, sample)?, Needs::new()));
-    load_alone(budget, &mut Rng::new(0), plan, |header, _, _| Ok(header))
+    load_one_sample(budget, &mut Rng::new(0), plan, |header, _, _| Ok(header))
 }
 
 fn read_header(reader: &Reader, path: &Path, sample: &mut Sample<'_>) -> Result<Header, BoxError> {

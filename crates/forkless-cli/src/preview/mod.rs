@@ -10,7 +10,7 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use forkless::{DataLoader, Dataset, Error, OnError, Unequal};
-use forkless_core::bridge::as_text;
+use forkless_core::command_api::as_text;
 use serde_json::json;
 use sheet::Sheet;
 

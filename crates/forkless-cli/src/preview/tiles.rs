@@ -4,7 +4,7 @@ use std::f32::consts::TAU;
 
 use forkless::{
     Batch, Field,
-    bridge::{Look, Recordset},
+    command_api::{Look, Recordset},
 };
 
 use super::sheet::{Colour, Tile};

@@ -1,4 +1,5 @@
-//! Who holds how many bytes. Nothing here blocks, and nothing is unmapped or called under the lock.
+//! The record of who holds how many bytes of a budget. `Budget` and the engine take memory from it.
+//! Nothing here blocks, and nothing is unmapped or called under the lock.
 
 use std::{
     collections::VecDeque,
@@ -23,12 +24,13 @@ use crate::sys::{Pages, whole_pages};
 pub(crate) enum Class {
     /// They stay as long as their owner likes, as an index does.
     Fixed,
-    /// Samples and batches not yet delivered: they return by themselves or give way on request.
+    /// Samples and batches not yet delivered. Their bytes return by themselves, or can be evicted.
     Work,
     /// Batches that the consumer has not dropped.
     Held,
 }
 
+/// What some bytes are for, as stats and errors name it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Account {
     pub name: &'static str,
@@ -44,12 +46,13 @@ impl Account {
 
 /// One part of a request.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Want {
+pub(crate) struct Request {
     account: Account,
     bytes: usize,
     backing: Backing,
 }
 
+/// The buffer that comes with the bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Backing {
     None,
@@ -57,7 +60,7 @@ enum Backing {
     AtLeast,
 }
 
-impl Want {
+impl Request {
     /// Bytes that someone else allocates.
     pub fn count(account: Account, bytes: u64) -> Self {
         Self { account, bytes: bytes.min(1 << 56) as usize, backing: Backing::None }
@@ -82,21 +85,21 @@ impl Want {
     }
 }
 
-/// Told once, outside the lock, when a refused request is worth repeating. It may be told while
-/// its own locks are held, so it must not take them.
+/// Woken once, outside the ledger's lock, when a refused request is worth repeating. The thread
+/// that wakes it may hold the waiter's own locks, so `wake` must not take them.
 pub(crate) trait Waiter: Send + Sync {
     fn wake(self: Arc<Self>);
 }
 
-/// On whose behalf a request is made.
+/// The terms on which a request is made.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Access<'a> {
-    /// While any turn is taken, only the first one's requests are granted.
-    pub turn: Option<u64>,
+    /// The number of the requester's [`ExclusiveUse`], if it has one.
+    pub exclusive: Option<u64>,
     /// Room to leave for other loaders.
     pub keep_free: u64,
     /// Ignore the limit. Only the default budget does this, for one sample at a time.
-    pub overdraft: bool,
+    pub may_exceed_limit: bool,
     pub waiter: Option<&'a Weak<dyn Waiter>>,
 }
 
@@ -110,14 +113,14 @@ pub(crate) type Buffers = SmallVec<[Buffer; 4]>;
 
 pub(crate) struct Ledger {
     pub limit: u64,
-    books: Mutex<Books>,
+    state: Mutex<LedgerState>,
     /// What the fixed accounts add up to, which every sample asks and so reads without the lock.
     fixed: Arc<AtomicU64>,
 }
 
 #[derive(Default)]
-struct Books {
-    /// Every account, but not the pool.
+struct LedgerState {
+    /// The sum of all accounts. It leaves out the pool's idle buffers.
     live: u64,
     fixed: Arc<AtomicU64>,
     peak_live: u64,
@@ -126,12 +129,13 @@ struct Books {
     pool: Pool,
     /// Idle buffers are kept only while a loader could use them.
     pool_users: usize,
-    turns: VecDeque<u64>,
-    last_turn: u64,
+    /// The number of each [`ExclusiveUse`], oldest first. Only the first one's requests are granted.
+    exclusive_queue: VecDeque<u64>,
+    last_exclusive: u64,
     waiters: Vec<Weak<dyn Waiter>>,
 }
 
-impl Books {
+impl LedgerState {
     fn balance(&mut self, account: Account) -> &mut u64 {
         let at = self.accounts.iter().position(|entry| entry.0 == account).unwrap_or_else(|| {
             self.accounts.push((account, 0));
@@ -156,183 +160,191 @@ impl Books {
         }
     }
 
+    /// Whether `bytes` may be granted now. If not, the requester's waiter is noted.
     fn admits(&mut self, limit: u64, bytes: u64, access: Access<'_>) -> bool {
-        let in_turn = self.turns.front().is_none_or(|&first| Some(first) == access.turn);
-        let fits = access.overdraft || self.live + access.keep_free + bytes <= limit;
-        if let Some(waiter) = access.waiter.filter(|_| !(in_turn && fits))
+        let may_ask =
+            self.exclusive_queue.front().is_none_or(|&first| Some(first) == access.exclusive);
+        let fits = access.may_exceed_limit || self.live + access.keep_free + bytes <= limit;
+        if may_ask && fits {
+            return true;
+        }
+        if let Some(waiter) = access.waiter
             && !self.waiters.iter().any(|known| known.ptr_eq(waiter))
         {
             self.waiters.push(waiter.clone());
         }
-        in_turn && fits
+        false
     }
 }
 
 impl Ledger {
     pub fn new(limit: u64) -> Arc<Self> {
-        let books = Books::default();
-        Arc::new(Self { limit, fixed: books.fixed.clone(), books: Mutex::new(books) })
+        let state = LedgerState::default();
+        Arc::new(Self { limit, fixed: state.fixed.clone(), state: Mutex::new(state) })
     }
 
     /// Whether `acquire` would grant `bytes` now. If not, the waiter is told when to ask again.
     pub fn has_room(&self, bytes: u64, access: Access<'_>) -> bool {
-        lock(&self.books).admits(self.limit, bytes, access)
+        lock(&self.state).admits(self.limit, bytes, access)
     }
 
-    /// Grants all of `wants` or none. Idle buffers are reused, or unmapped to make room.
+    /// Grants all of `requests` or none. Idle buffers are reused, or unmapped to make room.
     pub fn acquire(
         self: &Arc<Self>,
-        wants: &[Want],
+        requests: &[Request],
         access: Access<'_>,
     ) -> Result<Buffers, Refusal> {
-        let cost: u64 = wants.iter().map(Want::cost).sum();
+        let cost: u64 = requests.iter().map(Request::cost).sum();
         let reused = loop {
-            let mut books = lock(&self.books);
-            if !books.admits(self.limit, cost, access) {
+            let mut state = lock(&self.state);
+            if !state.admits(self.limit, cost, access) {
                 return Err(Refusal::NoRoom);
             }
-            let spare = self.limit.saturating_sub(books.live + access.keep_free + cost);
-            let reused = take_idle(&mut books.pool, wants, spare);
-            let charge = |want: &Want, pages: &Pages| want.cost().max(pages.len() as u64);
-            let total: u64 = wants.iter().zip(&reused).map(|(w, pages)| charge(w, pages)).sum();
-            let mut room = self.limit.saturating_sub(books.live + total);
+            let spare = self.limit.saturating_sub(state.live + access.keep_free + cost);
+            let reused = take_idle(&mut state.pool, requests, spare);
+            let charge = |request: &Request, pages: &Pages| request.cost().max(pages.len() as u64);
+            let total: u64 = requests.iter().zip(&reused).map(|(w, pages)| charge(w, pages)).sum();
+            let mut room = self.limit.saturating_sub(state.live + total);
             // The budget is a ceiling: the pool grows only as far as what has been in use at once.
-            if wants.iter().zip(&reused).any(|(want, pages)| want.is_unmet_by(pages)) {
-                room = room.min(books.peak_live);
+            if requests.iter().zip(&reused).any(|(request, pages)| request.is_unmet_by(pages)) {
+                room = room.min(state.peak_live);
             }
-            if books.pool.bytes() > room || books.pool.has_stale() {
-                let victim = books.pool.take_oldest();
-                reused.into_iter().filter(|p| p.len() > 0).for_each(|pages| books.pool.put(pages));
-                self.unmap(books, victim.unwrap_or_default());
+            if state.pool.bytes() > room || state.pool.has_stale() {
+                let oldest = state.pool.take_oldest();
+                reused.into_iter().filter(|p| p.len() > 0).for_each(|pages| state.pool.put(pages));
+                self.unmap(state, oldest.unwrap_or_default());
                 continue;
             }
-            for (want, pages) in wants.iter().zip(&reused) {
-                books.charge(want.account, charge(want, pages));
+            for (request, pages) in requests.iter().zip(&reused) {
+                state.charge(request.account, charge(request, pages));
             }
-            books.peak_live = books.peak_live.max(books.live);
-            books.peak = books.peak.max(books.live + books.pool.bytes());
+            state.peak_live = state.peak_live.max(state.live);
+            state.peak = state.peak.max(state.live + state.pool.bytes());
             break reused;
         };
-        let granted = wants.iter().zip(reused).map(|(want, mut pages)| {
-            pages.is_scratch = want.backing == Backing::AtLeast;
-            let bytes = want.cost().max(pages.len() as u64);
-            Buffer::new(pages, Reservation::new(self.clone(), want.account, bytes))
+        let granted = requests.iter().zip(reused).map(|(request, mut pages)| {
+            pages.is_scratch = request.backing == Backing::AtLeast;
+            let bytes = request.cost().max(pages.len() as u64);
+            Buffer::new(pages, Reservation::new(self.clone(), request.account, bytes))
         });
         let mut buffers: Buffers = granted.collect();
-        for (want, buffer) in wants.iter().zip(&mut buffers) {
-            if want.backing != Backing::None {
-                buffer.map(want.bytes).map_err(Refusal::Kernel)?;
+        for (request, buffer) in requests.iter().zip(&mut buffers) {
+            if request.backing != Backing::None {
+                buffer.map(request.bytes).map_err(Refusal::Kernel)?;
             }
         }
         Ok(buffers)
     }
 
     pub(super) fn release(&self, account: Account, bytes: u64) {
-        let mut books = lock(&self.books);
-        books.refund(account, bytes);
-        wake(books);
+        let mut state = lock(&self.state);
+        state.refund(account, bytes);
+        wake(state);
     }
 
     pub(super) fn transfer(&self, from: Account, to: Account, bytes: u64) {
-        let mut books = lock(&self.books);
-        books.refund(from, bytes);
-        books.charge(to, bytes);
+        let mut state = lock(&self.state);
+        state.refund(from, bytes);
+        state.charge(to, bytes);
         // Whoever waits for these bytes must learn that they are no longer coming back.
-        wake(books);
+        wake(state);
     }
 
     /// Takes back a buffer's pages together with the bytes reserved for them.
     pub(super) fn recycle(&self, account: Account, pages: Pages) {
-        let mut books = lock(&self.books);
-        let overdrawn = books.live + books.pool.bytes() > self.limit;
-        books.refund(account, pages.len() as u64);
-        if books.pool_users == 0 || overdrawn {
-            self.unmap(books, pages);
+        let mut state = lock(&self.state);
+        let is_over_limit = state.live + state.pool.bytes() > self.limit;
+        state.refund(account, pages.len() as u64);
+        if state.pool_users == 0 || is_over_limit {
+            self.unmap(state, pages);
         } else {
-            books.pool.put(pages);
-            wake(books);
+            state.pool.put(pages);
+            wake(state);
         }
     }
 
     /// The pages stay charged until the kernel has them.
-    fn unmap(&self, mut books: MutexGuard<'_, Books>, pages: Pages) {
+    fn unmap(&self, mut state: MutexGuard<'_, LedgerState>, pages: Pages) {
         let bytes = pages.len() as u64;
-        books.charge(Account::UNMAPPING, bytes);
-        drop(books);
+        state.charge(Account::UNMAPPING, bytes);
+        drop(state);
         drop(pages);
         self.release(Account::UNMAPPING, bytes);
     }
 
     pub fn add_pool_user(&self) {
-        lock(&self.books).pool_users += 1;
+        lock(&self.state).pool_users += 1;
     }
 
     pub fn has_pool_users(&self) -> bool {
-        lock(&self.books).pool_users > 0
+        lock(&self.state).pool_users > 0
     }
 
     pub fn wake_waiters(&self) {
-        wake(lock(&self.books));
+        wake(lock(&self.state));
     }
 
     pub fn remove_pool_user(&self) {
-        lock(&self.books).pool_users -= 1;
+        lock(&self.state).pool_users -= 1;
         loop {
-            let mut books = lock(&self.books);
-            match (books.pool_users == 0).then(|| books.pool.take_oldest()).flatten() {
-                Some(pages) => self.unmap(books, pages),
-                None => return,
+            let mut state = lock(&self.state);
+            if state.pool_users > 0 {
+                return;
             }
+            let Some(pages) = state.pool.take_oldest() else { return };
+            self.unmap(state, pages);
         }
     }
 
-    /// Joins the queue of those who cannot go on until others give way.
-    pub fn take_turn(self: &Arc<Self>) -> Turn {
-        let mut books = lock(&self.books);
-        books.last_turn += 1;
-        let number = books.last_turn;
-        books.turns.push_back(number);
-        Turn { ledger: self.clone(), number }
+    /// Queues for exclusive use of the budget, for a requester that needs others to be evicted.
+    pub fn request_exclusive_use(self: &Arc<Self>) -> ExclusiveUse {
+        let mut state = lock(&self.state);
+        state.last_exclusive += 1;
+        let number = state.last_exclusive;
+        state.exclusive_queue.push_back(number);
+        ExclusiveUse { ledger: self.clone(), number }
     }
 
     pub fn total(&self, class: Class) -> u64 {
         if class == Class::Fixed {
             return self.fixed.load(Relaxed);
         }
-        let books = lock(&self.books);
-        books.accounts.iter().filter(|entry| entry.0.class == class).map(|entry| entry.1).sum()
+        let state = lock(&self.state);
+        state.accounts.iter().filter(|entry| entry.0.class == class).map(|entry| entry.1).sum()
     }
 
     pub fn usage(&self) -> Usage {
-        let books = lock(&self.books);
-        let accounts = books.accounts.iter().copied().filter(|entry| entry.1 > 0).collect();
-        let idle = books.pool.bytes();
-        Usage { used: books.live + idle, peak: books.peak, idle, accounts }
+        let state = lock(&self.state);
+        let accounts = state.accounts.iter().copied().filter(|entry| entry.1 > 0).collect();
+        let idle = state.pool.bytes();
+        Usage { used: state.live + idle, peak: state.peak, idle, accounts }
     }
 }
 
-fn take_idle(pool: &mut Pool, wants: &[Want], mut spare: u64) -> SmallVec<[Pages; 4]> {
+/// An idle buffer for each of `requests`, or empty pages where the pool has none that suits. Together
+/// they may be up to `spare` bytes larger than was asked.
+fn take_idle(pool: &mut Pool, requests: &[Request], mut spare: u64) -> SmallVec<[Pages; 4]> {
     const TOLERATED_EXCESS: u64 = 4 << 20;
-    let take = |want: &Want| {
-        let cost = want.cost();
+    let take = |request: &Request| {
+        let cost = request.cost();
         let excess = spare.min(TOLERATED_EXCESS.max(3 * cost));
-        let pages = match want.backing {
+        let pages = match request.backing {
             Backing::AtLeast if cost > 0 => {
                 pool.take_scratch(cost as usize, (cost + excess) as usize)
             }
             Backing::Exact => pool.take(cost as usize),
-            _ => None,
+            Backing::AtLeast | Backing::None => None,
         };
         let pages = pages.unwrap_or_default();
         spare -= (pages.len() as u64).saturating_sub(cost);
         pages
     };
-    wants.iter().map(take).collect()
+    requests.iter().map(take).collect()
 }
 
-fn wake(mut books: MutexGuard<'_, Books>) {
-    let waiters = std::mem::take(&mut books.waiters);
-    drop(books);
+fn wake(mut state: MutexGuard<'_, LedgerState>) {
+    let waiters = std::mem::take(&mut state.waiters);
+    drop(state);
     waiters.iter().filter_map(Weak::upgrade).for_each(Waiter::wake);
 }
 
@@ -343,22 +355,23 @@ pub(crate) struct Usage {
     pub accounts: Vec<(Account, u64)>,
 }
 
-/// A place in the queue for the budget's undivided attention, given up on drop.
-pub(crate) struct Turn {
+/// Exclusive use of the budget: once this is first in the queue, no other request is granted until
+/// it is dropped.
+pub(crate) struct ExclusiveUse {
     ledger: Arc<Ledger>,
     pub number: u64,
 }
 
-impl Turn {
+impl ExclusiveUse {
     pub fn is_first(&self) -> bool {
-        lock(&self.ledger.books).turns.front() == Some(&self.number)
+        lock(&self.ledger.state).exclusive_queue.front() == Some(&self.number)
     }
 }
 
-impl Drop for Turn {
+impl Drop for ExclusiveUse {
     fn drop(&mut self) {
-        let mut books = lock(&self.ledger.books);
-        books.turns.retain(|&number| number != self.number);
-        wake(books);
+        let mut state = lock(&self.ledger.state);
+        state.exclusive_queue.retain(|&number| number != self.number);
+        wake(state);
     }
 }

@@ -1,16 +1,18 @@
-//! Things that were costly to work out and may be wanted again soon, such as a video's index.
+//! A small LRU cache inside each budget, for values that were costly to work out and may be wanted
+//! again soon. The reader of videos keeps their frame indexes in it.
 
 use std::{any::Any, sync::Arc};
 
 use lru::LruCache;
 
 use super::{
-    Budget, Reservation, Tenant,
+    Budget, Evictable, Reservation,
     sync::{Mutex, lock},
 };
 
-/// The share of a budget that the memo may take, and the most that it takes of any.
+/// The memo may take one part in this many of a budget.
 const SHARE: u64 = 16;
+/// The most that it takes of any budget.
 const MAX_BYTES: u64 = 256 << 20;
 /// An entry's key, links and allocations.
 const ENTRY_BYTES: u64 = 256;
@@ -42,8 +44,8 @@ impl Memo {
     }
 }
 
-impl Tenant for Memo {
-    fn give_way(&self) -> bool {
+impl Evictable for Memo {
+    fn evict_one(&self) -> bool {
         let mut entries = lock(&self.0);
         let oldest = entries.by_use.pop_lru();
         entries.bytes -= oldest.as_ref().map_or(0, |(_, entry)| entry.1.bytes());
@@ -62,13 +64,14 @@ impl Budget {
     /// Keeps a value of `bytes` while a loader uses the budget and there is room. It never waits.
     #[doc(hidden)]
     pub fn remember<T: Any + Send + Sync>(&self, key: Key, value: Arc<T>, bytes: u64) {
-        let (memo, bytes) = (&self.0.memo, bytes + ENTRY_BYTES);
+        let memo = &self.0.memo;
+        let bytes = bytes + ENTRY_BYTES;
         let capacity = (self.limit_bytes() / SHARE).min(MAX_BYTES);
         if bytes > capacity {
             return;
         }
         let is_full = || lock(&memo.0).bytes + bytes > capacity;
-        while is_full() && memo.give_way() {}
+        while is_full() && memo.evict_one() {}
         let Some(reservation) = self.try_spare("frame indexes", bytes) else { return };
         let mut entries = lock(&memo.0);
         let replaced = entries.by_use.put(key, (value, reservation));

@@ -1,11 +1,12 @@
-//! The memory budget: a ledger, and the tenants that give way when it is full.
+//! The memory budget, which loaders, datasets and caches all take their memory from. It has a
+//! ledger of who holds what, and a list of the holders that can be evicted when it is full.
 
-mod census;
 mod ledger;
 mod memo;
 #[cfg(test)]
 mod model_tests;
 mod pool;
+mod registry;
 mod reservation;
 mod sync;
 
@@ -20,9 +21,11 @@ use std::{
     time::Instant,
 };
 
-pub(crate) use census::total_charged;
-pub(crate) use ledger::{Access, Account, Buffers, Class, Ledger, Refusal, Turn, Waiter, Want};
+pub(crate) use ledger::{
+    Access, Account, Buffers, Class, ExclusiveUse, Ledger, Refusal, Request, Waiter,
+};
 use memo::Memo;
+pub(crate) use registry::total_charged;
 pub use reservation::{Buffer, Reservation};
 use sync::{Mutex, Signal, lock};
 
@@ -33,18 +36,20 @@ thread_local! {
     pub(crate) static ON_POOL_THREAD: Cell<bool> = const { Cell::new(false) };
 }
 
-/// Holds what it can drop and make again later, such as read-ahead.
-pub trait Tenant: Send + Sync {
-    /// Drops the part that it needs least. False if it has none.
-    fn give_way(&self) -> bool;
-    /// Drops all of its batches and loads no more until its consumer returns.
-    fn rest(&self) {}
+/// Holds memory that it can free on request and fill again later, such as read-ahead or a cache.
+///
+/// Only a loader's pass has a consumer, so others need only `evict_one`.
+pub trait Evictable: Send + Sync {
+    /// Frees the part that it needs least. False if it has nothing to free.
+    fn evict_one(&self) -> bool;
+    /// Drops all of its batches, and loads no more until its consumer asks for one.
+    fn suspend(&self) {}
     /// When its consumer last asked for a batch, or `None` while it is asking.
     fn idle_since(&self) -> Option<Instant> {
         None
     }
     /// The bytes that it needs to load one batch a sample at a time.
-    fn floor(&self) -> u64 {
+    fn minimum_bytes(&self) -> u64 {
         0
     }
 }
@@ -61,14 +66,14 @@ pub trait Tenant: Send + Sync {
 /// # Ok::<(), forkless_core::Error>(())
 /// ```
 #[derive(Clone)]
-pub struct Budget(Arc<Shared>);
+pub struct Budget(Arc<BudgetInner>);
 
-struct Shared {
+struct BudgetInner {
     ledger: Arc<Ledger>,
-    /// Whether what cannot fit is loaded all the same, alone.
+    /// Whether a sample that cannot fit is loaded all the same, while no other is.
     soft: bool,
     warned: AtomicBool,
-    tenants: Mutex<Vec<Weak<dyn Tenant>>>,
+    evictables: Mutex<Vec<Weak<dyn Evictable>>>,
     held_batches: AtomicU64,
     memo: Arc<Memo>,
 }
@@ -86,13 +91,14 @@ impl Budget {
     }
 
     fn with(bytes: u64, soft: bool) -> Self {
-        let (memo, ledger) = (Arc::new(Memo::new()), Ledger::new(bytes.min(1 << 55)));
-        census::enrol(&ledger);
-        Self(Arc::new(Shared {
+        let memo = Arc::new(Memo::new());
+        let ledger = Ledger::new(bytes.min(1 << 55));
+        registry::register(&ledger);
+        Self(Arc::new(BudgetInner {
             ledger,
             soft,
             warned: AtomicBool::new(false),
-            tenants: Mutex::new(vec![Arc::downgrade(&memo) as Weak<dyn Tenant>]),
+            evictables: Mutex::new(vec![Arc::downgrade(&memo) as Weak<dyn Evictable>]),
             held_batches: AtomicU64::new(0),
             memo,
         }))
@@ -113,15 +119,17 @@ impl Budget {
         self.0.ledger.usage().peak
     }
 
-    /// Figures that say nothing but its state.
+    /// Stats in which only the budget's own figures are filled in.
     #[doc(hidden)]
     pub fn stats(&self) -> Stats {
         let usage = self.0.ledger.usage();
         let owners = usage.accounts.iter().map(|(account, bytes)| (account.name, *bytes));
-        let idle = Some(("idle buffers", usage.idle)).filter(|_| usage.idle > 0);
-        let (budget_bytes, bytes_by_owner) = (self.limit_bytes(), owners.chain(idle).collect());
+        let mut bytes_by_owner: Vec<_> = owners.collect();
+        if usage.idle > 0 {
+            bytes_by_owner.push(("idle buffers", usage.idle));
+        }
         Stats {
-            budget_bytes,
+            budget_bytes: self.limit_bytes(),
             used_bytes: usage.used,
             peak_bytes: usage.peak,
             bytes_by_owner,
@@ -131,13 +139,13 @@ impl Budget {
 
     /// Sets `bytes` aside under `name`, for memory of your own that should count.
     ///
-    /// Loaders' read-ahead gives way to it, so it may wait for samples in flight. Inside a dataset
+    /// Loaders' read-ahead is evicted for it, and it may wait for samples in flight. Inside a dataset
     /// use [`Sample::reserve`](crate::Sample::reserve): this call cannot wait there, and fails.
     pub fn reserve(&self, name: &'static str, bytes: u64) -> Result<Reservation, Error> {
-        Ok(self.wait_for(name, &[Want::count(fixed(name), bytes)])?.remove(0).into_reservation())
+        Ok(self.wait_for(name, &[Request::count(fixed(name), bytes)])?.remove(0).into_reservation())
     }
 
-    /// As `reserve`, but only if that leaves `keep_free` bytes without anyone giving way.
+    /// As `reserve`, but only if that leaves `keep_free` bytes without evicting anything.
     #[doc(hidden)]
     pub fn try_reserve(
         &self,
@@ -146,7 +154,7 @@ impl Budget {
         keep_free: u64,
     ) -> Option<Reservation> {
         let access = Access { keep_free, ..Access::default() };
-        let granted = self.0.ledger.acquire(&[Want::count(fixed(name), bytes)], access);
+        let granted = self.0.ledger.acquire(&[Request::count(fixed(name), bytes)], access);
         Some(granted.ok()?.remove(0).into_reservation())
     }
 
@@ -154,62 +162,66 @@ impl Budget {
     #[doc(hidden)]
     pub fn try_buffer(&self, name: &'static str, len: usize, keep_free: u64) -> Option<Buffer> {
         let access = Access { keep_free, ..Access::default() };
-        Some(self.0.ledger.acquire(&[Want::buffer(fixed(name), len)], access).ok()?.remove(0))
+        Some(self.0.ledger.acquire(&[Request::buffer(fixed(name), len)], access).ok()?.remove(0))
     }
 
-    /// Dropped buffers are kept for reuse for as long as any such result is.
+    /// Dropped buffers are kept for reuse for as long as any [`PoolUser`] is alive.
     #[doc(hidden)]
     pub fn use_pool(&self) -> PoolUser {
         self.0.ledger.add_pool_user();
         PoolUser(self.clone())
     }
 
-    /// Bytes for a [`Tenant`], if there is room for them now.
+    /// Bytes for an [`Evictable`], if there is room for them now.
     #[doc(hidden)]
     pub fn try_spare(&self, name: &'static str, bytes: u64) -> Option<Reservation> {
-        let want = Want::count(Account { name, class: Class::Work }, bytes);
-        Some(self.0.ledger.acquire(&[want], Access::default()).ok()?.remove(0).into_reservation())
+        let request = Request::count(Account { name, class: Class::Work }, bytes);
+        Some(
+            self.0.ledger.acquire(&[request], Access::default()).ok()?.remove(0).into_reservation(),
+        )
     }
 
     /// A pooled buffer, on the terms of `try_spare`. It is not zeroed.
     #[doc(hidden)]
     pub fn try_spare_buffer(&self, name: &'static str, len: usize) -> Option<Buffer> {
-        let want = Want::scratch(Account { name, class: Class::Work }, len);
-        Some(self.0.ledger.acquire(&[want], Access::default()).ok()?.remove(0))
+        let request = Request::scratch(Account { name, class: Class::Work }, len);
+        Some(self.0.ledger.acquire(&[request], Access::default()).ok()?.remove(0))
     }
 
-    /// Tells whoever is waiting that a tenant has something new to give up.
+    /// Tells whoever is waiting that there is something new to evict.
     #[doc(hidden)]
     pub fn announce_spare(&self) {
         self.0.ledger.wake_waiters();
     }
 
-    pub(crate) fn wait_for(&self, name: &str, wants: &[Want]) -> Result<Buffers, Error> {
+    /// Grants `requests`, after waiting for other work or evicting it if need be. Errors call them `name`.
+    pub(crate) fn wait_for(&self, name: &str, requests: &[Request]) -> Result<Buffers, Error> {
         if ON_POOL_THREAD.get() {
             let remedy = "Budget::reserve may wait, so a sample must use Sample::reserve instead";
             return Err(Error::InvalidArgument(remedy.into()));
         }
-        let cost = wants.iter().map(Want::cost).sum();
+        let cost = requests.iter().map(Request::cost).sum();
         let signal = Arc::new(Signal::default());
         let waiter = Arc::downgrade(&signal) as Weak<dyn Waiter>;
-        let mut turn: Option<Turn> = None;
-        let mut overdraft = false;
+        let mut exclusive: Option<ExclusiveUse> = None;
+        let mut may_exceed_limit = false;
         loop {
-            let number = turn.as_ref().map(|turn| turn.number);
-            let access = Access { turn: number, keep_free: 0, overdraft, waiter: Some(&waiter) };
-            match self.0.ledger.acquire(wants, access) {
+            let number = exclusive.as_ref().map(|exclusive| exclusive.number);
+            let access =
+                Access { exclusive: number, keep_free: 0, may_exceed_limit, waiter: Some(&waiter) };
+            match self.0.ledger.acquire(requests, access) {
                 Ok(granted) => return Ok(granted),
                 Err(Refusal::Kernel(cause)) => return Err(kernel_refusal(&cause)),
                 Err(Refusal::NoRoom) => {}
             }
-            if !overdraft && !self.could_fit(cost) {
-                self.overdraw_or(self.refusal(name, cost))?;
-                overdraft = true;
+            if !may_exceed_limit && !self.could_fit(cost) {
+                self.allow_excess_or(self.refusal(name, cost))?;
+                may_exceed_limit = true;
                 continue;
             }
-            match &turn {
-                None => turn = Some(self.0.ledger.take_turn()),
-                Some(turn) if turn.is_first() && self.reclaim_from_others(None) => {}
+            match &exclusive {
+                None => exclusive = Some(self.0.ledger.request_exclusive_use()),
+                Some(exclusive) if exclusive.is_first() && self.evict_from_others(None) => {}
                 Some(_) => signal.wait(),
             }
         }
@@ -227,35 +239,38 @@ impl Budget {
         shortfall.into()
     }
 
-    /// What will not give way, counting at least `least_held` batches of `batch_bytes` as held.
+    /// The memory that cannot be evicted, as the start of an error. At least `least_held` batches
+    /// of `batch_bytes` count as held.
     pub(crate) fn shortfall(&self, least_held: u64, batch_bytes: u64) -> Shortfall {
         let accounts = self.0.ledger.usage().accounts;
         let of = |class| accounts.iter().filter(move |(account, _)| account.class == class);
         let mut parts: Vec<_> = of(Class::Fixed).map(|(a, n)| (a.name.to_owned(), *n)).collect();
-        let mut held = (self.0.held_batches.load(Relaxed), of(Class::Held).map(|e| e.1).sum());
-        let hoarded = held.0 > least_held.max(1);
-        if held.1 < least_held * batch_bytes {
-            held = (least_held, least_held * batch_bytes);
+        let mut held_batches = self.0.held_batches.load(Relaxed);
+        let mut held_bytes = of(Class::Held).map(|(_, bytes)| bytes).sum();
+        let holds_too_many = held_batches > least_held.max(1);
+        if held_bytes < least_held * batch_bytes {
+            held_batches = least_held;
+            held_bytes = least_held * batch_bytes;
         }
-        let noun = if held.0 == 1 { "batch" } else { "batches" };
-        parts.push((format!("{} delivered {noun} that the program holds", held.0), held.1));
-        let remedy = if hoarded {
+        let noun = if held_batches == 1 { "batch" } else { "batches" };
+        parts.push((format!("{held_batches} delivered {noun} that the program holds"), held_bytes));
+        let remedy = if holds_too_many {
             "Drop batches that you no longer need, copy what you keep, or raise memory_budget"
         } else {
             "Raise memory_budget, with room to spare for larger samples, or lower batch_size"
         };
-        let (limit, held_batches) = (self.limit_bytes(), held.0);
+        let limit = self.limit_bytes();
         Shortfall { sample: None, limit, parts, is_partial: false, held_batches, remedy }
     }
 
-    /// Whether `bytes` would fit once all work has finished or given way.
+    /// Whether `bytes` would fit once all work has finished or been evicted.
     pub(crate) fn could_fit(&self, bytes: u64) -> bool {
         let ledger = &self.0.ledger;
         ledger.total(Class::Fixed) + ledger.total(Class::Held) + bytes <= ledger.limit
     }
 
     /// Returns the error, unless this is the default budget, which warns once instead.
-    pub(crate) fn overdraw_or(&self, error: BudgetError) -> Result<(), BudgetError> {
+    pub(crate) fn allow_excess_or(&self, error: BudgetError) -> Result<(), BudgetError> {
         if !self.0.soft {
             return Err(error);
         }
@@ -278,24 +293,26 @@ impl Budget {
         &self.0.ledger
     }
 
-    /// Lets the budget ask `tenant` to give way.
+    /// Lets the budget evict from `evictable` when it is full.
     #[doc(hidden)]
-    pub fn add_tenant(&self, tenant: Weak<dyn Tenant>) {
-        let mut tenants = lock(&self.0.tenants);
-        tenants.retain(|known| known.strong_count() > 0);
-        tenants.push(tenant);
+    pub fn register_evictable(&self, evictable: Weak<dyn Evictable>) {
+        let mut evictables = lock(&self.0.evictables);
+        evictables.retain(|known| known.strong_count() > 0);
+        evictables.push(evictable);
     }
 
-    pub(crate) fn other_tenants(&self, me: Option<&dyn Tenant>) -> Vec<Arc<dyn Tenant>> {
-        let is_me = |tenant: &Weak<_>| me.is_some_and(|me| std::ptr::addr_eq(tenant.as_ptr(), me));
-        lock(&self.0.tenants).iter().filter(|t| !is_me(t)).filter_map(Weak::upgrade).collect()
+    pub(crate) fn other_evictables(&self, me: Option<&dyn Evictable>) -> Vec<Arc<dyn Evictable>> {
+        let is_me =
+            |evictable: &Weak<_>| me.is_some_and(|me| std::ptr::addr_eq(evictable.as_ptr(), me));
+        lock(&self.0.evictables).iter().filter(|t| !is_me(t)).filter_map(Weak::upgrade).collect()
     }
 
-    /// Drops one batch of another's read-ahead, from whoever has been idle longest.
-    pub(crate) fn reclaim_from_others(&self, me: Option<&dyn Tenant>) -> bool {
-        let (mut tenants, now) = (self.other_tenants(me), Instant::now());
-        tenants.sort_by_cached_key(|tenant| tenant.idle_since().unwrap_or(now));
-        tenants.iter().any(|tenant| tenant.give_way())
+    /// Evicts one item from any holder but `me`, and tries first the one that has been idle longest.
+    pub(crate) fn evict_from_others(&self, me: Option<&dyn Evictable>) -> bool {
+        let mut evictables = self.other_evictables(me);
+        let now = Instant::now();
+        evictables.sort_by_cached_key(|evictable| evictable.idle_since().unwrap_or(now));
+        evictables.iter().any(|evictable| evictable.evict_one())
     }
 
     pub(crate) fn count_held_batch(&self) -> HeldBatch {
@@ -309,7 +326,7 @@ pub struct PoolUser(Budget);
 
 impl Drop for PoolUser {
     fn drop(&mut self) {
-        let Shared { ledger, memo, .. } = &*self.0.0;
+        let BudgetInner { ledger, memo, .. } = &*self.0.0;
         ledger.remove_pool_user();
         if !ledger.has_pool_users() {
             memo.clear();

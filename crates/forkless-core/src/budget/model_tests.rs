@@ -10,11 +10,11 @@ fn explore(test: impl Fn() + Send + Sync + 'static) {
 }
 
 /// Repeats a request as the scheduler does: only after the ledger has said that it is worth it.
-fn acquire_when_told(ledger: &Arc<Ledger>, wants: &[Want]) -> Buffers {
+fn acquire_when_told(ledger: &Arc<Ledger>, requests: &[Request]) -> Buffers {
     let signal = Arc::new(Signal::default());
     let waiter = Arc::downgrade(&signal) as Weak<dyn Waiter>;
     loop {
-        match ledger.acquire(wants, Access { waiter: Some(&waiter), ..Access::default() }) {
+        match ledger.acquire(requests, Access { waiter: Some(&waiter), ..Access::default() }) {
             Ok(buffers) => return buffers,
             Err(_) => signal.wait(),
         }
@@ -31,8 +31,8 @@ fn no_wake_up_is_lost_and_the_limit_holds() {
             let ledger = budget.ledger().clone();
             thread::spawn(move || {
                 for pages in [pages, 4 - pages] {
-                    let scratch = Want::scratch(Account::SAMPLES, pages * page);
-                    let heap = Want::count(Account::SAMPLES, 100);
+                    let scratch = Request::scratch(Account::SAMPLES, pages * page);
+                    let heap = Request::count(Account::SAMPLES, 100);
                     let granted = acquire_when_told(&ledger, &[scratch, heap]);
                     assert_eq!(granted[0].len(), pages * page);
                     assert!(ledger.usage().used <= ledger.limit);
@@ -48,16 +48,16 @@ fn no_wake_up_is_lost_and_the_limit_holds() {
 
 struct ReadAhead(Mutex<Vec<Buffers>>);
 
-impl Tenant for ReadAhead {
-    fn give_way(&self) -> bool {
+impl Evictable for ReadAhead {
+    fn evict_one(&self) -> bool {
         let newest = lock(&self.0).pop();
         newest.is_some()
     }
-    fn rest(&self) {}
+    fn suspend(&self) {}
     fn idle_since(&self) -> Option<Instant> {
         None
     }
-    fn floor(&self) -> u64 {
+    fn minimum_bytes(&self) -> u64 {
         0
     }
 }
@@ -66,9 +66,9 @@ impl Tenant for ReadAhead {
 fn read_ahead_gives_way_to_competing_reservations() {
     explore(|| {
         let budget = Budget::new(100);
-        let batch = || acquire_when_told(budget.ledger(), &[Want::count(Account::BATCHES, 30)]);
-        let tenant = Arc::new(ReadAhead(Mutex::new(vec![batch(), batch()])));
-        budget.add_tenant(Arc::downgrade(&tenant) as Weak<dyn Tenant>);
+        let batch = || acquire_when_told(budget.ledger(), &[Request::count(Account::BATCHES, 30)]);
+        let evictable = Arc::new(ReadAhead(Mutex::new(vec![batch(), batch()])));
+        budget.register_evictable(Arc::downgrade(&evictable) as Weak<dyn Evictable>);
         let in_flight = batch();
         let finishing = thread::spawn(move || drop(in_flight));
         let reservers = [40, 50].map(|bytes| {
@@ -87,7 +87,7 @@ fn read_ahead_gives_way_to_competing_reservations() {
 fn a_waiter_is_refused_when_the_bytes_it_waits_for_become_held() {
     explore(|| {
         let budget = Budget::new(100);
-        let mut batch = acquire_when_told(budget.ledger(), &[Want::count(Account::BATCHES, 60)]);
+        let mut batch = acquire_when_told(budget.ledger(), &[Request::count(Account::BATCHES, 60)]);
         let delivery = thread::spawn(move || {
             batch[0].move_to(Account::HELD);
             batch

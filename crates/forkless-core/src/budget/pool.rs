@@ -1,4 +1,4 @@
-//! Idle buffers, kept mapped because a fresh page costs a fault.
+//! Idle buffers, which the ledger keeps mapped for reuse because a fresh page costs a fault.
 
 use std::{
     collections::VecDeque,
@@ -10,7 +10,7 @@ use crate::sys::Pages;
 /// A buffer that nobody has wanted for this long goes back to the kernel.
 const STALE: Duration = Duration::from_secs(10);
 
-/// Oldest first.
+/// The idle buffers, oldest first.
 #[derive(Default)]
 pub(super) struct Pool {
     idle: VecDeque<(Pages, Instant)>,
@@ -33,7 +33,7 @@ impl Pool {
     }
 
     /// The smallest scratch of `least..=most` bytes, or else the largest below that, to be grown.
-    /// A new one beside it would leave the pool with one of every size that has ever been asked.
+    /// Mapping a new one instead would leave the pool with one of every size ever asked for.
     pub fn take_scratch(&mut self, least: usize, most: usize) -> Option<Pages> {
         let all = self.idle.iter().map(|idle| &idle.0).enumerate().rev();
         let usable = all.filter(|(_, pages)| pages.is_scratch && pages.len() <= most);

@@ -1,4 +1,5 @@
-//! Bytes of a budget, with or without memory behind them, that return on drop.
+//! What a budget grants: a `Reservation` of bytes, or a `Buffer` with memory behind it. Both
+//! return their bytes on drop.
 
 use std::{
     fmt, io, mem,

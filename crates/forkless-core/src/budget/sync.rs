@@ -6,7 +6,8 @@ pub(super) use std::sync::{Condvar, Mutex, MutexGuard};
 #[cfg(test)]
 pub(super) use shuttle::sync::{Condvar, Mutex, MutexGuard};
 
-/// No code of a user's runs under these locks, and reservations must return during a panic.
+/// Ignores poisoning: no user's code runs under these locks, and reservations must return their
+/// bytes during a panic.
 pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
 }

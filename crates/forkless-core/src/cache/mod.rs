@@ -1,4 +1,5 @@
-//! Bytes that are kept between epochs. Each has a key, and the stamp of the file that it came from.
+//! The cache of files or pixels between epochs, which a dataset's storage looks into. Each entry has
+//! a key, and the stamp of the file that it came from, so that a changed file is a miss.
 
 mod private;
 mod settings;
@@ -12,9 +13,9 @@ use std::{
     },
 };
 
-use private::Private;
+use private::PrivateCache;
 pub use settings::{Cache, CacheContents, CachePolicy};
-use shared::Shared;
+use shared::SharedCache;
 
 use crate::{BoxError, Budget, ByteSize, Error, Sample};
 
@@ -25,18 +26,20 @@ pub type Bytes = Arc<dyn AsRef<[u8]> + Send + Sync>;
 pub struct CacheStore {
     entries: Entries,
     holds: CacheContents,
+    /// The hits and the misses.
     counts: [AtomicU64; 2],
 }
 
 enum Entries {
-    Private(Arc<Private>),
-    Shared(Shared),
+    Private(Arc<PrivateCache>),
+    Shared(SharedCache),
 }
 
 impl CacheStore {
-    /// Ranks share a cache that has the same settings and the same `data`.
+    /// `data` is the dataset's fingerprint. Ranks share a cache only if it and the settings agree.
     pub fn open(cache: Cache, budget: &Budget, data: u64) -> Result<Self, Error> {
-        let (own_part, limit) = (cache.own_bytes(), budget.limit_bytes());
+        let own_part = cache.own_bytes();
+        let limit = budget.limit_bytes();
         if own_part >= limit && !budget.is_soft() {
             return Err(Error::InvalidArgument(format!(
                 "the cache takes {}, but is part of the memory_budget of {}. Raise that, with room for the batches too",
@@ -50,17 +53,13 @@ impl CacheStore {
                 ByteSize(limit)
             );
         }
-        let entries = match cache.shared {
-            // It cannot give way, so it may not slow a default budget to a crawl.
-            true => {
-                let charged = if budget.is_soft() { own_part.min(limit / 2) } else { own_part };
-                Entries::Shared(Shared::open(
-                    cache,
-                    data,
-                    budget.reserve("the shared cache", charged)?,
-                )?)
-            }
-            false => Entries::Private(Private::new(cache, budget)),
+        let entries = if cache.shared {
+            // It cannot be evicted. If it took all of a default budget, loading would slow to a crawl.
+            let charged = if budget.is_soft() { own_part.min(limit / 2) } else { own_part };
+            let memory = budget.reserve("the shared cache", charged)?;
+            Entries::Shared(SharedCache::open(cache, data, memory)?)
+        } else {
+            Entries::Private(PrivateCache::new(cache, budget))
         };
         Ok(Self { entries, holds: cache.holds, counts: Default::default() })
     }

@@ -1,18 +1,18 @@
-//! A cache in this process's memory, which gives way when the budget is short.
+//! The cache of one rank, in its own memory. The budget evicts its entries when memory is short.
 
 use std::sync::{Arc, Mutex, MutexGuard, Weak};
 
 use lru::LruCache;
 
 use super::{Bytes, Cache, CachePolicy};
-use crate::{Budget, Reservation, budget::Tenant, locking::lock, sys::trim_heap};
+use crate::{Budget, Reservation, budget::Evictable, locking::lock, sys::trim_heap};
 
 /// An entry's key, links and allocations.
 const ENTRY_BYTES: u64 = 256;
-/// The allocator keeps what is freed, so that is handed back whenever this much has added up.
+/// The allocator keeps freed memory, so the heap is trimmed each time this much has been freed.
 const TRIM_EVERY: u64 = 4 << 20;
 
-pub(super) struct Private {
+pub(super) struct PrivateCache {
     budget: Budget,
     cache: Cache,
     state: Mutex<State>,
@@ -21,8 +21,9 @@ pub(super) struct Private {
 struct State {
     by_use: LruCache<u128, Arc<Entry>>,
     bytes: u64,
-    /// Its size when it last had to give way.
-    crowded_at: u64,
+    /// Its size after the budget last evicted from it.
+    size_after_eviction: u64,
+    /// The bytes freed since the heap was last trimmed.
     freed: u64,
 }
 
@@ -38,13 +39,17 @@ impl AsRef<[u8]> for Entry {
     }
 }
 
-impl Private {
+impl PrivateCache {
     pub fn new(cache: Cache, budget: &Budget) -> Arc<Self> {
-        let state =
-            State { by_use: LruCache::unbounded(), bytes: 0, crowded_at: u64::MAX, freed: 0 }
-                .into();
+        let state = State {
+            by_use: LruCache::unbounded(),
+            bytes: 0,
+            size_after_eviction: u64::MAX,
+            freed: 0,
+        }
+        .into();
         let entries = Arc::new(Self { budget: budget.clone(), cache, state });
-        budget.add_tenant(Arc::downgrade(&entries) as Weak<dyn Tenant>);
+        budget.register_evictable(Arc::downgrade(&entries) as Weak<dyn Evictable>);
         entries
     }
 
@@ -59,13 +64,14 @@ impl Private {
         None
     }
 
-    /// It grows back only once the budget has plenty, or it would keep taking the batches' room.
+    /// The most that it may hold now. After an eviction it grows back only once the budget has
+    /// plenty of room, or it would keep taking the batches' room.
     fn capacity(&self, state: &State) -> u64 {
         let has_plenty = || self.budget.used_bytes() < self.budget.limit_bytes() / 4 * 3;
-        if state.crowded_at >= self.cache.size.0 || has_plenty() {
+        if state.size_after_eviction >= self.cache.size.0 || has_plenty() {
             self.cache.size.0
         } else {
-            state.crowded_at
+            state.size_after_eviction
         }
     }
 
@@ -76,17 +82,21 @@ impl Private {
     }
 
     pub fn put(&self, key: u128, stamp: u64, value: &[u8]) {
-        let (cost, mut state, mut evicted) =
-            (value.len() as u64 + ENTRY_BYTES, self.lock(), Vec::new());
-        let (capacity, mut kept) = (self.capacity(&state), state.bytes);
+        let cost = value.len() as u64 + ENTRY_BYTES;
+        let mut state = self.lock();
+        let capacity = self.capacity(&state);
+        let mut kept = state.bytes;
+        let mut evicted = Vec::new();
         while self.cache.policy == CachePolicy::Lru && cost <= capacity && kept + cost > capacity {
             let Some((_, oldest)) = state.by_use.pop_lru() else { break };
             kept -= oldest.reservation.bytes();
             evicted.push(oldest);
         }
-        // Counted before it is copied, so that threads cannot pass the size between them.
+        // Counted before it is copied, so that several threads cannot together exceed the size.
         let fits = kept + cost <= capacity;
-        state.bytes += if fits { cost } else { 0 };
+        if fits {
+            state.bytes += cost;
+        }
         Self::free(state, evicted);
         if !fits {
             return;
@@ -105,10 +115,14 @@ impl Private {
     /// Drops entries that have been taken out, outside the lock.
     fn free(mut state: MutexGuard<'_, State>, entries: Vec<Arc<Entry>>) {
         let bytes: u64 = entries.iter().map(|entry| entry.reservation.bytes()).sum();
-        (state.bytes, state.freed) = (state.bytes - bytes, state.freed + bytes);
+        state.bytes -= bytes;
+        state.freed += bytes;
         let is_due = state.freed >= TRIM_EVERY;
-        state.freed *= u64::from(!is_due);
-        drop((state, entries));
+        if is_due {
+            state.freed = 0;
+        }
+        drop(state);
+        drop(entries);
         if is_due {
             trim_heap();
         }
@@ -119,17 +133,17 @@ impl Private {
     }
 }
 
-impl Tenant for Private {
-    fn give_way(&self) -> bool {
+impl Evictable for PrivateCache {
+    fn evict_one(&self) -> bool {
         let mut state = self.lock();
         let Some((_, oldest)) = state.by_use.pop_lru() else { return false };
-        state.crowded_at = state.bytes - oldest.reservation.bytes();
+        state.size_after_eviction = state.bytes - oldest.reservation.bytes();
         Self::free(state, vec![oldest]);
         true
     }
 }
 
-impl Drop for Private {
+impl Drop for PrivateCache {
     fn drop(&mut self) {
         self.lock().by_use.clear();
         trim_heap();

@@ -1,4 +1,4 @@
-//! A cache as the builders, config files and Python all state it.
+//! A cache's settings, which the Rust builders, config files and Python all fill in.
 
 use serde::Deserialize;
 
@@ -47,11 +47,15 @@ pub struct Cache {
 impl Cache {
     /// A cache of at most `bytes`.
     pub fn new(bytes: u64) -> Self {
-        let (policy, shared, holds) = Default::default();
-        Self { size: ByteSize(bytes), policy, shared, holds }
+        Self {
+            size: ByteSize(bytes),
+            policy: CachePolicy::default(),
+            shared: false,
+            holds: CacheContents::default(),
+        }
     }
 
-    /// What one rank is charged.
+    /// The bytes that one rank is charged: all of its own cache, or its share of a shared one.
     #[doc(hidden)]
     pub fn own_bytes(&self) -> u64 {
         self.size.0.div_ceil(if self.shared { crate::machine::local_ranks() } else { 1 })

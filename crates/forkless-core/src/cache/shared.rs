@@ -19,7 +19,7 @@ use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 use super::{Bytes, Cache, CachePolicy};
 use crate::{BoxError, Error, Reservation, locking::lock, rng, sys::SharedFile};
 
-/// Ranks that disagree on it do not meet.
+/// The version of the file's layout. Ranks with different versions do not share a file.
 const FORMAT: u32 = 1;
 const TABLE_AT: u64 = 64;
 const SLOTS: usize = 16;
@@ -31,7 +31,7 @@ const CHECKSUM_BYTES: u64 = 8;
 /// Each slot is a tag, an entry's place and its length.
 type Bucket = [[u64; 3]; SLOTS];
 
-pub(super) struct Shared {
+pub(super) struct SharedCache {
     shared: SharedFile,
     policy: CachePolicy,
     buckets: u64,
@@ -41,14 +41,14 @@ pub(super) struct Shared {
 
 /// A key and a stamp, as the table has them.
 #[derive(Clone, Copy)]
-struct Name {
+struct EntryId {
     bucket: u64,
     /// The key in its upper bits, and the stamp in its lowest 16.
     tag: u64,
     seed: u64,
 }
 
-impl Shared {
+impl SharedCache {
     pub fn open(cache: Cache, data: u64, memory: Reservation) -> Result<Self, Error> {
         let job = ["MASTER_PORT", "SLURM_JOB_ID"].map(std::env::var_os);
         let name = xxh3_64(format!("{FORMAT} {cache:?} {data} {job:?}").as_bytes());
@@ -81,7 +81,7 @@ impl Shared {
         if !is_read || checksum != xxh3_64_with_seed(&value, name.seed).to_le_bytes() {
             return Ok(None);
         }
-        // Moving what is used to the ring's front makes it drop what is not.
+        // The ring overwrites its oldest entries. Appending a used one again keeps it alive.
         if self.policy == CachePolicy::Lru
             && age > self.ring_bytes / 4 * 3
             && place + age > self.ring_bytes
@@ -100,8 +100,9 @@ impl Shared {
         let _ = self.try_put(self.name(key, stamp), value);
     }
 
-    fn try_put(&self, name: Name, value: &[u8]) -> io::Result<()> {
-        let (file, len) = (self.file(), value.len() as u64);
+    fn try_put(&self, name: EntryId, value: &[u8]) -> io::Result<()> {
+        let file = self.file();
+        let len = value.len() as u64;
         let place = self.locked(|| {
             let Some(place) = self.next_place(self.appended()?, len) else { return Ok(None) };
             file.write_all_at(&(place + len + CHECKSUM_BYTES).to_ne_bytes(), 0)
@@ -125,17 +126,18 @@ impl Shared {
         })
     }
 
-    /// An entry never wraps round the ring's end.
+    /// Where an entry of `len` bytes would go. It never wraps round the ring's end.
+    /// `None` if there is no room for it.
     fn next_place(&self, appended: u64, len: u64) -> Option<u64> {
-        let (len, room) =
-            (len + CHECKSUM_BYTES, self.ring_bytes - appended.checked_rem(self.ring_bytes)?);
+        let len = len + CHECKSUM_BYTES;
+        let room = self.ring_bytes - appended.checked_rem(self.ring_bytes)?;
         let place = if len <= room { appended } else { appended + room };
         let kept = if self.policy == CachePolicy::Keep { place } else { 0 };
         (kept + len <= self.ring_bytes).then_some(place)
     }
 
     /// An entry's place, its length, and how much has been appended from its start on.
-    fn find(&self, name: Name) -> io::Result<Option<(u64, u64, u64)>> {
+    fn find(&self, name: EntryId) -> io::Result<Option<(u64, u64, u64)>> {
         let Some([_, place, len]) = self.bucket(name)?.into_iter().find(|slot| slot[0] == name.tag)
         else {
             return Ok(None);
@@ -144,11 +146,12 @@ impl Shared {
         Ok((len < age && age <= self.ring_bytes).then_some((place, len, age)))
     }
 
-    /// The kernel releases a dead rank's lock. A stopped rank's is given up on.
+    /// Runs `work` under the file's lock. The kernel releases the lock of a rank that has died. If a
+    /// stopped rank has it, this gives up after a few tries.
     fn locked<T>(&self, work: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
-        /// The file's lock belongs to the whole process.
+        /// The file's lock belongs to the whole process, so its threads need one of their own.
         static THREADS: Mutex<()> = Mutex::new(());
-        let _turn = lock(&THREADS);
+        let _guard = lock(&THREADS);
         for pause in (0..8).map(|attempt| Duration::from_micros(50 << attempt)) {
             if self.shared.try_lock() {
                 let result = work();
@@ -160,16 +163,16 @@ impl Shared {
         Err(io::ErrorKind::WouldBlock.into())
     }
 
-    fn name(&self, key: u128, stamp: u64) -> Name {
+    fn name(&self, key: u128, stamp: u64) -> EntryId {
         let (high, low) = ((key >> 64) as u64, key as u64);
-        Name {
+        EntryId {
             bucket: TABLE_AT + high % self.buckets * BUCKET_BYTES,
             tag: (low | 1) << 16 | rng::mix(stamp) >> 48,
             seed: rng::key(&[high, low, stamp]),
         }
     }
 
-    fn bucket(&self, name: Name) -> io::Result<Bucket> {
+    fn bucket(&self, name: EntryId) -> io::Result<Bucket> {
         let mut bucket = Bucket::default();
         self.file().read_exact_at(cast_slice_mut(&mut bucket), name.bucket).map(|()| bucket)
     }

@@ -1,21 +1,23 @@
-//! Gets a planned sample its row of the batch and its working memory: both, or neither.
+//! Gets a planned sample its row of the batch and its working memory: both, or neither. A worker
+//! calls it between planning a sample and executing it.
 
 use std::sync::{Arc, atomic::Ordering::Relaxed};
 
 use super::{
-    assembly::{Allocation, Assembly, Outcome},
-    demand::{Demand, cost, row_wants},
+    demand::{Demand, cost, row_requests},
+    extents::pad,
     pass::Pass,
+    pending::{Allocation, Outcome, PendingBatch},
     rows::{Row, Rows},
-    survey::pad,
     worker::Claim,
 };
 use crate::{
     BoxError, DType, Needs, Slot, Unequal,
-    budget::{Access, Buffers, Refusal, Want, kernel_refusal},
+    budget::{Access, Buffers, Refusal, Request, kernel_refusal},
     field::{FieldSpecs, Fit},
 };
 
+/// The memory that a sample has been granted.
 pub(super) struct Admission {
     row: Row,
     /// The scratch buffer, then the reservation for the heap.
@@ -47,7 +49,8 @@ impl Admission {
     }
 }
 
-/// Applies the loader's setting, and gives the fields if any may differ within the batch.
+/// Applies the loader's `unequal` setting to the fields. If any of them may differ within the
+/// batch, it returns a copy of all of them.
 pub(super) fn unequal_fields(needs: &mut Needs, unequal: Unequal) -> Option<FieldSpecs> {
     for field in
         needs.fields.iter_mut().filter(|field| field.fit == Fit::Exact && !field.is_free_to_keep)
@@ -61,7 +64,10 @@ pub(super) fn unequal_fields(needs: &mut Needs, unequal: Unequal) -> Option<Fiel
     needs.fields.iter().any(|field| field.fit != Fit::Exact).then(|| needs.fields.clone())
 }
 
-/// If the sample has fields of its `own`, those of `demand` become the batch's.
+/// Grants the sample its memory, or gives the outcome that says why not.
+///
+/// `own` has the sample's fields if they may differ from other samples'. The fields in `demand`
+/// are then replaced by those of the batch.
 pub(super) fn admit(
     pass: &Arc<Pass>,
     claim: &mut Claim,
@@ -69,24 +75,25 @@ pub(super) fn admit(
     own: Option<&FieldSpecs>,
 ) -> Result<Admission, Box<Outcome>> {
     let mut state = pass.state();
-    let at = state.window.iter().position(|assembly| assembly.id == claim.batch);
+    let at = state.window.iter().position(|pending| pending.id == claim.batch);
     // The result of a batch that has been abandoned is never looked at.
     let at = at.ok_or_else(|| Box::new(Outcome::Loaded))?;
-    let (assembly, row) = (&mut state.window[at], claim.job.row);
+    let pending = &mut state.window[at];
+    let row = claim.job.row;
     if let Some(own) = own {
-        if claim.capacity == 1 && assembly.rows.is_none() {
-            assembly.survey.add(row, own);
+        if claim.capacity == 1 && pending.rows.is_none() {
+            pending.extents.add(row, own);
         }
-        let fields = assembly.survey.batch_fields(row, own, claim.capacity);
-        demand.needs.fields = fields.ok_or_else(|| Box::new(Outcome::Surveyed(own.clone())))?;
-        if assembly.rows_to_allocate(&demand.needs.fields) == Allocation::OwnRow {
-            return Err(Box::new(Outcome::Misfit(own.clone())));
+        let fields = pending.extents.batch_fields(row, own, claim.capacity);
+        demand.needs.fields = fields.ok_or_else(|| Box::new(Outcome::Measured(own.clone())))?;
+        if pending.rows_to_allocate(&demand.needs.fields) == Allocation::OwnRow {
+            return Err(Box::new(Outcome::OtherShape(own.clone())));
         }
-        assembly.own_fields.insert(row, own.clone());
+        pending.own_fields.insert(row, own.clone());
     }
-    let (fields, allocation) =
-        (&demand.needs.fields, assembly.rows_to_allocate(&demand.needs.fields));
-    let access = pass.access(&state, at, claim.job.overdraft);
+    let fields = &demand.needs.fields;
+    let allocation = pending.rows_to_allocate(fields);
+    let access = pass.access(&state, at, claim.job.may_exceed_limit);
 
     // Most samples join a batch that has its buffers, and need not hold two locks at once.
     if let Some(rows) = &state.window[at].rows
@@ -97,32 +104,36 @@ pub(super) fn admit(
         drop(state);
         let working = match demand.working_bytes() {
             0 => Buffers::new(),
-            _ => acquire(pass, claim, demand, &demand.working_wants(), access)?,
+            _ => acquire(pass, claim, demand, &demand.working_requests(), access)?,
         };
         return Ok(Admission { row, working, fits: true });
     }
 
-    let mut wants = match allocation {
+    let mut requests = match allocation {
         Allocation::Nothing => Default::default(),
-        _ => row_wants(fields, allocation.rows(claim.capacity)),
+        Allocation::Batch | Allocation::OwnRow => {
+            row_requests(fields, allocation.rows(claim.capacity))
+        }
     };
     if allocation == Allocation::Batch && demand.is_possible(pass, claim.capacity) {
-        pass.floor.store(cost(&wants) + demand.working_bytes(), Relaxed);
+        pass.minimum_bytes.store(cost(&requests) + demand.working_bytes(), Relaxed);
     }
-    wants.insert_from_slice(0, &demand.working_wants());
-    let mut granted = acquire(pass, claim, demand, &wants, access)?;
+    requests.insert_from_slice(0, &demand.working_requests());
+    let mut granted = acquire(pass, claim, demand, &requests, access)?;
 
-    let Assembly { rows, survey, .. } = &mut state.window[at];
+    let PendingBatch { rows, extents, .. } = &mut state.window[at];
     let mut new_rows = |count| {
-        Rows::new(fields.clone(), granted.drain(2..).collect(), count, survey.bounds(fields))
+        Rows::new(fields.clone(), granted.drain(2..).collect(), count, extents.bounds(fields))
     };
     let row = match allocation {
         Allocation::OwnRow => new_rows(1).lend(0),
-        _ => rows.get_or_insert_with(|| new_rows(claim.capacity)).lend(row),
+        Allocation::Nothing | Allocation::Batch => {
+            rows.get_or_insert_with(|| new_rows(claim.capacity)).lend(row)
+        }
     };
     if std::mem::take(&mut claim.retrying) {
         state.retrying = false;
-        pass.staff(&mut state);
+        pass.start_worker(&mut state);
     }
     Ok(Admission { row, working: granted, fits: allocation != Allocation::OwnRow })
 }
@@ -131,13 +142,13 @@ fn acquire(
     pass: &Pass,
     claim: &Claim,
     demand: &Demand,
-    wants: &[Want],
+    requests: &[Request],
     access: Access<'_>,
 ) -> Result<Buffers, Box<Outcome>> {
     if !demand.is_possible(pass, claim.capacity) {
         return Err(Box::new(Outcome::TooLarge(demand.clone())));
     }
-    pass.engine.budget.ledger().acquire(wants, access).map_err(|why| {
+    pass.engine.budget.ledger().acquire(requests, access).map_err(|why| {
         Box::new(match why {
             Refusal::NoRoom => Outcome::Refused(demand.clone()),
             Refusal::Kernel(cause) => Outcome::Fatal(kernel_refusal(&cause)),

@@ -1,4 +1,5 @@
-//! The consumer's side of a pass: feed the window, wait for the first batch, make room for it.
+//! The side of a pass that takes its batches: it orders them, waits for the first, and makes room
+//! for it in the budget. The loader's iterator and the Python binding each drive one.
 
 use std::{
     sync::Arc,
@@ -7,15 +8,15 @@ use std::{
 
 use crossbeam_channel::Receiver;
 
-use super::{Engine, PassSettings, assembly::Assembly, lock, pass::Pass};
-use crate::{Batch, BudgetError, Error, budget::Turn, order::BatchOrder};
+use super::{Engine, PassSettings, lock, pass::Pass, pending::PendingBatch};
+use crate::{Batch, BudgetError, Error, budget::ExclusiveUse, order::BatchOrder};
 
 /// What a wait for the next batch ends in.
 #[derive(Debug)]
-pub enum Waited {
+pub enum WaitOutcome {
     /// The batch, or its error.
     Batch(Result<Batch, Error>),
-    /// What will not give way leaves no room. The batch is still next.
+    /// Memory that cannot be evicted leaves no room. The batch is still next.
     NoRoom(BudgetError),
     /// The time ran out. Wait again, or call `stop_waiting`.
     NotYet,
@@ -26,8 +27,8 @@ pub enum Waited {
 /// Orders batches and takes them, in the same order. Dropping it cancels the work.
 pub struct Consumer {
     pass: Arc<Pass>,
-    doorbell: Receiver<()>,
-    turn: Option<Turn>,
+    consumer_wakeups: Receiver<()>,
+    exclusive: Option<ExclusiveUse>,
     tolerated_errors: u64,
     waiting_since: Option<Instant>,
     previous_request: Instant,
@@ -37,16 +38,15 @@ pub struct Consumer {
 impl Consumer {
     /// A pass with nothing ordered yet.
     pub fn start(engine: Arc<Engine>, settings: PassSettings) -> Self {
-        let (pass, doorbell) = Pass::start(engine, settings);
-        let (turn, tolerated_errors, waiting_since, cannot_go_on) = Default::default();
+        let (pass, consumer_wakeups) = Pass::start(engine, settings);
         Self {
             pass,
-            doorbell,
-            turn,
-            tolerated_errors,
-            waiting_since,
+            consumer_wakeups,
+            exclusive: None,
+            tolerated_errors: 0,
+            waiting_since: None,
             previous_request: Instant::now(),
-            cannot_go_on,
+            cannot_go_on: false,
         }
     }
 
@@ -57,8 +57,8 @@ impl Consumer {
 
     /// Whether another batch could be started on, or its files read.
     pub fn wants_more(&self) -> bool {
-        let (depth, state) =
-            (self.pass.settings.dataset.hooks().reading_depth(), self.pass.state());
+        let depth = self.pass.settings.dataset.hooks().reading_depth();
+        let state = self.pass.state();
         let later =
             state.later.back().map_or(0, |batch| batch.order.indices.len() * state.later.len());
         self.pass.window_wants_more(&state) || later < depth
@@ -75,36 +75,41 @@ impl Consumer {
     }
 
     pub(crate) fn fill(&self, orders: &mut dyn Iterator<Item = BatchOrder>) {
-        std::iter::from_fn(|| self.wants_more().then(|| orders.next())?)
-            .for_each(|order| self.order(order));
+        while self.wants_more()
+            && let Some(order) = orders.next()
+        {
+            self.order(order);
+        }
     }
 
     /// Whether `wait` would give a batch at once.
     pub fn is_ready(&self) -> bool {
-        self.pass.state().window.front().is_some_and(Assembly::is_complete)
+        self.pass.state().window.front().is_some_and(PendingBatch::is_complete)
     }
 
-    /// Waits for the next batch, for at most `patience`.
-    pub fn wait(&mut self, patience: Option<Duration>) -> Waited {
+    /// Waits for the next batch, for at most `timeout`.
+    pub fn wait(&mut self, timeout: Option<Duration>) -> WaitOutcome {
         let now = Instant::now();
         if self.waiting_since.is_none() {
             self.waiting_since = Some(now);
             let mut state = self.pass.state();
-            (state.idle_since, state.resting) = (None, false);
+            state.idle_since = None;
+            state.is_suspended = false;
         }
-        let waited =
-            self.wait_until(patience.map(|patience| now + patience)).unwrap_or_else(Waited::NoRoom);
-        if !matches!(waited, Waited::NotYet) {
+        let waited = self
+            .wait_until(timeout.map(|timeout| now + timeout))
+            .unwrap_or_else(WaitOutcome::NoRoom);
+        if !matches!(waited, WaitOutcome::NotYet) {
             self.stop_waiting();
         }
         waited
     }
 
-    /// Lets others use the budget again, if this pass was making them give way.
+    /// Lets others use the budget again, if this pass had exclusive use of it.
     pub fn stop_waiting(&mut self) {
         let Some(asked) = self.waiting_since.take() else { return };
-        self.pass.state().turn = None;
-        self.turn = None;
+        self.pass.state().exclusive = None;
+        self.exclusive = None;
         let mut state = self.pass.state();
         state.idle_since = Some(Instant::now());
         self.pass.advance(&mut state);
@@ -113,42 +118,44 @@ impl Consumer {
         lock(&self.pass.engine.totals).waited += asked.elapsed();
     }
 
-    fn wait_until(&mut self, deadline: Option<Instant>) -> Result<Waited, BudgetError> {
+    fn wait_until(&mut self, deadline: Option<Instant>) -> Result<WaitOutcome, BudgetError> {
         loop {
             let mut state = self.pass.state();
-            if state.window.front().is_none_or(Assembly::is_complete) {
-                state.turn = None;
+            if state.window.front().is_none_or(PendingBatch::is_complete) {
+                state.exclusive = None;
                 let first = state.window.pop_front();
                 drop(state);
-                return Ok(
-                    first.map_or(Waited::Empty, |assembly| Waited::Batch(self.deliver(assembly)))
-                );
+                return Ok(first.map_or(WaitOutcome::Empty, |pending| {
+                    WaitOutcome::Batch(self.deliver(pending))
+                }));
             }
-            self.pass.staff(&mut state);
+            self.pass.start_worker(&mut state);
             let stalled = state.next_in_line().filter(|&at| !self.pass.may_start(&mut state, at));
-            let starving = stalled == Some(0) && state.running == 0;
+            // The wanted batch has been refused memory, and no running sample will free any.
+            let is_stuck = stalled == Some(0) && state.running == 0;
             drop(state);
             if stalled.is_some() {
-                self.rest_idle_loaders();
+                self.suspend_idle_loaders();
             }
-            if starving && self.make_room()? {
+            if is_stuck && self.make_room()? {
                 continue;
             }
             match deadline {
-                Some(deadline) if self.doorbell.recv_deadline(deadline).is_err() => {
-                    return Ok(Waited::NotYet);
+                Some(deadline) if self.consumer_wakeups.recv_deadline(deadline).is_err() => {
+                    return Ok(WaitOutcome::NotYet);
                 }
                 Some(_) => {}
-                None => self.doorbell.recv().expect("the pass holds the sender"),
+                None => self.consumer_wakeups.recv().expect("the pass holds the sender"),
             }
         }
     }
 
-    /// A loader that has not been asked for a whole batch of ours has no claim to read-ahead.
-    fn rest_idle_loaders(&self) {
-        for tenant in self.pass.engine.budget.other_tenants(Some(&*self.pass)) {
-            if tenant.idle_since().is_some_and(|since| since < self.previous_request) {
-                tenant.rest();
+    /// Takes the read-ahead from other loaders that have been idle since our previous batch was
+    /// asked for.
+    fn suspend_idle_loaders(&self) {
+        for evictable in self.pass.engine.budget.other_evictables(Some(&*self.pass)) {
+            if evictable.idle_since().is_some_and(|since| since < self.previous_request) {
+                evictable.suspend();
             }
         }
     }
@@ -157,9 +164,9 @@ impl Consumer {
     /// do but wait.
     fn make_room(&mut self) -> Result<bool, BudgetError> {
         let budget = &self.pass.engine.budget;
-        let Some(taken) = &self.turn else {
-            let taken = self.turn.insert(budget.ledger().take_turn());
-            self.pass.state().turn = Some(taken.number);
+        let Some(taken) = &self.exclusive else {
+            let taken = self.exclusive.insert(budget.ledger().request_exclusive_use());
+            self.pass.state().exclusive = Some(taken.number);
             return Ok(true);
         };
         if !taken.is_first() {
@@ -179,33 +186,38 @@ impl Consumer {
         if !possible {
             let error =
                 demand.error(&self.pass, job.index, capacity, bytes - demand.working_bytes());
-            budget.overdraw_or(error)?;
+            budget.allow_excess_or(error)?;
         }
-        if budget.reclaim_from_others(Some(&*self.pass)) {
+        if budget.evict_from_others(Some(&*self.pass)) {
             return Ok(true);
         }
         let mut state = self.pass.state();
         let evicted = state.evict_newest(1);
-        if let Some(job) = state.window[0].refused_job().filter(|_| !possible && evicted.is_none())
+        // Nothing is left to evict, so a default budget lets this one sample pass its limit.
+        if !possible
+            && evicted.is_none()
+            && let Some(job) = state.window[0].refused_job()
         {
-            job.overdraft = true;
+            job.may_exceed_limit = true;
         }
         drop(state);
         Ok(evicted.is_some() || !possible)
     }
 
-    fn deliver(&mut self, assembly: Assembly) -> Result<Batch, Error> {
+    fn deliver(&mut self, pending: PendingBatch) -> Result<Batch, Error> {
         let engine = &self.pass.engine;
-        let (times, requeues) = (assembly.times, assembly.requeues);
-        let (mut result, tolerated) = assembly.finish(&self.pass);
+        let PendingBatch { times, requeues, .. } = pending;
+        let (mut result, tolerated) = pending.finish(&self.pass);
         for error in &tolerated {
             self.tolerated_errors += 1;
             if result.is_ok()
                 && self.pass.settings.max_errors.is_some_and(|n| self.tolerated_errors > n)
             {
-                let (count, remedy) =
-                    (self.tolerated_errors, "Repair the files, or raise max_errors");
-                result = Err(Error::TooManyErrors { count, last: error.clone(), remedy });
+                result = Err(Error::TooManyErrors {
+                    count: self.tolerated_errors,
+                    last: error.clone(),
+                    remedy: "Repair the files, or raise max_errors",
+                });
             }
         }
         self.cannot_go_on = matches!(result, Err(Error::TooManyErrors { .. } | Error::Budget(_)));
@@ -217,11 +229,10 @@ impl Consumer {
             totals.batches += 1;
             totals.samples += batch.indices().len() as u64;
         }
-        let first_ever =
-            tolerated.first().filter(|_| totals.errors == 0 && result.is_ok()).cloned();
+        let should_warn = totals.errors == 0 && result.is_ok();
         tolerated.iter().cloned().for_each(|error| totals.tolerate(error));
         drop(totals);
-        if let Some(error) = first_ever {
+        if should_warn && let Some(error) = tolerated.first() {
             tracing::warn!(
                 "{error}. Loading goes on; the loader's `errors` lists all such samples"
             );

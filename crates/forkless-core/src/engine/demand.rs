@@ -1,42 +1,43 @@
-//! What a sample asks of the budget, and the error when that can never be granted.
+//! What a sample asks of the budget, and the error when that can never be granted. Workers and the
+//! memory forecast both measure samples by it.
 
 use smallvec::SmallVec;
 
 use super::pass::Pass;
 use crate::{
     BudgetError, Needs,
-    budget::{Account, Class, Want},
+    budget::{Account, Class, Request},
     field::{FieldSpec, describe},
 };
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Demand {
     pub needs: Needs,
-    /// What it reserves as it goes, as far as earlier attempts have shown.
-    pub growth: u64,
+    /// What it reserves with `Sample::reserve`, as far as earlier attempts have shown.
+    pub extra: u64,
     /// The most that it reserves while it is planned, which may be given back before the rest.
     pub planning: u64,
 }
 
 impl Demand {
-    pub fn working_wants(&self) -> [Want; 2] {
+    pub fn working_requests(&self) -> [Request; 2] {
         let Needs { scratch, heap, .. } = self.needs;
-        [Want::scratch(Account::SAMPLES, scratch), Want::count(Account::SAMPLES, heap)]
+        [Request::scratch(Account::SAMPLES, scratch), Request::count(Account::SAMPLES, heap)]
     }
 
     pub fn working_bytes(&self) -> u64 {
-        let counted = |bytes| Want::count(Account::SAMPLES, bytes).cost();
-        (cost(&self.working_wants()) + counted(self.growth)).max(counted(self.planning))
+        let counted = |bytes| Request::count(Account::SAMPLES, bytes).cost();
+        (cost(&self.working_requests()) + counted(self.extra)).max(counted(self.planning))
     }
 
     pub fn batch_bytes(&self, rows: usize) -> u64 {
-        cost(&row_wants(&self.needs.fields, rows))
+        cost(&row_requests(&self.needs.fields, rows))
     }
 
     /// What stays charged after delivery: labels do not.
     fn held_bytes(&self, rows: usize) -> u64 {
         let charged = self.needs.fields.iter().filter(|field| !field.is_free_to_keep);
-        charged.map(|field| row_want(field, rows).cost()).sum()
+        charged.map(|field| row_request(field, rows).cost()).sum()
     }
 
     /// Whether the sample could load with the budget to itself, beside the batches that the
@@ -61,14 +62,14 @@ impl Demand {
     }
 }
 
-fn row_want(field: &FieldSpec, rows: usize) -> Want {
-    Want::buffer(Account::BATCHES, field.bytes().saturating_mul(rows))
+fn row_request(field: &FieldSpec, rows: usize) -> Request {
+    Request::buffer(Account::BATCHES, field.bytes().saturating_mul(rows))
 }
 
-pub(super) fn row_wants(fields: &[FieldSpec], rows: usize) -> SmallVec<[Want; 6]> {
-    fields.iter().map(|field| row_want(field, rows)).collect()
+pub(super) fn row_requests(fields: &[FieldSpec], rows: usize) -> SmallVec<[Request; 6]> {
+    fields.iter().map(|field| row_request(field, rows)).collect()
 }
 
-pub(super) fn cost(wants: &[Want]) -> u64 {
-    wants.iter().map(Want::cost).sum()
+pub(super) fn cost(requests: &[Request]) -> u64 {
+    requests.iter().map(Request::cost).sum()
 }

@@ -1,17 +1,18 @@
-//! The scheduler. Samples are loaded in parallel, oldest first, and delivered in order.
+//! The scheduler, which each loader has one of. Samples are loaded in parallel, oldest first, and
+//! delivered in order.
 //!
-//! It cannot deadlock, because no sample ever waits for the budget: one that is refused
-//! returns everything and is queued again. If that leaves the batch that a consumer wants with
-//! nothing running, the consumer's own thread takes the budget's turn, which stops all other grants
-//! and makes read-ahead give way until the sample fits or is proved too large.
+//! It cannot deadlock, because no sample ever waits for the budget: one that is refused returns
+//! everything and is queued again. That may leave the batch that a consumer wants with nothing
+//! running. The consumer's own thread then takes exclusive use of the budget, which stops all other
+//! grants, and evicts read-ahead until the sample fits or is proved too large.
 
 mod admission;
-mod assembly;
 mod consumer;
 mod demand;
+mod extents;
 mod pass;
+mod pending;
 mod rows;
-mod survey;
 mod worker;
 
 use std::{
@@ -20,15 +21,15 @@ use std::{
     time::Duration,
 };
 
-use crate::locking::lock;
-pub use assembly::MAX_REPLACEMENTS;
-pub use consumer::{Consumer, Waited};
+pub use consumer::{Consumer, WaitOutcome};
 pub(crate) use demand::Demand;
-pub use worker::Loadable;
+pub use pending::MAX_REPLACEMENTS;
+pub use worker::DynDataset;
 
 use crate::{
     Budget, Error, LoaderOptions, OnError, SampleError, Stats, Unequal,
     budget::{ON_POOL_THREAD, PoolUser},
+    locking::lock,
     machine,
     monitor::Monitor,
     order::EpochKey,
@@ -41,7 +42,7 @@ pub const MAX_LISTED_ERRORS: usize = 1000;
 /// What is particular to one pass.
 #[allow(missing_docs)]
 pub struct PassSettings {
-    pub dataset: Arc<dyn Loadable>,
+    pub dataset: Arc<dyn DynDataset>,
     pub key: EpochKey,
     pub on_error: OnError,
     pub max_errors: Option<u64>,
@@ -54,16 +55,14 @@ pub struct PassSettings {
 
 impl PassSettings {
     /// The settings that `options` give to an epoch.
-    pub fn new(dataset: Arc<dyn Loadable>, options: &LoaderOptions, epoch: u64) -> Self {
-        let &LoaderOptions { seed, on_error, max_errors, prefetch_batches, held_batches, .. } =
-            options;
+    pub fn new(dataset: Arc<dyn DynDataset>, options: &LoaderOptions, epoch: u64) -> Self {
         Self {
             dataset,
-            key: EpochKey::new(seed, epoch),
-            on_error,
-            max_errors,
-            prefetch_batches,
-            held_batches,
+            key: EpochKey::new(options.seed, epoch),
+            on_error: options.on_error,
+            max_errors: options.max_errors,
+            prefetch_batches: options.prefetch_batches,
+            held_batches: options.held_batches,
             unequal: options.unequal,
             short_lived: false,
         }
@@ -128,7 +127,8 @@ impl Engine {
         lock(&self.totals).listed_errors.values().cloned().collect()
     }
 
-    /// Its own figures, which [`Monitor::complete`] adds to. The wait is that for its batches.
+    /// The engine's figures, which [`Monitor::complete`] adds to. `wait_seconds` counts only the
+    /// waits for the engine's own batches.
     pub fn stats(&self) -> Stats {
         let totals = lock(&self.totals);
         Stats {

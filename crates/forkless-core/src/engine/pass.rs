@@ -14,10 +14,10 @@ use std::{
 
 use crossbeam_channel::{Receiver, Sender, bounded};
 
-use super::{Engine, PassSettings, assembly::Assembly, lock, worker};
+use super::{Engine, PassSettings, lock, pending::PendingBatch, worker};
 use crate::{
     OnError,
-    budget::{Access, Tenant, Waiter},
+    budget::{Access, Evictable, Waiter},
     error::SampleName,
     order::BatchOrder,
 };
@@ -28,72 +28,79 @@ pub(super) struct Pass {
     pub cancelled: AtomicBool,
     /// This pass's part of the engine's count.
     pub queued_workers: AtomicUsize,
-    pub floor: AtomicU64,
+    /// What it needs to load one batch, a sample at a time. Other loaders leave that much free.
+    pub minimum_bytes: AtomicU64,
     state: Mutex<State>,
     waiter: Weak<dyn Waiter>,
     wake_pending: AtomicBool,
-    doorbell: Sender<()>,
+    consumer_wakeups: Sender<()>,
 }
 
 #[derive(Default)]
 pub(super) struct State {
     /// The batches being loaded or waiting to be taken. The first is the one wanted next.
-    pub window: VecDeque<Assembly>,
+    pub window: VecDeque<PendingBatch>,
     /// Those that come after them, whose files are only being read.
-    pub later: VecDeque<Assembly>,
+    pub later: VecDeque<PendingBatch>,
     last_id: u64,
     /// Workers that are running or waiting for a thread.
     pub workers: usize,
-    /// Samples that workers have in hand.
+    /// Samples that workers are loading now.
     pub running: usize,
     /// A refused sample is being planned again. Nothing may overtake it.
     pub retrying: bool,
-    pub resting: bool,
-    /// The budget's turn, while the consumer has taken it for the first batch.
-    pub turn: Option<u64>,
+    /// Another loader has taken its read-ahead. Nothing starts until its consumer asks again.
+    pub is_suspended: bool,
+    /// The number of the consumer's exclusive use of the budget, while the first batch needs it.
+    pub exclusive: Option<u64>,
     pub idle_since: Option<Instant>,
 }
 
 impl State {
     pub fn push(&mut self, order: BatchOrder, on_error: OnError) {
         self.last_id += 1;
-        self.later.push_back(Assembly::new(self.last_id, order, on_error));
+        self.later.push_back(PendingBatch::new(self.last_id, order, on_error));
     }
 
-    pub fn restart(&mut self, at: usize) -> Assembly {
+    pub fn restart(&mut self, at: usize) -> PendingBatch {
         self.last_id += 1;
         self.window[at].restart(self.last_id)
     }
 
+    /// Only the first batch of the window shares in the consumer's exclusive use of the budget.
+    pub fn exclusive_for(&self, at: usize) -> Option<u64> {
+        if at == 0 { self.exclusive } else { None }
+    }
+
     /// The oldest batch with a sample to hand out.
     pub fn next_in_line(&self) -> Option<usize> {
-        self.window.iter().position(|assembly| assembly.unclaimed() > 0)
+        self.window.iter().position(|pending| pending.unclaimed() > 0)
     }
 
     /// Restarts the newest batch that has buffers, sparing the first `spared`.
-    pub fn evict_newest(&mut self, spared: usize) -> Option<Assembly> {
-        let at = self.window.iter().rposition(|assembly| assembly.rows.is_some())?;
+    pub fn evict_newest(&mut self, spared: usize) -> Option<PendingBatch> {
+        let at = self.window.iter().rposition(|pending| pending.rows.is_some())?;
         (at >= spared).then(|| self.restart(at))
     }
 }
 
 impl Pass {
-    /// The receiver rings whenever the consumer should look at the state again.
+    /// The receiver gets a message whenever the consumer should look at the state again.
     pub fn start(engine: Arc<Engine>, settings: PassSettings) -> (Arc<Self>, Receiver<()>) {
-        let (doorbell, rings) = bounded(1);
+        let (consumer_wakeups, receiver) = bounded(1);
         let pass = Arc::new_cyclic(|me: &Weak<Self>| Self {
             engine,
             settings,
             cancelled: AtomicBool::new(false),
             queued_workers: AtomicUsize::new(0),
-            floor: AtomicU64::new(0),
+            minimum_bytes: AtomicU64::new(0),
             state: Mutex::default(),
             waiter: me.clone(),
             wake_pending: AtomicBool::new(false),
-            doorbell,
+            consumer_wakeups,
         });
-        pass.engine.budget.add_tenant(Arc::downgrade(&pass) as Weak<dyn Tenant>);
-        (pass, rings)
+        pass.engine.budget.register_evictable(Arc::downgrade(&pass) as Weak<dyn Evictable>);
+        (pass, receiver)
     }
 
     pub fn state(&self) -> MutexGuard<'_, State> {
@@ -104,9 +111,9 @@ impl Pass {
         SampleName { index, path: self.settings.dataset.path(index) }
     }
 
-    pub fn ring(&self) {
-        // A full channel has rung already.
-        let _ = self.doorbell.try_send(());
+    pub fn wake_consumer(&self) {
+        // If the channel is full, the consumer will be woken anyway.
+        let _ = self.consumer_wakeups.try_send(());
     }
 
     /// Whether the window lacks a few batches, or enough samples to occupy every thread.
@@ -122,42 +129,45 @@ impl Pass {
         while !state.later.is_empty() && self.window_wants_more(state) {
             state.window.extend(state.later.pop_front());
         }
-        self.staff(state);
+        self.start_worker(state);
     }
 
-    /// Tells the dataset of the batches that it has not heard of, if its storage is slow.
+    /// Asks the dataset to read the files of each new batch ahead, if its storage is slow.
     pub fn read_ahead(&self) {
         let hooks = self.settings.dataset.hooks();
         while hooks.reading_depth() > 0 {
             let mut state = self.state();
             let State { window, later, .. } = &mut *state;
-            let is_new = |batch: &&mut Assembly| batch.ticket.is_none();
+            let is_new = |batch: &&mut PendingBatch| batch.read_ahead.is_none();
             let Some(batch) = window.iter_mut().chain(later).find(is_new) else { return };
-            // It stands in until the real one is there, so that no other thread does the same.
-            batch.ticket = Some(Box::new(()));
-            let (position, indices) = (batch.order.first_position, batch.order.indices.clone());
+            // A placeholder until the real guard is there, so that no other thread takes this batch.
+            batch.read_ahead = Some(Box::new(()));
+            let position = batch.order.first_position;
+            let indices = batch.order.indices.clone();
             drop(state);
-            let mut ticket = Some(hooks.read_ahead(&indices));
+            let mut guard = Some(hooks.read_ahead(&indices));
             let mut state = self.state();
             let State { window, later, .. } = &mut *state;
             if let Some(batch) =
                 window.iter_mut().chain(later).find(|batch| batch.order.first_position == position)
             {
-                std::mem::swap(&mut batch.ticket, &mut ticket);
+                std::mem::swap(&mut batch.read_ahead, &mut guard);
             }
             drop(state);
         }
     }
 
     /// How the batch at `at` in the window may draw on the budget.
-    pub fn access(&self, state: &State, at: usize, overdraft: bool) -> Access<'_> {
+    pub fn access(&self, state: &State, at: usize, may_exceed_limit: bool) -> Access<'_> {
         let opens_read_ahead = at > 0 && state.window[at].rows.is_none();
-        let floors =
-            || self.engine.budget.other_tenants(Some(self)).iter().map(|t| t.floor()).sum();
+        let others_minimum = || {
+            let others = self.engine.budget.other_evictables(Some(self));
+            others.iter().map(|other| other.minimum_bytes()).sum()
+        };
         Access {
-            turn: state.turn.filter(|_| at == 0),
-            keep_free: if opens_read_ahead { floors() } else { 0 },
-            overdraft,
+            exclusive: state.exclusive_for(at),
+            keep_free: if opens_read_ahead { others_minimum() } else { 0 },
+            may_exceed_limit,
             waiter: Some(&self.waiter),
         }
     }
@@ -166,13 +176,13 @@ impl Pass {
     pub fn may_start(&self, state: &mut State, at: usize) -> bool {
         let Some(job) = state.window[at].refused_job().cloned() else { return true };
         let cost = job.refused.as_ref().map_or(0, |demand| state.window[at].cost_of(demand));
-        self.engine.budget.ledger().has_room(cost, self.access(state, at, job.overdraft))
+        self.engine.budget.ledger().has_room(cost, self.access(state, at, job.may_exceed_limit))
     }
 
     /// Starts a worker if there is a sample and a thread for one, and that worker does the same.
     /// Waking all at once would cost more than a batch of small samples does.
-    pub fn staff(self: &Arc<Self>, state: &mut State) {
-        if state.workers >= self.engine.threads() || state.retrying || state.resting {
+    pub fn start_worker(self: &Arc<Self>, state: &mut State) {
+        if state.workers >= self.engine.threads() || state.retrying || state.is_suspended {
             return;
         }
         let has_work = state.next_in_line().is_some_and(|at| self.may_start(state, at));
@@ -192,7 +202,7 @@ impl Pass {
     /// Abandons every batch. Samples in flight end by themselves and return their bytes.
     pub fn cancel(&self) {
         self.cancelled.store(true, Relaxed);
-        self.floor.store(0, Relaxed);
+        self.minimum_bytes.store(0, Relaxed);
         let mut state = self.state();
         let abandoned = (std::mem::take(&mut state.window), std::mem::take(&mut state.later));
         drop(state);
@@ -202,29 +212,29 @@ impl Pass {
 
 impl Waiter for Pass {
     fn wake(self: Arc<Self>) {
-        self.ring();
+        self.wake_consumer();
         if !self.wake_pending.swap(true, SeqCst) {
             self.engine.clone().pool.spawn(move || {
                 self.wake_pending.store(false, SeqCst);
-                self.staff(&mut self.state());
+                self.start_worker(&mut self.state());
             });
         }
     }
 }
 
-impl Tenant for Pass {
-    fn give_way(&self) -> bool {
+impl Evictable for Pass {
+    fn evict_one(&self) -> bool {
         let evicted = self.state().evict_newest(0);
         // A waiting consumer has work to hand out again.
-        self.ring();
+        self.wake_consumer();
         evicted.is_some()
     }
 
-    fn rest(&self) {
+    fn suspend(&self) {
         let mut state = self.state();
         if state.idle_since.is_some() {
-            state.resting = true;
-            self.floor.store(0, Relaxed);
+            state.is_suspended = true;
+            self.minimum_bytes.store(0, Relaxed);
             let evicted: Vec<_> = std::iter::from_fn(|| state.evict_newest(0)).collect();
             drop(state);
             drop(evicted);
@@ -235,7 +245,7 @@ impl Tenant for Pass {
         self.state().idle_since
     }
 
-    fn floor(&self) -> u64 {
-        self.floor.load(Relaxed)
+    fn minimum_bytes(&self) -> u64 {
+        self.minimum_bytes.load(Relaxed)
     }
 }

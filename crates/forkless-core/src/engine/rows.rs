@@ -1,4 +1,4 @@
-//! A batch's buffers while many threads write into them, each into its own row.
+//! A batch's buffers while workers write into them at once, each into the row that it was lent.
 #![allow(unsafe_code)]
 
 use std::{
@@ -60,7 +60,7 @@ impl Rows {
         Row { rows: self.clone(), row }
     }
 
-    /// No two rows overlap.
+    /// The bytes of one row in a field's buffer. No two rows overlap.
     fn place(&self, field: usize, row: usize) -> Range<usize> {
         match self.bounds.get(field).filter(|bounds| !bounds.is_empty()) {
             Some(bounds) => bounds[row]..bounds[row + 1],

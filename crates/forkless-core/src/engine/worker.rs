@@ -10,16 +10,16 @@ use std::{
 
 use super::{
     admission::{admit, unequal_fields},
-    assembly::{Assembly, Job, Outcome},
     demand::Demand,
     pass::{Pass, State},
+    pending::{Job, Outcome, PendingBatch},
 };
 use crate::{
     BoxError, Dataset, Needs, Sample, SampleError, Slot, Stage,
     budget::Access,
-    error::InFile,
-    growth::Growth,
-    hooks::{Hooks, Stack},
+    error::ErrorInFile,
+    extra_memory::ExtraMemory,
+    hooks::{FieldRows, Hooks},
     stats::StageTimes,
     sys::release_freed_heap,
 };
@@ -27,9 +27,9 @@ use crate::{
 type Execute<'a> = &'a mut dyn FnMut(&mut Sample<'_>, Slot<'_>) -> Result<(), BoxError>;
 type WithPlan<'a> = &'a mut dyn FnMut(&mut Sample<'_>, Needs, Execute<'_>) -> Result<(), BoxError>;
 
-/// A [`Dataset`] without its plan's type.
+/// A [`Dataset`] without its plan's type, so that the engine can hold it as a trait object.
 #[allow(missing_docs, clippy::len_without_is_empty)]
-pub trait Loadable: Send + Sync {
+pub trait DynDataset: Send + Sync {
     fn len(&self) -> u64;
     fn path(&self, index: u64) -> Option<PathBuf>;
     fn hooks(&self) -> &dyn Hooks;
@@ -37,7 +37,7 @@ pub trait Loadable: Send + Sync {
     fn plan(&self, sample: &mut Sample<'_>, then: WithPlan<'_>) -> Result<(), BoxError>;
 }
 
-impl<D: Dataset> Loadable for D {
+impl<D: Dataset> DynDataset for D {
     fn len(&self) -> u64 {
         Dataset::len(self)
     }
@@ -59,13 +59,13 @@ impl<D: Dataset> Loadable for D {
     }
 }
 
-/// A job in a worker's hands.
+/// A job that a worker has taken, and what it needs to know of the job's batch.
 pub(super) struct Claim {
     pub job: Job,
     pub batch: u64,
     position: u64,
     pub capacity: usize,
-    turn: Option<u64>,
+    exclusive: Option<u64>,
     /// Whether this claim is the one that `State::retrying` stands for.
     pub retrying: bool,
 }
@@ -75,7 +75,7 @@ pub(super) fn work(pass: &Arc<Pass>) {
     let dataset_len = pass.settings.dataset.len();
     let mut state = pass.state();
     while let Some(mut claim) = claim(pass, &mut state) {
-        pass.staff(&mut state);
+        pass.start_worker(&mut state);
         drop(state);
         pass.read_ahead();
         let (outcome, times) = load(pass, &mut claim);
@@ -85,19 +85,20 @@ pub(super) fn work(pass: &Arc<Pass>) {
         let mut consumer_should_look = state.running == 0 && !matches!(outcome, Outcome::Loaded);
         // What is abandoned may hold a dataset's own errors, so it is dropped outside the lock.
         let mut abandoned: Option<Box<dyn Any>> = None;
-        match state.window.iter().position(|assembly| assembly.id == claim.batch) {
+        match state.window.iter().position(|pending| pending.id == claim.batch) {
             Some(at) => {
                 consumer_should_look |= matches!(outcome, Outcome::Refused(_));
-                let assembly = &mut state.window[at];
-                assembly.times.add_all(&times);
-                assembly.record(claim.job, outcome, pass.settings.key, dataset_len);
-                if assembly.is_complete() && assembly.needs_another_try() {
+                let pending = &mut state.window[at];
+                pending.times.add_all(&times);
+                pending.record(claim.job, outcome, pass.settings.key, dataset_len);
+                if pending.is_complete() && pending.needs_another_try() {
                     abandoned = Some(Box::new(state.restart(at)));
-                } else if assembly.is_complete() && pass.settings.dataset.hooks().combines() {
-                    (state, consumer_should_look) = (combine(pass, state, at), true);
+                } else if pending.is_complete() && pass.settings.dataset.hooks().combines() {
+                    state = combine(pass, state, at);
+                    consumer_should_look = true;
                 }
                 consumer_should_look |=
-                    at == 0 && state.window.front().is_some_and(Assembly::is_complete);
+                    at == 0 && state.window.front().is_some_and(PendingBatch::is_complete);
             }
             None => abandoned = Some(Box::new(outcome)),
         }
@@ -105,10 +106,10 @@ pub(super) fn work(pass: &Arc<Pass>) {
             drop(state);
             drop(abandoned);
             state = pass.state();
-            pass.staff(&mut state);
+            pass.start_worker(&mut state);
         }
         if consumer_should_look {
-            pass.ring();
+            pass.wake_consumer();
         }
         // Another pass of this loader needs the thread. The waiting consumer queues us again.
         let others_wait =
@@ -121,7 +122,7 @@ pub(super) fn work(pass: &Arc<Pass>) {
     let work_remains = state.next_in_line().is_some();
     drop(state);
     if work_remains {
-        pass.ring();
+        pass.wake_consumer();
     }
 }
 
@@ -131,22 +132,22 @@ fn combine<'a>(
     mut state: MutexGuard<'a, State>,
     at: usize,
 ) -> MutexGuard<'a, State> {
-    let assembly = &mut state.window[at];
-    let Some((specs, mut rows)) = assembly.lend_loaded() else {
+    let pending = &mut state.window[at];
+    let Some((specs, mut rows)) = pending.lend_loaded() else {
         return state;
     };
-    let (id, mut rng) =
-        (assembly.id, pass.settings.key.stream(assembly.order.first_position, u32::MAX));
+    let id = pending.id;
+    let mut rng = pass.settings.key.stream(pending.order.first_position, u32::MAX);
     state.running += 1;
-    pass.staff(&mut state);
+    pass.start_worker(&mut state);
     drop(state);
     let start = Instant::now();
-    let empty = specs.iter().map(|spec| Stack {
+    let empty = specs.iter().map(|spec| FieldRows {
         dtype: spec.dtype,
         shape: spec.shape.to_vec(),
         rows: Vec::new(),
     });
-    let mut stacks: Vec<Stack<'_>> = empty.collect();
+    let mut stacks: Vec<FieldRows<'_>> = empty.collect();
     for row in &mut rows {
         stacks.iter_mut().zip(row.fields()).for_each(|(stack, field)| stack.rows.push(field));
     }
@@ -154,25 +155,25 @@ fn combine<'a>(
     drop(rows);
     let mut state = pass.state();
     state.running -= 1;
-    if let Some(assembly) = state.window.iter_mut().find(|assembly| assembly.id == id) {
-        assembly.times.add(Stage::Transform, start.elapsed());
-        assembly.take_back();
+    if let Some(pending) = state.window.iter_mut().find(|pending| pending.id == id) {
+        pending.times.add(Stage::Transform, start.elapsed());
+        pending.take_back();
     }
     state
 }
 
 fn claim(pass: &Pass, state: &mut State) -> Option<Claim> {
-    if state.retrying || state.resting {
+    if state.retrying || state.is_suspended {
         return None;
     }
     let at = state.next_in_line().filter(|&at| pass.may_start(state, at))?;
-    let assembly = &mut state.window[at];
-    let job = assembly.claim()?;
+    let pending = &mut state.window[at];
+    let job = pending.claim()?;
     let claim = Claim {
-        batch: assembly.id,
-        position: assembly.order.first_position + job.row as u64,
-        capacity: assembly.order.capacity,
-        turn: state.turn.filter(|_| at == 0),
+        batch: pending.id,
+        position: pending.order.first_position + job.row as u64,
+        capacity: pending.order.capacity,
+        exclusive: state.exclusive_for(at),
         retrying: job.refused.is_some(),
         job,
     };
@@ -183,8 +184,13 @@ fn claim(pass: &Pass, state: &mut State) -> Option<Claim> {
 
 /// Runs one attempt. All of its working memory is back in the budget on return.
 fn load(pass: &Arc<Pass>, claim: &mut Claim) -> (Outcome, StageTimes) {
-    let (engine, start) = (&*pass.engine, Instant::now());
-    let access = Access { turn: claim.turn, overdraft: claim.job.overdraft, ..Access::default() };
+    let engine = &*pass.engine;
+    let start = Instant::now();
+    let access = Access {
+        exclusive: claim.exclusive,
+        may_exceed_limit: claim.job.may_exceed_limit,
+        ..Access::default()
+    };
     let ledger = engine.budget.ledger();
     let mut sample = Sample {
         index: claim.job.index,
@@ -192,32 +198,34 @@ fn load(pass: &Arc<Pass>, claim: &mut Claim) -> (Outcome, StageTimes) {
         times: StageTimes::default(),
         cancelled: &pass.cancelled,
         budget: &engine.budget,
-        growth: Growth::new(ledger, access, None),
+        extra: ExtraMemory::new(ledger, access, None),
         lookups: [0; 2],
     };
     let mut demand = claim.job.refused.take().map_or_else(Demand::default, |demand| *demand);
-    if !sample.growth.cover(demand.growth.max(demand.planning)) {
+    if !sample.extra.cover(demand.extra.max(demand.planning)) {
         return (Outcome::Refused(demand), sample.times);
     }
 
     let mut outcome = Outcome::Loaded;
-    let (mut admission, mut is_planned) = (None, false);
+    let mut admission = None;
+    let mut is_planned = false;
     let mut with_plan = |sample: &mut Sample<'_>, mut needs: Needs, execute: Execute<'_>| {
         let own = unequal_fields(&mut needs, pass.settings.unequal);
         sample.times.fill_to(Stage::Plan, start.elapsed());
-        let planning = demand.planning.max(sample.growth.end_planning(demand.growth));
-        demand = Demand { needs, growth: demand.growth.max(sample.growth.asked), planning };
+        let planning = demand.planning.max(sample.extra.end_planning(demand.extra));
+        demand = Demand { needs, extra: demand.extra.max(sample.extra.asked), planning };
         is_planned = true;
         match admit(pass, claim, &mut demand, own.as_ref()) {
             Ok(admitted) => {
-                let (admitted, fields) = (admission.insert(admitted), &demand.needs.fields);
+                let admitted = admission.insert(admitted);
+                let fields = &demand.needs.fields;
                 if !admitted.fits {
-                    outcome = Outcome::Misfit(fields.clone());
+                    outcome = Outcome::OtherShape(fields.clone());
                 }
                 admitted.fill(own.as_ref(), fields, |slot| execute(sample, slot))
             }
-            Err(turned_away) => {
-                outcome = *turned_away;
+            Err(not_admitted) => {
+                outcome = *not_admitted;
                 Ok(())
             }
         }
@@ -225,15 +233,16 @@ fn load(pass: &Arc<Pass>, claim: &mut Claim) -> (Outcome, StageTimes) {
     let result =
         catch_unwind(AssertUnwindSafe(|| pass.settings.dataset.plan(&mut sample, &mut with_plan)));
     let heap = if admission.is_some() { demand.needs.heap } else { 0 };
-    release_freed_heap(heap.saturating_add(sample.growth.held_bytes()));
+    release_freed_heap(heap.saturating_add(sample.extra.held_bytes()));
     drop(admission);
 
-    if sample.growth.refused {
-        let known = if is_planned { &mut demand.growth } else { &mut demand.planning };
-        *known = sample.growth.peak.max(*known);
+    if sample.extra.refused {
+        let known = if is_planned { &mut demand.extra } else { &mut demand.planning };
+        *known = sample.extra.peak.max(*known);
         outcome = refusal(pass, claim, demand);
     } else if let Err(cause) = result.unwrap_or_else(|panic| Err(panic_error(&*panic))) {
-        let (mut name, (path, cause)) = (pass.name(sample.index), InFile::split(cause));
+        let (path, cause) = ErrorInFile::split(cause);
+        let mut name = pass.name(sample.index);
         name.path = path.or(name.path);
         outcome = Outcome::Failed(SampleError { name, cause: cause.into() });
     }

@@ -1,11 +1,12 @@
-//! A loader's pass as an iterator, in the loader's own order.
+//! The iterator that `DataLoader::iter` returns. It orders batches from the engine in the loader's
+//! own order, and keeps the loader's position up to date.
 
 use std::{fmt, iter::FusedIterator, sync::Arc, time::Instant};
 
-use super::Shared;
+use super::LoaderInner;
 use crate::{
     Batch, Error,
-    engine::{Consumer, PassSettings, Waited},
+    engine::{Consumer, PassSettings, WaitOutcome},
     order::{BatchOrder, Schedule},
 };
 
@@ -15,11 +16,12 @@ use crate::{
 /// large for the budget, it ends. If held batches leave no room, drop some and ask again: the batch
 /// is not lost. Asking again with still no room ends the pass.
 pub struct Batches {
-    loader: Arc<Shared>,
+    loader: Arc<LoaderInner>,
     progress: Progress,
     was_refused: bool,
-    /// Its number among the loader's passes, and the steps that it has delivered.
+    /// Its number among the loader's passes.
     number: u64,
+    /// How many batches it has delivered, or errors in their place.
     steps: u64,
     last_delivery: Option<Instant>,
 }
@@ -31,7 +33,7 @@ enum Progress {
 }
 
 impl Batches {
-    pub(crate) fn new(loader: Arc<Shared>) -> Self {
+    pub(crate) fn new(loader: Arc<LoaderInner>) -> Self {
         Self {
             loader,
             progress: Progress::NotStarted,
@@ -43,13 +45,11 @@ impl Batches {
     }
 
     fn start(&mut self) -> Progress {
-        let Shared { engine, dataset, options, .. } = &*self.loader;
-        let (number, [epoch, position]) = self.loader.cursor().begin();
+        let LoaderInner { engine, dataset, options, .. } = &*self.loader;
+        let (number, start) = self.loader.cursor().begin();
         self.number = number;
-        let (settings, schedule) = (
-            PassSettings::new(dataset.clone(), options, epoch),
-            options.schedule(dataset.len(), position),
-        );
+        let settings = PassSettings::new(dataset.clone(), options, start.epoch);
+        let schedule = options.schedule(dataset.len(), start.samples);
         let order = settings.key.order(dataset.len(), options.shuffle, dataset.hooks().shards());
         let orders = (0..schedule.steps()).map(move |step| order.batch(&schedule, step));
         Progress::Running(Consumer::start(engine.clone(), settings), schedule, Box::new(orders))
@@ -68,19 +68,19 @@ impl Iterator for Batches {
         consumer.fill(orders);
         let waited = consumer.wait(None);
         let was_refused =
-            std::mem::replace(&mut self.was_refused, matches!(waited, Waited::NoRoom(_)));
+            std::mem::replace(&mut self.was_refused, matches!(waited, WaitOutcome::NoRoom(_)));
         let item = match waited {
-            Waited::Batch(result) => {
+            WaitOutcome::Batch(result) => {
                 self.steps += 1;
                 self.loader.cursor().advance(self.number, Some(schedule.reached(self.steps)));
                 Some(result)
             }
-            Waited::Empty => {
+            WaitOutcome::Empty => {
                 self.loader.cursor().advance(self.number, None);
                 None
             }
-            Waited::NoRoom(error) if !was_refused => Some(Err(error.into())),
-            _ => None,
+            WaitOutcome::NoRoom(error) if !was_refused => Some(Err(error.into())),
+            WaitOutcome::NoRoom(_) | WaitOutcome::NotYet => None,
         };
         if item.is_none() || consumer.cannot_go_on() {
             self.progress = Progress::Ended;
@@ -104,7 +104,9 @@ impl Drop for Batches {
 }
 
 fn warn(of_memory: Option<String>) {
-    of_memory.into_iter().for_each(|warning| tracing::warn!("{warning}"));
+    if let Some(warning) = of_memory {
+        tracing::warn!("{warning}");
+    }
 }
 
 impl FusedIterator for Batches {}

@@ -1,4 +1,5 @@
-//! The loader: a dataset, a budget and a thread pool, from which passes are started.
+//! The loader that Rust programs build: a dataset, a budget and a pool of threads of its own, from
+//! which passes are started.
 
 mod batches;
 
@@ -13,26 +14,26 @@ pub use batches::Batches;
 use crate::{
     Batch, Budget, Dataset, Error, LoaderOptions, LoaderState, OnError, SampleError, Stats,
     Unequal,
-    engine::{Engine, Loadable},
+    engine::{DynDataset, Engine},
     forecast::{Forecast, forecast},
     locking::lock,
     monitor::{Monitor, PythonWork},
-    state::Cursor,
+    state::{Cursor, Position},
 };
 
 /// Turns a [`Dataset`] into batches, on its own threads and within a [`Budget`].
 ///
 /// The batches depend on the data, the seed and the epoch, and never on threads or budget.
-pub struct DataLoader(Arc<Shared>);
+pub struct DataLoader(Arc<LoaderInner>);
 
-pub(crate) struct Shared {
+pub(crate) struct LoaderInner {
     pub engine: Arc<Engine>,
-    pub dataset: Arc<dyn Loadable>,
+    pub dataset: Arc<dyn DynDataset>,
     pub options: LoaderOptions,
     cursor: Mutex<Cursor>,
 }
 
-impl Shared {
+impl LoaderInner {
     pub fn cursor(&self) -> MutexGuard<'_, Cursor> {
         lock(&self.cursor)
     }
@@ -41,8 +42,11 @@ impl Shared {
 impl DataLoader {
     /// Starts describing a loader. Pass `&Budget::default()` to have the limit chosen for you.
     pub fn builder(dataset: impl Dataset, budget: &Budget) -> DataLoaderBuilder {
-        let (dataset, budget) = (Arc::new(dataset), budget.clone());
-        DataLoaderBuilder { dataset, budget, options: LoaderOptions::default() }
+        DataLoaderBuilder {
+            dataset: Arc::new(dataset),
+            budget: budget.clone(),
+            options: LoaderOptions::default(),
+        }
     }
 
     /// One pass over the dataset. Its first `next` starts the work and uses up one epoch number,
@@ -59,21 +63,16 @@ impl DataLoader {
     /// Where the latest pass is, by the batches that it has delivered. Once it has given `None`,
     /// that is the start of the next epoch.
     pub fn state_dict(&self) -> LoaderState {
-        let Shared { dataset, options, .. } = &*self.0;
-        let place = self.0.cursor().get();
-        LoaderState::new(
-            place,
-            options.seed,
-            options.shuffle,
-            [dataset.len(), dataset.hooks().fingerprint()],
-        )
+        let LoaderInner { dataset, options, .. } = &*self.0;
+        let position = self.0.cursor().get();
+        LoaderState::new(position, options, dataset.len(), dataset.hooks().fingerprint())
     }
 
     /// Makes the next pass go on from `state`, on any number of ranks and with any batch size. A
     /// state from other data, another seed or another order is refused.
     pub fn load_state_dict(&self, state: &LoaderState) -> Result<(), Error> {
         state.check(&self.state_dict())?;
-        self.0.cursor().set([state.epoch, state.position]);
+        self.0.cursor().set(Position { epoch: state.epoch, samples: state.position });
         Ok(())
     }
 
@@ -105,13 +104,8 @@ impl DataLoader {
     /// The memory that it will take, going by the headers of `count` samples.
     #[doc(hidden)]
     pub fn forecast(&self, count: u64, on_sample: &(dyn Fn() + Sync)) -> Result<Forecast, Error> {
-        let Shared { engine, dataset, options, .. } = &*self.0;
-        forecast(
-            (&**dataset, options),
-            (engine.budget(), engine.threads() as u64),
-            count,
-            on_sample,
-        )
+        let LoaderInner { engine, dataset, options, .. } = &*self.0;
+        forecast(&**dataset, options, engine.budget(), engine.threads() as u64, count, on_sample)
     }
 
     /// The samples that were skipped or replaced: each once, by index, and at most 1,000.
@@ -138,7 +132,7 @@ impl fmt::Debug for DataLoader {
 /// The settings of a [`DataLoader`] that is yet to be built.
 #[must_use]
 pub struct DataLoaderBuilder {
-    dataset: Arc<dyn Loadable>,
+    dataset: Arc<dyn DynDataset>,
     budget: Budget,
     options: LoaderOptions,
 }
@@ -250,6 +244,6 @@ impl DataLoaderBuilder {
         }
         let engine = Engine::new(budget, options.threads, Arc::<Monitor>::default())?;
         engine.monitor.watch_memory(options.watch_memory);
-        Ok(DataLoader(Arc::new(Shared { engine, dataset, options, cursor: Mutex::default() })))
+        Ok(DataLoader(Arc::new(LoaderInner { engine, dataset, options, cursor: Mutex::default() })))
     }
 }

@@ -1,11 +1,11 @@
-//! Tells which one thing keeps a loop from going faster.
+//! Names the bottleneck of a training loop, for the loader's stats.
 
 use std::fmt;
 
-use super::Pace;
+use super::ConsumerTimes;
 use crate::{Stage, Stats, machine};
 
-/// What binds the rate of batches.
+/// What limits the rate of batches.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Limit {
@@ -50,16 +50,16 @@ impl fmt::Display for Limit {
     }
 }
 
-/// What a binding's own threads have done for a loader.
+/// The work that Python code has done for a loader.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct PythonWork {
-    /// How many there are. With none, the consumer's thread does it.
+    /// How many threads run it. With none, the consumer's thread does it.
     pub threads: usize,
     /// Summed over threads, without their waits for the engine.
     pub seconds: f64,
-    /// The part of that in which they ran.
+    /// The part of `seconds` in which the threads were on a core.
     pub cpu_seconds: f64,
-    /// The part of that which was in forkless's own calls.
+    /// The part of `seconds` that was in forkless's own calls.
     pub native_seconds: f64,
     /// Whether Python chooses each batch's samples.
     pub samples: bool,
@@ -69,16 +69,22 @@ pub struct PythonWork {
     pub refusals: u64,
 }
 
-pub(super) fn find(pace: Pace, stats: &Stats, python: &PythonWork) -> Option<Limit> {
+pub(super) fn find(
+    consumer_times: ConsumerTimes,
+    stats: &Stats,
+    python: &PythonWork,
+) -> Option<Limit> {
     let [starting, waiting, working] =
-        [pace.starting, pace.waiting, pace.working].map(|time| time.as_secs_f64());
+        [consumer_times.starting, consumer_times.waiting, consumer_times.working]
+            .map(|time| time.as_secs_f64());
     if working == 0.0 {
         return None;
     }
     if waiting < 0.1 * (waiting + working) {
         return Some(Limit::Consumer);
     }
-    let (elapsed, cores) = (starting + waiting + working, machine::cores());
+    let elapsed = starting + waiting + working;
+    let cores = machine::cores();
     let native: f64 = stats.stage_seconds.iter().map(|stage| stage.1).sum();
     let reading: f64 = stats
         .stage_seconds
@@ -89,7 +95,7 @@ pub(super) fn find(pace: Pace, stats: &Stats, python: &PythonWork) -> Option<Lim
     // Each side's share of the time that its threads could have worked.
     let native_use = native / elapsed / stats.threads.clamp(1, cores) as f64;
     let python_use = python.seconds / elapsed / python.threads.clamp(1, cores) as f64;
-    let is_refused = 2 * (stats.requeued + python.refusals) >= pace.batches;
+    let is_refused = 2 * (stats.requeued + python.refusals) >= consumer_times.batches;
     Some(if is_refused && native_use + python_use < 0.75 {
         Limit::Budget
     } else if python.samples && python.seconds == 0.0 && stats.wait_seconds < waiting / 2.0 {

@@ -1,4 +1,5 @@
-//! What a loader notices about itself as it runs: its pace, its slowest files, and memory that grows.
+//! What a loader measures about itself as it runs: its waits, its slowest files, and growth of the
+//! process's memory. Workers and the consumer report here, and the loader's stats read it.
 
 mod limit;
 mod trace;
@@ -14,13 +15,12 @@ use std::{
     time::{Duration, Instant},
 };
 
-use crate::locking::lock;
 pub use limit::{Limit, PythonWork};
 use serde_json::json;
 use trace::Trace;
-use watch::Watch;
+use watch::MemoryWatch;
 
-use crate::{Error, Stats, as_text, stats::StageTimes};
+use crate::{Error, Stats, address::as_text, locking::lock, stats::StageTimes};
 
 const SLOWEST_KEPT: usize = 10;
 
@@ -39,19 +39,20 @@ pub struct SlowSample {
 /// One for each loader, which its threads and its consumer report to.
 #[derive(Default)]
 pub struct Monitor {
-    pace: Mutex<Pace>,
-    watch: Mutex<Option<Watch>>,
+    consumer_times: Mutex<ConsumerTimes>,
+    watch: Mutex<Option<MemoryWatch>>,
     slowest: Mutex<Vec<SlowSample>>,
-    /// The nanoseconds that a sample must take to join them.
+    /// The nanoseconds that a sample must take to be among the slowest.
     slow_from: AtomicU64,
     trace: Mutex<Option<Trace>>,
     is_tracing: AtomicBool,
 }
 
+/// How the consumer's time divides between waiting for batches and working on them.
 #[derive(Clone, Copy, Default)]
-struct Pace {
+struct ConsumerTimes {
     batches: u64,
-    /// For the first batch of each pass, which nothing can have read ahead.
+    /// The waits for the first batch of each pass, which nothing can have read ahead.
     starting: Duration,
     waiting: Duration,
     working: Duration,
@@ -64,19 +65,23 @@ impl Monitor {
         *watch = is_on.then(|| watch.take().unwrap_or_default());
     }
 
-    /// The consumer has waited for a batch, after working on the one before if the pass had one.
-    /// The result is a warning about memory.
+    /// Notes a delivered batch: how long the consumer waited for it, and how long it worked on the
+    /// one before, if the pass had one. It may return a warning about memory.
     pub fn delivered(&self, waited: Duration, worked: Option<Duration>) -> Option<String> {
-        let mut pace = lock(&self.pace);
-        pace.batches += 1;
-        pace.working += worked.unwrap_or_default();
-        *(if worked.is_some() { &mut pace.waiting } else { &mut pace.starting }) += waited;
-        drop(pace);
+        let mut consumer_times = lock(&self.consumer_times);
+        consumer_times.batches += 1;
+        consumer_times.working += worked.unwrap_or_default();
+        if worked.is_some() {
+            consumer_times.waiting += waited;
+        } else {
+            consumer_times.starting += waited;
+        }
+        drop(consumer_times);
         self.span("wait for a batch", waited);
         lock(&self.watch).as_mut()?.after_batch()
     }
 
-    /// A pass has ended or been dropped. The result is a warning about memory.
+    /// Notes that a pass has ended or been dropped. It may return a warning about memory.
     pub fn pass_ended(&self) -> Option<String> {
         lock(&self.watch).as_mut()?.after_pass()
     }
@@ -89,10 +94,8 @@ impl Monitor {
     ) {
         let total = times.total();
         if total.as_nanos() as u64 > self.slow_from.load(Relaxed) {
-            let (sample, mut slowest) = (
-                SlowSample { index, path: path(), seconds: total.as_secs_f64() },
-                lock(&self.slowest),
-            );
+            let sample = SlowSample { index, path: path(), seconds: total.as_secs_f64() };
+            let mut slowest = lock(&self.slowest);
             slowest.retain(|known| known.index != index);
             slowest.push(sample);
             slowest.sort_by(|a, b| b.seconds.total_cmp(&a.seconds));
@@ -115,10 +118,10 @@ impl Monitor {
 
     /// Adds to the trace what this thread has just spent `time` on.
     pub fn span(&self, name: &str, time: Duration) {
-        if self.is_tracing.load(Relaxed) {
-            lock(&self.trace)
-                .iter_mut()
-                .for_each(|trace| trace.span(name, time, Default::default()));
+        if self.is_tracing.load(Relaxed)
+            && let Some(trace) = &mut *lock(&self.trace)
+        {
+            trace.span(name, time, Default::default());
         }
     }
 
@@ -134,14 +137,15 @@ impl Monitor {
 
     /// Adds what it knows to the engine's figures.
     pub fn complete(&self, stats: Stats, python: &PythonWork) -> Stats {
-        let pace = *lock(&self.pace);
-        let (limit, slowest) = (limit::find(pace, &stats, python), lock(&self.slowest).clone());
-        let wait_seconds = (pace.starting + pace.waiting).as_secs_f64();
+        let consumer_times = *lock(&self.consumer_times);
+        let limit = limit::find(consumer_times, &stats, python);
+        let slowest = lock(&self.slowest).clone();
+        let wait_seconds = (consumer_times.starting + consumer_times.waiting).as_secs_f64();
         Stats {
             limit,
             slowest,
             wait_seconds,
-            consumer_seconds: pace.working.as_secs_f64(),
+            consumer_seconds: consumer_times.working.as_secs_f64(),
             ..stats
         }
     }

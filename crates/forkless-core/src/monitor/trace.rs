@@ -1,4 +1,5 @@
-//! A trace in Chrome's JSON format, which Perfetto opens too. It is written as it goes.
+//! The monitor's trace, in Chrome's JSON format, which Perfetto opens too. Each event is written to
+//! the file as it happens.
 
 use std::{
     collections::HashMap,
@@ -33,7 +34,9 @@ impl Trace {
 
     /// What this thread has just spent `time` on.
     pub fn span(&mut self, name: &str, time: Duration, details: Map<String, Value>) {
-        let (thread, known, pid) = (thread::current(), self.threads.len(), process::id());
+        let thread = thread::current();
+        let pid = process::id();
+        let known = self.threads.len();
         let tid = *self.threads.entry(thread.id()).or_insert(known);
         if tid == known {
             let args = json!({ "name": thread.name().unwrap_or("the program") });

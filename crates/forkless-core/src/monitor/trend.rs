@@ -1,11 +1,12 @@
-//! Tells steady growth from warming up, a single step and noise.
+//! Tells steady growth of memory from warming up, a single step and noise, for the memory watch.
 
 use std::collections::VecDeque;
 
 /// A leak must add this much over the span that is looked at.
 const LEAST_BYTES: f64 = (32 << 20) as f64;
-/// Each level's stretches are this many of the level below.
+/// How many points of one level make a stretch, whose median is one point of the next level.
 const FAN: usize = 8;
+/// How many stretches in a row must grow steadily.
 const STRETCHES: usize = 6;
 const LEVELS: usize = 5;
 
@@ -17,20 +18,21 @@ pub(super) struct Point {
     pub seconds: f64,
 }
 
-/// Bytes a batch and a second, between two points.
+/// The growth between two points, in bytes per batch and per second.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Rate {
-    pub a_batch: f64,
-    pub a_second: f64,
+    pub per_batch: f64,
+    pub per_second: f64,
     pub batches: u64,
 }
 
 impl Rate {
     fn between(first: Point, last: Point) -> Self {
-        let (bytes, batches) = ((last.bytes - first.bytes) as f64, last.batch - first.batch);
+        let bytes = (last.bytes - first.bytes) as f64;
+        let batches = last.batch - first.batch;
         Self {
-            a_batch: bytes / batches as f64,
-            a_second: bytes / (last.seconds - first.seconds),
+            per_batch: bytes / batches as f64,
+            per_second: bytes / (last.seconds - first.seconds),
             batches,
         }
     }
@@ -43,7 +45,7 @@ pub(super) struct Trend([Level; LEVELS]);
 #[derive(Default)]
 struct Level {
     pending: Vec<Point>,
-    /// The middle reading of each stretch.
+    /// The median reading of each stretch.
     middles: VecDeque<Point>,
 }
 
@@ -61,8 +63,8 @@ impl Trend {
             let middles = level.middles.make_contiguous();
             // A slow leak leaves time to make sure that it is no allocator settling down.
             let least_kept = if depth == 0 { 0.7 } else { 0.87 };
-            if let Some(rate) =
-                steady(middles, 2.5, least_kept).filter(|_| middles.len() == STRETCHES)
+            if middles.len() == STRETCHES
+                && let Some(rate) = steady(middles, 2.5, least_kept)
             {
                 return Some(rate);
             }
@@ -75,13 +77,14 @@ impl Trend {
 /// least `least_kept` of the earlier.
 pub(super) fn steady(points: &[Point], spread: f64, least_kept: f64) -> Option<Rate> {
     let rates: Vec<f64> =
-        points.windows(2).map(|pair| Rate::between(pair[0], pair[1]).a_batch).collect();
-    let (whole, half) = (Rate::between(*points.first()?, *points.last()?), rates.len() / 2);
+        points.windows(2).map(|pair| Rate::between(pair[0], pair[1]).per_batch).collect();
+    let whole = Rate::between(*points.first()?, *points.last()?);
+    let half = rates.len() / 2;
     let (least, most) =
         rates.iter().fold((f64::MAX, 0f64), |(a, b), &rate| (a.min(rate), b.max(rate)));
     let [early, late] =
         [&rates[..half], &rates[rates.len() - half..]].map(|part| part.iter().sum::<f64>());
-    let is_large = whole.a_batch * whole.batches as f64 >= LEAST_BYTES;
+    let is_large = whole.per_batch * whole.batches as f64 >= LEAST_BYTES;
     (is_large && least * spread >= most && late >= least_kept * early).then_some(whole)
 }
 
@@ -98,7 +101,7 @@ mod tests {
         (5..400_000).step_by(5).find_map(|batch| {
             let bytes = (curve(batch as f64) * MIB) as i64 + rng.below(1 + (noise << 20)) as i64;
             let rate = trend.add(Point { batch, bytes, seconds: batch as f64 })?;
-            Some((batch, rate.a_batch / MIB))
+            Some((batch, rate.per_batch / MIB))
         })
     }
 

@@ -1,4 +1,5 @@
 //! Compares the process's memory with the loaders' ledgers, and warns of growth that is not theirs.
+//! The monitor calls it after each batch and each pass.
 
 use std::{
     sync::Mutex,
@@ -8,16 +9,19 @@ use std::{
 use super::trend::{Point, Rate, Trend, steady};
 use crate::{ByteSize, budget::total_charged, machine};
 
+/// Memory is read once in this many batches.
 const EVERY: u64 = 5;
 /// A reading takes some microseconds, so faster loaders repeat the last.
 const PAUSE: Duration = Duration::from_micros(200);
+/// How many ends of passes are compared, to find growth from epoch to epoch.
 const PASSES: usize = 3;
 
-/// When a loader that has warned last gave a batch. One that runs beside it sees the same leak.
+/// When a loader that has warned last gave a batch. Another loader that was running by then sees
+/// the same leak, and does not warn again.
 static WARNER_RAN_AT: Mutex<Option<Instant>> = Mutex::new(None);
 
 #[derive(Default)]
-pub(super) struct Watch {
+pub(super) struct MemoryWatch {
     start: Option<Instant>,
     batches: u64,
     latest: Point,
@@ -28,7 +32,7 @@ pub(super) struct Watch {
     has_warned: bool,
 }
 
-impl Watch {
+impl MemoryWatch {
     pub fn after_batch(&mut self) -> Option<String> {
         self.batches += 1;
         self.start.get_or_insert_with(Instant::now);
@@ -37,9 +41,11 @@ impl Watch {
         {
             *at = Some(Instant::now());
         }
-        let point =
-            (self.batches.is_multiple_of(EVERY) && !self.has_warned).then(|| self.read())??;
-        // Growth itself is no jitter, so only falls count.
+        if self.has_warned || !self.batches.is_multiple_of(EVERY) {
+            return None;
+        }
+        let point = self.read()?;
+        // ExtraMemory itself is no jitter, so only falls count.
         self.jitter += ((self.latest.bytes - point.bytes).max(0) as f64 - self.jitter) / 8.0;
         self.latest = point;
         let rate = self.trend.add(point)?;
@@ -48,14 +54,23 @@ impl Watch {
 
     pub fn after_pass(&mut self) -> Option<String> {
         let since = self.batches - self.pass_ends.last().map_or(0, |end| end.batch);
-        // A look at a batch or two is no epoch.
-        let point = (since >= 4 && !self.has_warned).then(|| self.read())??;
+        // A pass of only a few batches is not an epoch.
+        if self.has_warned || since < 4 {
+            return None;
+        }
+        let point = self.read()?;
         self.pass_ends.drain(..self.pass_ends.len().saturating_sub(PASSES - 1));
         self.pass_ends.push(point);
-        let rate = steady(&self.pass_ends, 1.4, 0.7).filter(|_| self.pass_ends.len() == PASSES)?;
-        let an_epoch = rate.a_batch * rate.batches as f64 / (PASSES - 1) as f64;
-        (an_epoch > 8.0 * self.jitter).then_some(())?;
-        self.warn(rate, format!("{} an epoch", ByteSize(an_epoch as u64)))
+        if self.pass_ends.len() < PASSES {
+            return None;
+        }
+        let rate = steady(&self.pass_ends, 1.4, 0.7)?;
+        let per_epoch = rate.per_batch * rate.batches as f64 / (PASSES - 1) as f64;
+        if per_epoch > 8.0 * self.jitter {
+            self.warn(rate, format!("{} an epoch", ByteSize(per_epoch as u64)))
+        } else {
+            None
+        }
     }
 
     fn read(&mut self) -> Option<Point> {
@@ -78,7 +93,8 @@ impl Watch {
         // After a fork the lock may belong to a thread that is gone.
         let mut earlier = WARNER_RAN_AT.try_lock().ok().filter(|at| **at < self.start)?;
         *earlier = Some(Instant::now());
-        let (process, loaders) = (machine::anonymous_bytes("self")?, total_charged());
+        let process = machine::anonymous_bytes("self")?;
+        let loaders = total_charged();
         let outlook = machine::memory().map_or_else(String::new, |memory| {
             // Every rank is likely to do the same.
             let room = (memory.available / machine::local_ranks()) as f64;
@@ -87,15 +103,15 @@ impl Watch {
             format!(
                 " At this rate it reaches {whose} of {} in about {:.0} batches ({}).",
                 ByteSize(memory.limit),
-                room / rate.a_batch,
-                duration(room / rate.a_second)
+                room / rate.per_batch,
+                duration(room / rate.per_second)
             )
         });
         Some(format!(
             "memory outside the loader is growing by {} a batch ({span}). The process has {}, of which loaders \
              hold {}.{outlook} The usual causes are a metric that keeps every sample's scores, and losses or \
              outputs that are kept with their graphs: use .item() or .detach(), and keep sums in place of lists",
-            ByteSize(rate.a_batch as u64),
+            ByteSize(rate.per_batch as u64),
             ByteSize(process),
             ByteSize(loaders.min(process)),
         ))

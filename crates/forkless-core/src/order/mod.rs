@@ -1,4 +1,5 @@
-//! Which sample stands at which position, and which random stream it gets.
+//! Which sample comes at each position of an epoch, and which random stream it gets. The loader and
+//! the Python package both take their order from here.
 
 mod schedule;
 mod shards;
@@ -68,7 +69,7 @@ enum Arrangement {
 }
 
 impl Order {
-    /// Past the end it starts over.
+    /// The index at a position. Positions past the end wrap round to the start.
     pub fn index_at(&self, position: u64) -> u64 {
         let position = position % self.len;
         match &self.arrangement {
@@ -80,8 +81,8 @@ impl Order {
 
     /// A rank's batch at one step. It covers the same positions whatever fails in the others.
     pub fn batch(&self, schedule: &Schedule, step: u64) -> BatchOrder {
-        let (positions, capacity) =
-            (schedule.positions(step), self.len.min(schedule.batch_size) as usize);
+        let positions = schedule.positions(step);
+        let capacity = self.len.min(schedule.batch_size) as usize;
         BatchOrder {
             first_position: positions.start,
             indices: positions.map(|position| self.index_at(position)).collect(),

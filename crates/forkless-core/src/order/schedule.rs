@@ -1,9 +1,9 @@
-//! Which positions of an epoch each rank loads at each step.
+//! Divides an epoch among ranks: which positions each loads at each step. Loaders order batches by it.
 
 use std::ops::Range;
 
-/// At every step the ranks take one batch each, side by side. So what they have had between them
-/// is always the positions up to one number, however many ranks there are.
+/// At every step the ranks take one batch each, from consecutive positions. So one number says how
+/// far all of them have come, however many ranks there are.
 #[derive(Clone, Copy, Debug)]
 #[allow(missing_docs)]
 pub struct Schedule {
@@ -27,11 +27,14 @@ impl Schedule {
 
     /// This rank's positions. Those from `len` on are padding, which starts the epoch over.
     pub fn positions(&self, step: u64) -> Range<u64> {
-        let (first, rank) = (self.reached(step), self.rank);
+        let first = self.reached(step);
+        let rank = self.rank;
         let count = (self.len - first).min(self.stride());
-        let (each, longer) = match self.exact {
-            true => (count / self.world_size, count % self.world_size),
-            false => (count.div_ceil(self.world_size), 0),
+        // Every rank gets `each` positions, and the first `longer` ranks get one more.
+        let (each, longer) = if self.exact {
+            (count / self.world_size, count % self.world_size)
+        } else {
+            (count.div_ceil(self.world_size), 0)
         };
         let start = first + rank * each + rank.min(longer);
         start..start + each + u64::from(rank < longer)

@@ -1,12 +1,13 @@
-//! A shuffle of samples that are stored in shards, which keeps neighbours together for reading.
+//! The shuffle that an epoch's order uses for samples in shards. It keeps runs of neighbouring samples
+//! close together, so that one read serves several.
 
 use super::Permutation;
 use crate::rng::key;
 
 /// Runs in a window.
 const WINDOW: u64 = 2048;
-/// Positions among which the samples of some runs are then shuffled. A rank's batches are blocks of
-/// positions, so with a much larger number no rank would have a whole run.
+/// Samples are last shuffled within groups of this many positions. A rank's batch is a block of
+/// positions, so with much larger groups no rank would get a whole run.
 const GROUP: u64 = 64;
 
 /// How a dataset's samples lie in its shards.
@@ -30,14 +31,16 @@ pub struct ShardShuffle {
 
 impl ShardShuffle {
     pub(super) fn new(ShardLayout { ends, run }: ShardLayout<'_>, key: u64) -> Self {
-        let (shards, mut len) = (Permutation::new(ends.len() as u64, key), 0);
-        let start = |at: usize| {
-            let shard = shards.index_at(at as u64) as usize;
-            let first = shard.checked_sub(1).map_or(0, |before| ends[before]);
+        let shards = Permutation::new(ends.len() as u64, key);
+        let mut starts = Vec::with_capacity(ends.len());
+        let mut len = 0;
+        for at in 0..ends.len() as u64 {
+            let shard = shards.index_at(at) as usize;
+            let first = if shard == 0 { 0 } else { ends[shard - 1] };
+            starts.push((len, first));
             len += ends[shard] - first;
-            (len - (ends[shard] - first), first)
-        };
-        Self { starts: (0..ends.len()).map(start).collect(), len, run, key }
+        }
+        Self { starts, len, run, key }
     }
 
     pub(super) fn index_at(&self, position: u64) -> u64 {
@@ -49,10 +52,12 @@ impl ShardShuffle {
         first + place - start
     }
 
-    /// Permutes the whole pieces of each block.
+    /// Cuts the positions into blocks, and each block into pieces, and shuffles each block's pieces.
+    /// A last piece that is short stays in its place.
     fn shuffle_within(&self, position: u64, block: u64, piece: u64) -> u64 {
         let start = position / block * block;
-        let (at, pieces) = ((position - start) / piece, (self.len - start).min(block) / piece);
+        let at = (position - start) / piece;
+        let pieces = (self.len - start).min(block) / piece;
         let moved = if at < pieces {
             Permutation::new(pieces, key(&[self.key, block, start])).index_at(at)
         } else {

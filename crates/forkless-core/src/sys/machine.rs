@@ -1,4 +1,5 @@
-//! What this process may use of the machine: memory and cores, shared among local ranks.
+//! What this process may use of the machine: memory and cores, shared among local ranks. The default
+//! budget, the default number of threads and the memory watch are worked out from these.
 
 use std::{
     fs,
@@ -15,12 +16,14 @@ pub fn resident_bytes() -> Option<u64> {
     Some(figure(Path::new("/proc/self/status"), "VmRSS:")? << 10)
 }
 
-/// The part of that which no file backs, and so cannot be reclaimed, for an id or `self`.
+/// A process's resident memory that no file backs, which the kernel therefore cannot reclaim.
+/// `process` is its id, or `self`.
 #[doc(hidden)]
 pub fn anonymous_bytes(process: impl std::fmt::Display) -> Option<u64> {
     let pages = fs::read_to_string(format!("/proc/{process}/statm")).ok()?;
-    let mut counts = pages.split(' ').skip(1).map(|count| count.parse::<u64>().ok());
-    Some(counts.next()??.saturating_sub(counts.next()??) * rustix::param::page_size() as u64)
+    let count = |column| pages.split(' ').nth(column)?.parse::<u64>().ok();
+    let (resident, file_backed) = (count(1)?, count(2)?);
+    Some(resident.saturating_sub(file_backed) * rustix::param::page_size() as u64)
 }
 
 /// The cores of this rank: those that affinity and quota allow, divided among local ranks.
@@ -70,7 +73,7 @@ pub(crate) struct Memory {
     pub is_cgroups: bool,
 }
 
-/// Whichever has the least left.
+/// The memory of the machine or of the cgroup, whichever has the least left.
 pub(crate) fn memory() -> Option<Memory> {
     tightest_memory(Path::new("/"))
 }
@@ -113,7 +116,7 @@ fn cgroup_memory(root: &Path, membership: &str) -> Option<Memory> {
 fn figure(file: &Path, name: &str) -> Option<u64> {
     fs::read_to_string(file).ok()?.lines().find_map(|line| {
         let mut words = line.split_whitespace();
-        (words.next()? == name).then(|| words.next()?.parse().ok())?
+        if words.next()? == name { words.next()?.parse().ok() } else { None }
     })
 }
 

@@ -9,7 +9,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use forkless_core::{Budget, Error, SourceError, bridge::ShardLayout};
+use forkless_core::{Budget, Error, SourceError, dataset_api::ShardLayout};
 use members::SEPARATOR;
 
 use crate::{

@@ -9,7 +9,7 @@ use std::{
     sync::Arc,
 };
 
-use forkless_core::bridge::Bytes;
+use forkless_core::dataset_api::Bytes;
 
 /// Part of a file, or of bytes in memory. Clones share them.
 #[derive(Clone)]

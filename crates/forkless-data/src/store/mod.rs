@@ -19,7 +19,7 @@ use std::{
 
 pub use blob::Blob;
 pub use file::open_regular;
-use forkless_core::bridge::{is_url, without_secrets};
+use forkless_core::dataset_api::{is_url, without_secrets};
 use serde::{Deserialize, Serialize};
 pub(crate) use stream::{Version, open_stream, version_of};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128_with_seed};

@@ -7,7 +7,7 @@ use std::{
     sync::Mutex,
 };
 
-use forkless_core::bridge::lock;
+use forkless_core::dataset_api::lock;
 use libloading::Library;
 
 const NOT_READY: c_int = 600;

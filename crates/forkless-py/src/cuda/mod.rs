@@ -11,7 +11,7 @@ use std::{
 use driver::{Driver, Handle};
 use forkless::Field;
 use forkless_core::Buffer;
-use forkless_core::bridge::lock;
+use forkless_core::dataset_api::lock;
 use pyo3::prelude::*;
 
 use crate::{errors, process::ProcessLocal};

@@ -65,7 +65,7 @@ impl Config {
         }
         for relative in [folder, manifest, coco, root].into_iter().flatten() {
             *relative =
-                forkless_core::bridge::join(path.parent().unwrap_or(Path::new("")), relative);
+                forkless_core::dataset_api::join(path.parent().unwrap_or(Path::new("")), relative);
         }
         Ok(config)
     }

@@ -7,7 +7,7 @@ use std::{
 
 use forkless_core::{
     Budget, ByteSize, Cache, DType, Dataset, Error, SourceError,
-    bridge::{CacheStore, folder_of},
+    dataset_api::{CacheStore, folder_of},
 };
 use forkless_data::{Index, Kind, ManifestOptions, read_manifest, scan_folder};
 use forkless_video::Frames;

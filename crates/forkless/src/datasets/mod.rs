@@ -7,7 +7,7 @@ use std::path::PathBuf;
 
 pub use builder::{ImageDatasetBuilder, RecordsBuilder, VideoDatasetBuilder};
 use description::Description;
-use forkless_core::{BoxError, Dataset, Needs, Sample, Slot, bridge::Hooks};
+use forkless_core::{BoxError, Dataset, Needs, Sample, Slot, dataset_api::Hooks};
 use forkless_video::Frames;
 
 use crate::record::{Recordset, column::Column, planned::Planned};

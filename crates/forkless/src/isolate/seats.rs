@@ -3,8 +3,8 @@
 
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, Weak};
 
-use forkless_core::bridge::lock;
-use forkless_core::{Budget, Error, Reservation, bridge::Tenant};
+use forkless_core::dataset_api::lock;
+use forkless_core::{Budget, Error, Reservation, dataset_api::Evictable};
 
 use super::{process::Process, serve::KEPT_SCRATCH};
 
@@ -41,7 +41,7 @@ impl Seats {
             state: state.into(),
             returned: Condvar::new(),
         });
-        budget.add_tenant(Arc::downgrade(&seats) as Weak<dyn Tenant>);
+        budget.register_evictable(Arc::downgrade(&seats) as Weak<dyn Evictable>);
         Ok(seats)
     }
 
@@ -71,8 +71,8 @@ impl Seats {
     }
 }
 
-impl Tenant for Seats {
-    fn give_way(&self) -> bool {
+impl Evictable for Seats {
+    fn evict_one(&self) -> bool {
         let mut state = self.lock();
         let Some(at) = state.free.iter().position(|seat| seat.is_spare) else { return false };
         let seat = state.free.remove(at);

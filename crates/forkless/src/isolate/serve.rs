@@ -6,7 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use forkless_core::{BoxError, Budget, Buffer, bridge::release_freed_heap};
+use forkless_core::{BoxError, Budget, Buffer, dataset_api::release_freed_heap};
 use forkless_video::{HAS_FFMPEG, Host};
 use forkless_vision::{Memory, Plan, Source};
 

@@ -1,6 +1,6 @@
 //! Pixels in the cache: those that the transforms give before the first random one.
 
-use forkless_core::{CacheContents, bridge::Bytes};
+use forkless_core::{CacheContents, dataset_api::Bytes};
 use forkless_data::Blob;
 use forkless_vision::Size;
 use xxhash_rust::xxh3::xxh3_64_with_seed;

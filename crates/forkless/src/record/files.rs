@@ -2,7 +2,7 @@
 
 use std::{io, path::PathBuf, sync::Arc};
 
-use forkless_core::bridge::ShardLayout;
+use forkless_core::dataset_api::ShardLayout;
 use forkless_data::{Index, NO_LABEL, Place, Shards};
 
 use super::{

@@ -2,7 +2,7 @@
 
 use forkless_core::{
     Rng,
-    bridge::{Hooks, ShardLayout, Stack, Ticket},
+    dataset_api::{FieldRows, Hooks, ReadAheadGuard, ShardLayout},
 };
 
 use super::{Recordset, column::Column, schema::LABEL};
@@ -24,7 +24,7 @@ impl Hooks for Recordset {
         self.mix.is_some()
     }
 
-    fn combine(&self, fields: Vec<Stack<'_>>, rng: &mut Rng) {
+    fn combine(&self, fields: Vec<FieldRows<'_>>, rng: &mut Rng) {
         let (mut pictures, mut labels) = (Vec::new(), None);
         // What is mixed has no views, so each group is one field.
         for (group, field) in self.groups.iter().zip(fields) {
@@ -51,7 +51,7 @@ impl Hooks for Recordset {
         self.reader.storage.depth(self.columns.iter().any(|column| column.shards().is_some()))
     }
 
-    fn read_ahead(&self, indices: &[u64]) -> Ticket {
+    fn read_ahead(&self, indices: &[u64]) -> ReadAheadGuard {
         self.reader
             .storage
             .read_ahead(indices.iter().flat_map(|&index| self.requests(index)).collect())

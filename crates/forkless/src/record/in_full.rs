@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use forkless_core::{BoxError, Dataset, Error, Needs, Sample, Slot, bridge::Hooks};
+use forkless_core::{BoxError, Dataset, Error, Needs, Sample, Slot, dataset_api::Hooks};
 use forkless_video::{Frames, MAX_FRAMES};
 use forkless_vision::{Chain, Channels, Layout, transforms::Resize};
 

@@ -4,7 +4,7 @@ use std::{path::PathBuf, sync::Arc};
 
 use forkless_core::{
     BoxError, Dataset, Needs, Rng, Sample, Slot,
-    bridge::{Hooks, Stack, Ticket},
+    dataset_api::{FieldRows, Hooks, ReadAheadGuard},
 };
 
 use super::{Recordset, planned::Planned, with_needs};
@@ -90,7 +90,7 @@ impl Hooks for Joined {
         self.parts[0].combines()
     }
 
-    fn combine(&self, fields: Vec<Stack<'_>>, rng: &mut Rng) {
+    fn combine(&self, fields: Vec<FieldRows<'_>>, rng: &mut Rng) {
         self.parts[0].combine(fields, rng);
     }
 
@@ -106,7 +106,7 @@ impl Hooks for Joined {
         self.parts[0].reading_depth()
     }
 
-    fn read_ahead(&self, indices: &[u64]) -> Ticket {
+    fn read_ahead(&self, indices: &[u64]) -> ReadAheadGuard {
         let requests = indices
             .iter()
             .map(|&index| self.locate(index))

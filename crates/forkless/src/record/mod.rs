@@ -21,7 +21,9 @@ pub(crate) mod table;
 use std::{borrow::Cow, path::PathBuf, sync::Arc};
 
 use column::{Column, Kind};
-use forkless_core::{BoxError, Dataset, Error, Needs, Reservation, Sample, Slot, bridge::Hooks};
+use forkless_core::{
+    BoxError, Dataset, Error, Needs, Reservation, Sample, Slot, dataset_api::Hooks,
+};
 use forkless_data::Index;
 use forkless_video::{Frames, HAS_FFMPEG, VideoError};
 use forkless_vision::Mix;

@@ -8,7 +8,7 @@ use std::{
 
 use forkless_core::{
     Budget, Error,
-    bridge::{folder_of, join},
+    dataset_api::{folder_of, join},
 };
 use forkless_data::{
     Index, ManifestOptions, NO_LABEL, Packed, Shards, can_be_paired, pair_files, read_manifest,

@@ -6,7 +6,7 @@ use std::{
     sync::Arc,
 };
 
-use forkless_core::{BoxError, Sample, bridge::Bytes};
+use forkless_core::{BoxError, Sample, dataset_api::Bytes};
 use forkless_data::{Blob, Place, list_frames};
 use forkless_video::{Frames, Timeline};
 use forkless_vision::{Chain, Layout, Memory, Plan, Segment, Size};

@@ -2,7 +2,7 @@
 
 use std::{borrow::Cow, ops::Range, path::PathBuf, sync::Arc, time::Instant};
 
-use forkless_core::{BoxError, DType, Needs, Sample, Stage, bridge::InFile};
+use forkless_core::{BoxError, DType, Needs, Sample, Stage, dataset_api::ErrorInFile};
 use forkless_data::Blob;
 use forkless_vision::{ArrayHeader, Dense, Geometry, ImageError, Memory, Raster, Source};
 
@@ -144,7 +144,7 @@ impl Planned {
 
 pub(super) fn blame(file: Option<PathBuf>, cause: BoxError) -> BoxError {
     match file {
-        Some(path) => InFile { path, cause }.into(),
+        Some(path) => ErrorInFile { path, cause }.into(),
         None => cause,
     }
 }

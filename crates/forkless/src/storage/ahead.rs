@@ -12,10 +12,10 @@ use std::{
     time::{Duration, Instant},
 };
 
-use forkless_core::bridge::lock;
+use forkless_core::dataset_api::lock;
 use forkless_core::{
     BoxError, Budget, Sample,
-    bridge::{CacheStore, Tenant},
+    dataset_api::{CacheStore, Evictable},
 };
 use forkless_data::Place;
 
@@ -116,7 +116,7 @@ impl Ahead {
             is_slow,
             has_slots,
         });
-        budget.add_tenant(Arc::downgrade(&ahead) as Weak<dyn Tenant>);
+        budget.register_evictable(Arc::downgrade(&ahead) as Weak<dyn Evictable>);
         ahead
     }
 
@@ -328,8 +328,8 @@ impl Ahead {
     }
 }
 
-impl Tenant for Ahead {
-    fn give_way(&self) -> bool {
+impl Evictable for Ahead {
+    fn evict_one(&self) -> bool {
         let mut state = self.lock();
         let held = state.slots.iter().filter(|(_, slot)| {
             matches!(slot.status, Status::Ready(Fetched { blob: Some(_), .. }))

@@ -2,7 +2,7 @@
 
 use std::{io, sync::Arc};
 
-use forkless_core::{Budget, bridge::CacheStore};
+use forkless_core::{Budget, dataset_api::CacheStore};
 use forkless_data::{Blob, Place, Stamp};
 
 pub(super) const OWNER: &str = "files read ahead";

@@ -11,7 +11,7 @@ use fetch::Fetched;
 pub(crate) use fetch::Request;
 use forkless_core::{
     BoxError, Budget, Sample, Stage,
-    bridge::{Bytes, CacheStore, Ticket},
+    dataset_api::{Bytes, CacheStore, ReadAheadGuard},
 };
 use forkless_data::{Blob, Place, Stamp};
 use forkless_vision::ImageError;
@@ -63,7 +63,7 @@ impl Storage {
         self.ahead.as_ref().map_or(0, |ahead| ahead.depth(has_shards))
     }
 
-    pub(crate) fn read_ahead(&self, requests: Vec<Request>) -> Ticket {
+    pub(crate) fn read_ahead(&self, requests: Vec<Request>) -> ReadAheadGuard {
         Box::new(self.ahead.as_ref().map(|ahead| ahead.start(requests)))
     }
 

@@ -2,7 +2,7 @@
 
 use std::{io, sync::Arc};
 
-use forkless_core::bridge::Bytes;
+use forkless_core::dataset_api::Bytes;
 use forkless_data::{Blob, Place, Stamp};
 use forkless_vision::ImageError;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Visitor};

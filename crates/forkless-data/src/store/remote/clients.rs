@@ -9,7 +9,7 @@ use std::{
     time::Duration,
 };
 
-use forkless_core::bridge::lock;
+use forkless_core::dataset_api::lock;
 use object_store::{
     BackoffConfig, ClientConfigKey, ClientOptions, ObjectStore, RetryConfig,
     aws::{AmazonS3Builder, AmazonS3ConfigKey as Key},

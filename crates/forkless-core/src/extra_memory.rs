@@ -1,13 +1,13 @@
-//! What a sample reserves as it goes, beyond the needs that it states.
+//! The memory that a sample takes with `Sample::reserve` while it loads, beyond its stated `Needs`.
 
 use std::sync::Arc;
 
 use crate::{
     Reservation,
-    budget::{Access, Account, Ledger, Want},
+    budget::{Access, Account, Ledger, Request},
 };
 
-pub(crate) struct Growth<'a> {
+pub(crate) struct ExtraMemory<'a> {
     ledger: &'a Arc<Ledger>,
     access: Access<'a>,
     held: Option<Reservation>,
@@ -18,7 +18,7 @@ pub(crate) struct Growth<'a> {
     pub refused: bool,
 }
 
-impl<'a> Growth<'a> {
+impl<'a> ExtraMemory<'a> {
     pub fn new(ledger: &'a Arc<Ledger>, access: Access<'a>, held: Option<Reservation>) -> Self {
         Self { ledger, access, held, asked: 0, peak: 0, refused: false }
     }
@@ -37,10 +37,12 @@ impl<'a> Growth<'a> {
     pub fn cover(&mut self, total: u64) -> bool {
         let missing = total.saturating_sub(self.held_bytes());
         if missing > 0 {
-            match self.ledger.acquire(&[Want::count(Account::SAMPLES, missing)], self.access) {
+            match self.ledger.acquire(&[Request::count(Account::SAMPLES, missing)], self.access) {
                 Ok(mut granted) => {
                     let mut more = granted.remove(0).into_reservation();
-                    self.held.take().into_iter().for_each(|held| more.merge(held));
+                    if let Some(held) = self.held.take() {
+                        more.merge(held);
+                    }
                     self.held = Some(more);
                 }
                 Err(_) => self.refused = true,
@@ -49,9 +51,12 @@ impl<'a> Growth<'a> {
         !self.refused
     }
 
-    /// Returns planning's peak, and lets go of what it has given back, down to `keep` bytes.
+    /// Returns the most that planning took. Bytes that it has given back since go back to the
+    /// budget, but at least `keep` bytes stay held.
     pub fn end_planning(&mut self, keep: u64) -> u64 {
-        self.held.iter_mut().for_each(|held| held.shrink_to(keep.max(self.asked)));
+        if let Some(held) = &mut self.held {
+            held.shrink_to(keep.max(self.asked));
+        }
         std::mem::replace(&mut self.peak, self.asked)
     }
 }

@@ -1,5 +1,5 @@
-//! Batches of unequal samples. Every sample is first only planned, which shows how large the
-//! buffers must be, and is then loaded straight into them.
+//! Sizes the buffers for a batch of unequal samples. Workers first only plan every sample, which
+//! shows how large the buffers must be, and then load the samples straight into them.
 
 use smallvec::SmallVec;
 
@@ -7,16 +7,17 @@ use crate::field::{FieldSpec, FieldSpecs, Fit};
 
 /// The most that each field has needed.
 #[derive(Clone, Default)]
-pub(super) struct Survey(Vec<Extent>);
+pub(super) struct BatchExtents(Vec<Extent>);
 
 #[derive(Clone, Default)]
 struct Extent {
+    /// The longest that each axis has been.
     sides: SmallVec<[usize; 4]>,
     /// By row. Each is a multiple of the size of an element.
     bytes: Vec<usize>,
 }
 
-impl Survey {
+impl BatchExtents {
     pub fn add(&mut self, row: usize, fields: &[FieldSpec]) {
         self.0.resize_with(self.0.len().max(fields.len()), Extent::default);
         for (Extent { sides, bytes }, field) in self.0.iter_mut().zip(fields) {
@@ -41,17 +42,19 @@ impl Survey {
                 Fit::Exact => field.shape.clone(),
                 Fit::Padded => {
                     let sides = sides.get(..field.shape.len())?;
-                    sides
-                        .iter()
-                        .zip(&field.shape)
-                        .all(|(most, side)| side <= most)
-                        .then(|| sides.into())?
+                    if sides.iter().zip(&field.shape).any(|(most, side)| side > most) {
+                        return None;
+                    }
+                    sides.into()
                 }
                 Fit::Listed => {
                     let total =
                         bytes.iter().fold(0, |total: usize, &bytes| total.saturating_add(bytes));
                     let mean = total.div_ceil(capacity * field.dtype.size());
-                    (field.bytes() <= *bytes.get(row)?).then(|| [mean].into_iter().collect())?
+                    if field.bytes() > *bytes.get(row)? {
+                        return None;
+                    }
+                    SmallVec::from_slice(&[mean])
                 }
             };
             Some(FieldSpec { shape, ..field.clone() })
@@ -79,23 +82,30 @@ impl Survey {
 
 /// Spreads an array of `shape`, which lies at the start of `bytes`, over all of `padded`.
 pub(super) fn pad(bytes: &mut [u8], shape: &[usize], padded: &[usize], fill: &[u8]) {
-    let fill_all = |bytes: &mut [u8]| match fill.iter().all(|&byte| byte == 0) {
-        true => bytes.fill(0),
-        false => {
-            bytes.chunks_exact_mut(fill.len()).for_each(|element| element.copy_from_slice(fill))
+    let fill_all = |bytes: &mut [u8]| {
+        if fill.iter().all(|&byte| byte == 0) {
+            bytes.fill(0);
+        } else {
+            bytes.chunks_exact_mut(fill.len()).for_each(|element| element.copy_from_slice(fill));
         }
     };
     // The axes after the last one that differs move as one run.
     let Some(axis) = shape.iter().zip(padded).rposition(|(own, most)| own != most) else { return };
     let length = |sides: &[usize]| sides[axis..].iter().product::<usize>() * fill.len();
-    let (run, padded_run, mut end) = (length(shape), length(padded), bytes.len());
+    let run = length(shape);
+    let padded_run = length(padded);
+    let mut end = bytes.len();
     // From the back, so that nothing is overwritten before it has moved.
     for number in (0..shape[..axis].iter().product()).rev() {
-        let step = |(left, start, stride), (own, most)| {
-            (left / own, start + left % own * stride, stride * most)
-        };
-        let (_, start, _) =
-            shape[..axis].iter().zip(&padded[..axis]).rev().fold((number, 0, padded_run), step);
+        // Splits the run's number into an index for each axis, to find its place when padded.
+        let mut left: usize = number;
+        let mut start = 0;
+        let mut stride = padded_run;
+        for (own, most) in shape[..axis].iter().zip(&padded[..axis]).rev() {
+            start += left % own * stride;
+            left /= own;
+            stride *= most;
+        }
         bytes.copy_within(number * run..(number + 1) * run, start);
         fill_all(&mut bytes[start + run..end]);
         end = start;

@@ -1,17 +1,18 @@
-//! One batch while its samples come in: what is left to do, and what the error policy makes of it.
+//! One batch while its samples are being loaded: what is left to do, and what the error policy makes
+//! of failures. Workers record their results in it, and the consumer finishes it.
 
 use std::{collections::BTreeMap, sync::Arc};
 
 use super::{
     demand::Demand,
+    extents::BatchExtents,
     pass::Pass,
     rows::{Row, Rows},
-    survey::Survey,
 };
 use crate::{
     Batch, Error, OnError, SampleError,
     field::{FieldSpecs, Fit, can_share_a_batch, describe},
-    hooks::Ticket,
+    hooks::ReadAheadGuard,
     order::{BatchOrder, EpochKey},
     stats::StageTimes,
 };
@@ -28,24 +29,25 @@ pub(super) struct Job {
     pub attempt: u32,
     /// What it asked for when it was last refused.
     pub refused: Option<Box<Demand>>,
-    pub overdraft: bool,
+    pub may_exceed_limit: bool,
 }
 
+/// How a job ended.
 pub(super) enum Outcome {
     Loaded,
     /// It loaded, but has other shapes than the batch's buffers, so it was not kept.
-    Misfit(FieldSpecs),
+    OtherShape(FieldSpecs),
     /// It was only planned, since the buffers would have no room for these fields.
-    Surveyed(FieldSpecs),
+    Measured(FieldSpecs),
     Failed(SampleError),
     /// The budget has no room for it now.
     Refused(Demand),
-    /// The budget never will have.
+    /// The budget will never have room for it.
     TooLarge(Demand),
     Fatal(Error),
 }
 
-pub(super) struct Assembly {
+pub(super) struct PendingBatch {
     /// Changes when the batch starts over, so that results of earlier work are ignored.
     pub id: u64,
     pub order: BatchOrder,
@@ -53,11 +55,11 @@ pub(super) struct Assembly {
     /// The shapes that the buffers must have, once an earlier try has shown them.
     pub settled_specs: Option<FieldSpecs>,
     /// What the buffers have room for, if the samples are unequal.
-    pub survey: Survey,
+    pub extents: BatchExtents,
     /// The fields of unequal samples, by row.
     pub own_fields: BTreeMap<usize, FieldSpecs>,
     /// Present once its files are being read ahead.
-    pub ticket: Option<Ticket>,
+    pub read_ahead: Option<ReadAheadGuard>,
     pub times: StageTimes,
     pub requeues: u64,
     on_error: OnError,
@@ -67,17 +69,18 @@ pub(super) struct Assembly {
     /// Only the rows that did not simply load.
     exceptions: BTreeMap<usize, Outcome>,
     replacements: BTreeMap<usize, u64>,
+    /// The failures that were skipped or replaced, by row and attempt.
     tolerated: BTreeMap<(usize, u32), SampleError>,
 }
 
-impl Assembly {
+impl PendingBatch {
     pub fn new(id: u64, order: BatchOrder, on_error: OnError) -> Self {
         Self {
             id,
             rows: None,
             settled_specs: None,
-            ticket: None,
-            survey: Survey::default(),
+            read_ahead: None,
+            extents: BatchExtents::default(),
             own_fields: BTreeMap::new(),
             times: StageTimes::default(),
             requeues: 0,
@@ -92,13 +95,14 @@ impl Assembly {
         }
     }
 
-    /// Forgets all progress and returns it, to be dropped outside the lock.
+    /// Starts the batch over. It returns the old state, which is to be dropped outside the lock.
     pub fn restart(&mut self, id: u64) -> Self {
         let mut fresh = Self::new(id, self.order.clone(), self.on_error);
         fresh.settled_specs = self.settled_specs.clone();
-        fresh.ticket = self.ticket.take();
-        fresh.survey = std::mem::take(&mut self.survey);
-        (fresh.times, fresh.requeues) = (self.times, self.requeues + self.next_row as u64);
+        fresh.read_ahead = self.read_ahead.take();
+        fresh.extents = std::mem::take(&mut self.extents);
+        fresh.times = self.times;
+        fresh.requeues = self.requeues + self.next_row as u64;
         std::mem::replace(self, fresh)
     }
 
@@ -116,11 +120,13 @@ impl Assembly {
     }
 
     pub fn claim(&mut self) -> Option<Job> {
-        self.queued.pop_first().map(|(_, job)| job).or_else(|| {
-            let (row, index) = (self.next_row, *self.order.indices.get(self.next_row)?);
-            self.next_row += 1;
-            Some(Job { row, index, attempt: 0, refused: None, overdraft: false })
-        })
+        if let Some((_, job)) = self.queued.pop_first() {
+            return Some(job);
+        }
+        let row = self.next_row;
+        let index = *self.order.indices.get(row)?;
+        self.next_row += 1;
+        Some(Job { row, index, attempt: 0, refused: None, may_exceed_limit: false })
     }
 
     /// The rows that a sample with these fields must allocate: all, none, or one of its own.
@@ -140,6 +146,7 @@ impl Assembly {
         demand.working_bytes() + demand.batch_bytes(rows)
     }
 
+    /// Notes how a job ended, and queues it again if it was refused or is to be replaced.
     pub fn record(&mut self, job: Job, outcome: Outcome, key: EpochKey, dataset_len: u64) {
         let Job { row, attempt, .. } = job;
         match outcome {
@@ -152,11 +159,14 @@ impl Assembly {
                 if self.on_error == OnError::Replace && attempt < MAX_REPLACEMENTS =>
             {
                 self.tolerated.insert((row, attempt), error);
-                let (attempt, position) = (attempt + 1, self.order.first_position + row as u64);
+                let attempt = attempt + 1;
+                let position = self.order.first_position + row as u64;
                 let index = key.replacement(position, attempt, dataset_len);
                 self.replacements.insert(row, index);
-                self.queued
-                    .insert(row, Job { row, index, attempt, refused: None, overdraft: false });
+                self.queued.insert(
+                    row,
+                    Job { row, index, attempt, refused: None, may_exceed_limit: false },
+                );
                 return;
             }
             Outcome::Loaded => {}
@@ -169,10 +179,12 @@ impl Assembly {
     pub fn needs_another_try(&mut self) -> bool {
         let mut has_grown = false;
         for (&row, outcome) in &self.exceptions {
-            if let Outcome::Surveyed(fields) = outcome {
-                self.survey.add(row, fields);
-                // A survey is not counted as work done again.
-                (has_grown, self.settled_specs, self.next_row) = (true, None, 0);
+            if let Outcome::Measured(fields) = outcome {
+                self.extents.add(row, fields);
+                has_grown = true;
+                self.settled_specs = None;
+                // Measuring a batch does not count towards `requeues`.
+                self.next_row = 0;
             }
         }
         if has_grown {
@@ -189,19 +201,19 @@ impl Assembly {
         }
         // The sample that happened to shape the buffers has failed. Which one that was depends on
         // timing, and the result must not.
-        let misfit = self.exceptions.iter().find_map(|(&row, outcome)| match outcome {
-            Outcome::Misfit(specs) if specs.iter().all(|spec| spec.fit == Fit::Exact) => {
+        let other_shape = self.exceptions.iter().find_map(|(&row, outcome)| match outcome {
+            Outcome::OtherShape(specs) if specs.iter().all(|spec| spec.fit == Fit::Exact) => {
                 Some(specs.clone())
             }
-            Outcome::Misfit(own) => self.survey.batch_fields(row, own, self.order.capacity),
+            Outcome::OtherShape(own) => self.extents.batch_fields(row, own, self.order.capacity),
             _ => None,
         });
-        let again = self.settled_specs.is_none() && misfit.is_some();
-        self.settled_specs = self.settled_specs.take().or(misfit);
+        let again = self.settled_specs.is_none() && other_shape.is_some();
+        self.settled_specs = self.settled_specs.take().or(other_shape);
         again
     }
 
-    /// The rows that have loaded. The batch is not complete again until `take_back`.
+    /// Lends out the rows that have loaded. The batch counts as incomplete until `take_back`.
     pub fn lend_loaded(&mut self) -> Option<(FieldSpecs, Vec<Row>)> {
         let rows = self.rows.as_ref()?;
         let loaded = (0..self.order.indices.len()).filter(|row| !self.exceptions.contains_key(row));
@@ -223,7 +235,8 @@ impl Assembly {
             let indices = kept.iter().map(|&row| self.index_at(row)).collect();
             Batch::new(
                 indices,
-                (&specs, &own),
+                &specs,
+                &own,
                 buffers,
                 (!pass.settings.short_lived).then_some(&pass.engine.budget),
             )
@@ -271,16 +284,16 @@ impl Assembly {
                 .rows
                 .as_ref()
                 .map(|rows| (row, self.own_fields.get(&row).unwrap_or(rows.specs()))),
-            Some(Outcome::Misfit(specs)) => Some((row, specs)),
+            Some(Outcome::OtherShape(specs)) => Some((row, specs)),
             Some(_) => None,
         };
         let loaded = || (0..self.order.indices.len()).filter_map(specs_at);
-        let is_misfit = |outcome: &Outcome| matches!(outcome, Outcome::Misfit(_));
-        if self.exceptions.values().any(is_misfit) {
+        let has_other_shape = |outcome: &Outcome| matches!(outcome, Outcome::OtherShape(_));
+        if self.exceptions.values().any(has_other_shape) {
             let named = |(row, specs): (usize, &FieldSpecs)| {
                 format!("{} has {}", pass.name(self.index_at(row)), describe(specs))
             };
-            let first = loaded().next().expect("a misfit has loaded");
+            let first = loaded().next().expect("a sample of another shape has loaded");
             let second = loaded()
                 .find(|other| !can_share_a_batch(other.1, first.1))
                 .map_or_else(|| "had other shapes a moment before".to_owned(), named);
@@ -290,6 +303,8 @@ impl Assembly {
     }
 }
 
+/// The buffers that a sample must allocate: none, the whole batch's, or a row of its own because
+/// its shapes are not the batch's.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Allocation {
     Nothing,

@@ -1,0 +1,14 @@
+//! What forkless's own datasets are built with, in `forkless-data`, `forkless-vision` and
+//! `forkless`. None of this is supported for other programs.
+
+pub use crate::{
+    address::{folder_of, is_url, join, without_secrets},
+    budget::Evictable,
+    cache::{Bytes, CacheStore},
+    error::ErrorInFile,
+    hooks::{FieldRows, Hooks, ReadAheadGuard},
+    locking::lock,
+    order::ShardLayout,
+    single_sample::load_one_sample,
+    sys::release_freed_heap,
+};
