@@ -1,4 +1,4 @@
-//! `forkless bench`.
+//! `forkless bench`, which runs epochs and reports their speed and memory.
 
 use std::{
     io::{self, Write},
@@ -55,8 +55,10 @@ impl Bench {
         );
         let run =
             || (1..=self.epochs).map(|epoch| self.run_epoch(&loader, epoch)).collect::<Result<_>>();
-        let epochs =
-            self.trace.as_ref().map_or_else(|| Ok(run()), |path| loader.trace(path, run))??;
+        let epochs = match &self.trace {
+            Some(path) => loader.trace(path, run)??,
+            None => run()?,
+        };
         let resident = machine::peak_resident_bytes().zip(resident_before);
         let report = Report {
             loader,
@@ -64,17 +66,19 @@ impl Bench {
             resident_growth: resident.map(|(peak, before)| peak.saturating_sub(before)),
         };
         let out = &mut io::stdout().lock();
-        Ok(if self.source.json {
-            writeln!(out, "{}", report.json())
+        if self.source.json {
+            writeln!(out, "{}", report.json())?;
         } else {
-            report.write_text(out)
-        }?)
+            report.write_text(out)?;
+        }
+        Ok(())
     }
 
     fn run_epoch(&self, loader: &DataLoader, epoch: u32) -> Result<(u64, f64)> {
         let bar = crate::progress_bar(loader.len(), "batches")
             .with_prefix(format!("epoch {epoch}/{}", self.epochs));
-        let (start, mut samples) = (Instant::now(), 0);
+        let start = Instant::now();
+        let mut samples = 0;
         for batch in bar.wrap_iter(loader.iter()) {
             samples += batch?.indices().len() as u64;
         }
@@ -115,7 +119,8 @@ impl Report {
     }
 
     fn write_text(&self, out: &mut impl Write) -> io::Result<()> {
-        let (stats, seconds) = (self.loader.stats(), self.seconds());
+        let stats = self.loader.stats();
+        let seconds = self.seconds();
         let samples = stats.samples as f64;
         writeln!(
             out,
@@ -151,10 +156,9 @@ impl Report {
                 slow.path.clone().unwrap_or_default()
             )?;
         }
-        stats
-            .limit
-            .iter()
-            .try_for_each(|limit| writeln!(out, "\nThe limit is {}.", limit.advice()))?;
+        if let Some(limit) = stats.limit {
+            writeln!(out, "\nThe limit is {}.", limit.advice())?;
+        }
         let errors = self.loader.errors();
         if !errors.is_empty() {
             writeln!(out, "\nskipped or replaced")?;

@@ -1,4 +1,4 @@
-//! `forkless check`.
+//! `forkless check`, which decodes every file and lists the bad ones.
 
 use std::{
     fs::{self, File},
@@ -44,39 +44,51 @@ impl Check {
                 records.classes().iter().filter(|name| !name.is_empty()).count()
             );
         }
-        let mut good =
-            self.output.as_deref().map(|path| GoodRows::create(path, &records)).transpose()?;
-        let loader = DataLoader::builder(records.in_full()?, &budget)
+        let mut good = match &self.output {
+            Some(path) => Some(GoodRows::create(path, &records)?),
+            None => None,
+        };
+        let loader = DataLoader::builder(records.full_decode()?, &budget)
             .seed(options.seed)
             .threads(options.threads);
         // A long video must not hold up the short ones behind it.
         let loader = loader.prefetch_batches(256).watch_memory(false).build()?;
-        let (bar, out, mut listed, mut bad) =
-            (crate::progress_bar(loader.len(), "samples"), &mut io::stdout().lock(), Vec::new(), 0);
+        let bar = crate::progress_bar(loader.len(), "samples");
+        let out = &mut io::stdout().lock();
+        let mut listed = Vec::new();
+        let mut bad = 0;
         for (index, result) in (0..).zip(bar.wrap_iter(loader.iter())) {
             match result {
-                Ok(_) => good.iter_mut().try_for_each(|good| good.add(&records, index))?,
+                Ok(_) => {
+                    if let Some(good) = &mut good {
+                        good.add(&records, index)?;
+                    }
+                }
                 Err(Error::Sample(error)) => {
                     bad += 1;
-                    match self.source.json {
-                        true => listed.push(crate::error_json(&error)),
-                        false => bar.suspend(|| writeln!(out, "{}", crate::printable(&error)))?,
+                    if self.source.json {
+                        listed.push(crate::error_json(&error));
+                    } else {
+                        bar.suspend(|| writeln!(out, "{}", crate::printable(&error)))?;
                     }
                 }
                 Err(other) => return Err(other.into()),
             }
         }
         bar.finish_and_clear();
-        good.map(GoodRows::finish).transpose()?;
-        match self.source.json {
-            true => writeln!(out, "{}", json!({ "samples": records.len(), "errors": listed }))?,
-            false => writeln!(out, "{bad} of {} samples are bad", records.len())?,
+        if let Some(good) = good {
+            good.finish()?;
+        }
+        if self.source.json {
+            writeln!(out, "{}", json!({ "samples": records.len(), "errors": listed }))?;
+        } else {
+            writeln!(out, "{bad} of {} samples are bad", records.len())?;
         }
         Ok(bad == 0)
     }
 }
 
-/// It takes its name only once it is whole.
+/// The manifest that `--output` asks for. It is written under another name, and renamed when complete.
 struct GoodRows {
     path: PathBuf,
     unfinished: PathBuf,
@@ -86,11 +98,12 @@ struct GoodRows {
 
 impl GoodRows {
     fn create(path: &Path, records: &Recordset) -> Result<Self> {
-        let first = records.row(0).context(
+        let (_, first_label) = records.row(0).context(
             "--output is for a folder or a manifest. For records and shards, use --json",
         )?;
         ensure!(!path.is_dir(), "--output is the folder {path:?}. Give a file's name");
-        let (path, has_labels) = (std::path::absolute(path)?, first.1 != NO_LABEL);
+        let path = std::path::absolute(path)?;
+        let has_labels = first_label != NO_LABEL;
         let unfinished = path.with_extension(format!("{}.part", std::process::id()));
         let mut file = BufWriter::new(
             File::create(&unfinished).with_context(|| format!("cannot write {path:?}"))?,

@@ -1,4 +1,4 @@
-//! The `forkless` command, as a function.
+//! The `forkless` command as a function, which both its own program and the Python package call.
 
 mod bench;
 mod check;
@@ -15,7 +15,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 use forkless::SampleError;
 use forkless_core::command_api::as_text;
 
-/// A data loader for training vision models, with a hard memory budget.
+/// A data loader for training vision models, within a memory budget.
 #[derive(Parser)]
 #[command(name = "forkless", bin_name = "forkless", version)]
 struct Arguments {
@@ -59,7 +59,7 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
         Command::Bench(bench) => bench.run(),
         Command::Check(check) => match check.run() {
             Ok(false) => return 1,
-            // Whoever stops reading the list has seen a bad file.
+            // A reader that closes the pipe early, such as `head`, has been sent a bad file.
             Err(error) if is_broken_pipe(&error) => return 1,
             result => result.map(drop),
         },
@@ -91,7 +91,7 @@ fn error_json(error: &SampleError) -> serde_json::Value {
     serde_json::json!({ "index": error.index(), "path": path, "reason": reason })
 }
 
-/// A decoder's message may quote a file, so nothing in it is left for a terminal to act on.
+/// Escapes control characters. A decoder's message may quote a file, and a terminal would act on them.
 fn printable(message: &impl std::fmt::Display) -> String {
     let escape = |c: char| if c.is_control() { c.escape_debug().to_string() } else { c.into() };
     message.to_string().chars().map(escape).collect()

@@ -1,4 +1,4 @@
-//! The `forkless` command.
+//! The `forkless` program. All that it does is in the library.
 
 mod sys;
 

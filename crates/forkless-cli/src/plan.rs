@@ -1,4 +1,4 @@
-//! `forkless plan`.
+//! `forkless plan`, which works out the memory that loading takes from the files' headers.
 
 use std::io::{self, Write};
 
@@ -31,10 +31,12 @@ impl Plan {
         let (description, mut options, budget) = self.source.read()?;
         self.batch_size.apply(&mut options);
         // The budget in question may be too small even to plan in.
-        let (unlimited, cache) = (Budget::new(u64::MAX), description.cache_bytes());
+        let unlimited = Budget::new(u64::MAX);
+        let cache = description.cache_bytes();
         let records = description.uncached().open(&unlimited)?;
         let loader = DataLoader::builder(records.clone(), &unlimited).options(options).build()?;
-        let (samples, threads) = (records.len(), loader.stats().threads);
+        let samples = records.len();
+        let threads = loader.stats().threads;
         let bar =
             crate::progress_bar(if self.all { samples } else { samples.min(SAMPLED) }, "headers");
         let mut plan = loader.forecast(bar.length().unwrap_or(0), &|| bar.inc(1))?;
@@ -44,11 +46,13 @@ impl Plan {
             "no header can be read. Run `forkless check` to see why"
         );
         let spare = cache + records.spare_helper_bytes(threads as u64);
-        (plan.peak, plan.peak_when_ahead) = (plan.peak + spare, plan.peak_when_ahead + spare);
+        plan.peak += spare;
+        plan.peak_when_ahead += spare;
         // A cache must leave room beside it.
         plan.smallest_budget += cache;
 
-        let (out, largest) = (&mut io::stdout().lock(), records.path(plan.largest_sample.1));
+        let out = &mut io::stdout().lock();
+        let largest = records.path(plan.largest_sample.1);
         if self.source.json {
             let fixed = plan.fixed.iter().map(|(name, bytes)| (name.to_string(), json!(bytes)));
             let report = json!({
@@ -70,13 +74,14 @@ impl Plan {
             });
             return Ok(writeln!(out, "{report}")?);
         }
-        match plan.read < samples {
-            true => writeln!(
+        if plan.read < samples {
+            writeln!(
                 out,
                 "From a sample of {} headers among {samples}. A larger file may be among the rest; --all reads every one.",
                 plan.read
-            )?,
-            false => writeln!(out, "From every header, of {samples} samples.")?,
+            )?;
+        } else {
+            writeln!(out, "From every header, of {samples} samples.")?;
         }
         if plan.unreadable > 0 {
             writeln!(

@@ -2,41 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, bail};
-use forkless::{Budget, ByteSize, Config, command_api::Description};
+use anyhow::{Result, ensure};
+use forkless::{
+    Budget, ByteSize, Config,
+    command_api::{Description, config_for_data, split_config},
+};
 use forkless_core::LoaderOptions;
-use forkless_data::{Coco, Kind};
-
-/// What a folder or manifest is loaded with when no config is given.
-fn default_config(source: &Path) -> Config {
-    if Coco::is_at(source) {
-        return Config::parse(DETECTION).expect("it is valid");
-    }
-    let (frames, batch_size) = match Kind::guess(source) {
-        Kind::Videos => (r#"frames = { type = "Segments", count = 8, random = true }"#, 8),
-        _ => ("", 64),
-    };
-    let text = format!(
-        "loader = {{ batch_size = {batch_size}, shuffle = true }}\n[dataset]\n{frames}{TRANSFORMS}"
-    );
-    Config::parse(&text).expect("it is valid")
-}
-
-const DETECTION: &str = r#"
-loader = { batch_size = 8, shuffle = true, unequal = "pad" }
-[dataset]
-coco = ""
-transforms = [{ type = "Resize", size = 800, max_size = 1333 }, { type = "RandomHorizontalFlip" }, { type = "ToTensor" }]
-"#;
-
-const TRANSFORMS: &str = r#"
-transforms = [
-    { type = "RandomResizedCrop", size = 224 },
-    { type = "RandomHorizontalFlip" },
-    { type = "ToTensor" },
-    { type = "Normalize", mean = [0.485, 0.456, 0.406], std = [0.229, 0.224, 0.225] },
-]
-"#;
 
 #[derive(clap::Args)]
 pub struct Source {
@@ -48,7 +19,7 @@ pub struct Source {
     /// Loading threads [default: one for each core]
     #[arg(long, value_name = "COUNT")]
     threads: Option<usize>,
-    /// A hard limit, such as 512MiB [default: a quarter of the available memory]
+    /// A hard limit, such as 512MiB [default: a soft limit of a quarter of the available memory]
     #[arg(long, value_name = "SIZE")]
     memory_budget: Option<ByteSize>,
     /// Decode in helper processes, so that a file which crashes a decoder is only an error
@@ -76,7 +47,7 @@ impl Source {
     pub fn is(&self, description: &Description, path: &Path) -> bool {
         let mut own = [&*self.source]
             .into_iter()
-            .chain(description.list())
+            .chain(description.list_file())
             .flat_map(|own| own.canonicalize());
         path.canonicalize().is_ok_and(|path| own.any(|own| own == path))
     }
@@ -85,16 +56,17 @@ impl Source {
     pub fn read(&self) -> Result<(Description, LoaderOptions, Budget)> {
         let is_config = self.source.extension().is_some_and(|e| e.eq_ignore_ascii_case("toml"))
             && !self.source.is_dir();
-        let config = match (is_config, &self.data) {
-            (true, None) => Config::from_file(&self.source)?,
-            (true, Some(data)) => Config::from_file(&self.source)?.with_data(data),
-            (false, None) => default_config(&self.source).with_data(&self.source),
-            (false, Some(_)) => {
-                bail!("--data goes with a TOML config, but {:?} is not one", self.source)
-            }
+        let mut config = if is_config {
+            Config::from_file(&self.source)?
+        } else {
+            config_for_data(&self.source)
         };
+        if let Some(data) = &self.data {
+            ensure!(is_config, "--data goes with a TOML config, but {:?} is not one", self.source);
+            config = config.with_data(data);
+        }
         let budget = self.memory_budget.map_or_else(|| config.budget(), |size| Budget::new(size.0));
-        let (description, mut options) = config.into_parts();
+        let (description, mut options) = split_config(config);
         let mut description = description.with_columns(
             self.path_column.clone(),
             self.label_column.clone(),
@@ -102,7 +74,10 @@ impl Source {
         );
         description.root = self.root.clone().or(description.root);
         options.threads = self.threads.unwrap_or(options.threads);
-        Ok((if self.isolate { description.isolated() } else { description }, options, budget))
+        if self.isolate {
+            description = description.isolated();
+        }
+        Ok((description, options, budget))
     }
 }
 

@@ -1,4 +1,5 @@
-//! Memory that NumPy, and through it torch, can use in place. Their views keep the `Array` alive.
+//! The arrays that Python gets. NumPy, and through it torch, uses their memory in place, and each of
+//! their views keeps the `Array` alive.
 
 use std::sync::Arc;
 
@@ -8,6 +9,7 @@ use pyo3::{prelude::*, types::PyDict};
 
 use crate::{cuda::Fences, process::ProcessLocal};
 
+/// What keeps an array's memory alive.
 enum Owner {
     Field(Field),
     /// A GPU may still be reading it when Python lets go.
@@ -40,8 +42,10 @@ pub struct Array {
 impl Array {
     pub fn of_field(mut field: Field, fences: Option<Arc<Fences>>) -> Self {
         let address = field.bytes_mut().as_mut_ptr().expose_provenance();
-        let (shape, dtype) = (field.shape().to_vec(), field.dtype());
-        let (list_shapes, is_pinned) = (list_shapes(&field), fences.is_some());
+        let shape = field.shape().to_vec();
+        let dtype = field.dtype();
+        let list_shapes = list_shapes(&field);
+        let is_pinned = fences.is_some();
         let owner = match fences {
             Some(fences) => Owner::Pinned(field, fences),
             None => Owner::Field(field),
@@ -61,8 +65,8 @@ impl Array {
         let mut fields: Vec<_> = fields.map(allocate).collect();
         fill(&mut fields.iter_mut().map(|field| field.2.bytes()).collect::<Vec<_>>())?;
         let finish = |(dtype, shape, mut memory): (DType, &[usize], Memory)| {
-            let (address, shape) =
-                (memory.bytes().as_mut_ptr().expose_provenance(), shape.to_vec());
+            let address = memory.bytes().as_mut_ptr().expose_provenance();
+            let shape = shape.to_vec();
             let owner = ProcessLocal::new(Owner::Own { _memory: memory });
             Self { address, shape, dtype, list_shapes: None, is_pinned: false, owner }
         };
@@ -90,12 +94,13 @@ impl Memory {
     /// free. Past that it is ordinary memory, so that code which keeps images starves no loader.
     fn new(len: usize, budget: &Budget) -> Self {
         const WORTH_POOLING: usize = 64 << 10;
-        let pooled =
-            || budget.try_buffer("images held by Python code", len, budget.limit_bytes() / 4 * 3);
-        (len >= WORTH_POOLING)
-            .then(pooled)
-            .flatten()
-            .map_or_else(|| Self::Words(vec![0; len.div_ceil(8)], len), Self::Pooled)
+        let keep_free = budget.limit_bytes() / 4 * 3;
+        if len >= WORTH_POOLING
+            && let Some(buffer) = budget.try_buffer("images held by Python code", len, keep_free)
+        {
+            return Self::Pooled(buffer);
+        }
+        Self::Words(vec![0; len.div_ceil(8)], len)
     }
 
     fn bytes(&mut self) -> &mut [u8] {
@@ -136,7 +141,7 @@ impl Drop for Array {
         match self.owner.take() {
             Some(Owner::Pinned(field, fences)) => fences.release(field),
             Some(Owner::Field(field)) => drop(field),
-            _ => {}
+            Some(Owner::Own { .. }) | None => {}
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Budgets, and reservations for memory that Python allocates.
+//! The native side of Python's `Budget`, and reservations for memory that Python allocates.
 
 use forkless::ByteSize;
 use pyo3::prelude::*;
@@ -37,7 +37,7 @@ impl Budget {
         self.reserve(py, "the index", bytes)
     }
 
-    /// For the batch that is wanted next. Native read-ahead gives way to it.
+    /// For the batch that is wanted next. Native read-ahead is evicted for it.
     fn reserve_batch(&self, py: Python<'_>, bytes: u64) -> PyResult<Reservation> {
         self.reserve(py, PYTHON_BATCHES, bytes)
     }

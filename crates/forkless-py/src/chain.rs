@@ -1,4 +1,5 @@
-//! A chain of transforms, run on the calling thread without the GIL.
+//! A chain of transforms, which Python's datasets and functions call. It runs on the calling thread,
+//! without the GIL.
 
 use std::{
     path::{Path, PathBuf},
@@ -54,7 +55,7 @@ impl Chain {
     }
 
     fn with_index(&self, index: &Index) -> PyResult<Dataset> {
-        let columns = self.description.labelled(index.0.clone());
+        let columns = self.description.labelled_columns(index.0.clone()).map_err(convert)?;
         Recordset::new(columns.into(), self.planner.clone()).map(Dataset).map_err(convert)
     }
 
@@ -99,10 +100,13 @@ impl Chain {
 pub fn load(
     py: Python<'_>,
     path: Option<&Path>,
-    (mut stream, budget, own_reader): Context<'_>,
+    context: Context<'_>,
     plan: impl Fn(&Reader, &mut Sample<'_>) -> Result<Planned, BoxError> + Sync,
 ) -> PyResult<Vec<Array>> {
-    let (budget, rng, reader) = (budget.0.get()?, &mut stream.0, reader(own_reader.as_deref())?);
+    let (mut stream, budget, own_reader) = context;
+    let budget = budget.0.get()?;
+    let rng = &mut stream.0;
+    let reader = reader(own_reader.as_deref())?;
     let plan = |sample: &mut Sample<'_>| {
         let mut planned = plan(&reader, sample)?;
         let needs = planned.take_needs();
@@ -116,7 +120,9 @@ pub fn load(
     let start = Instant::now();
     let (result, time) =
         py.detach(|| (load_one_sample(budget, rng, plan, execute), start.elapsed()));
-    own_reader.iter().for_each(|reader| reader.add_time(time));
+    if let Some(reader) = own_reader {
+        reader.add_time(time);
+    }
     result.map_err(convert)?.map_err(|cause| unloadable(path, cause))
 }
 

@@ -1,4 +1,5 @@
-//! Sources with their chains of transforms, alone and joined.
+//! Columns together with their chain of transforms, alone or joined. Python loads single samples of
+//! them, or gives them to the engine.
 
 use std::sync::{Arc, OnceLock};
 
@@ -59,13 +60,15 @@ impl Dataset {
         let result = load(py, path.as_deref(), context, |reader, sample| {
             dataset.clone().read_by(reader).plan_at(index, sample)
         });
-        choices
-            .iter()
-            .find_map(|choice| choice.get()?.as_ref().err())
-            .map_or(result, |error| Err(error.clone_ref(py)))
+        // An exception from the user's function is raised as it is, in place of the sample's error.
+        match choices.iter().find_map(|choice| choice.get()?.as_ref().err()) {
+            Some(error) => Err(error.clone_ref(py)),
+            None => result,
+        }
     }
 }
 
+/// What a user's function has returned or raised for one video.
 type Choice = OnceLock<PyResult<Vec<i64>>>;
 
 /// A sample may be planned again, but the user's function is called once.
@@ -101,8 +104,9 @@ impl Samples {
 
     /// The number of a sample's part, and its index there.
     fn locate(&self, index: u64) -> PyResult<(usize, u64)> {
-        (index < self.0.len())
-            .then(|| self.0.locate(index))
-            .ok_or_else(|| PyIndexError::new_err("dataset index out of range"))
+        if index >= self.0.len() {
+            return Err(PyIndexError::new_err("dataset index out of range"));
+        }
+        Ok(self.0.locate(index))
     }
 }

@@ -1,4 +1,4 @@
-//! A loader's threads, and passes whose samples Python chooses.
+//! The native engine of a Python loader, and its passes. Python chooses each batch's samples.
 
 use std::{
     sync::{Arc, Mutex, MutexGuard, PoisonError},
@@ -103,7 +103,9 @@ impl Pass {
             return Err(PyIndexError::new_err("dataset index out of range"));
         }
         let order = BatchOrder { first_position, capacity: capacity.max(indices.len()), indices };
-        self.lock(py)?.iter().for_each(|consumer| consumer.order(order.clone()));
+        if let Some(consumer) = &*self.lock(py)? {
+            consumer.order(order);
+        }
         Ok(())
     }
 
@@ -135,7 +137,9 @@ impl Pass {
     }
 
     fn stop_waiting(&self, py: Python<'_>) -> PyResult<()> {
-        self.lock(py)?.iter_mut().for_each(Consumer::stop_waiting);
+        if let Some(consumer) = &mut *self.lock(py)? {
+            consumer.stop_waiting();
+        }
         Ok(())
     }
 
@@ -157,14 +161,16 @@ impl Pass {
         patience: Duration,
     ) -> Result<Result<Option<Vec<Array>>, WaitOutcome>, String> {
         let pending = Fences::of_process();
-        pending.iter().try_for_each(|fences| fences.reclaim(false).map(drop))?;
+        if let Some(fences) = &pending {
+            fences.reclaim(false)?;
+        }
         loop {
             match consumer.wait(Some(patience)) {
                 WaitOutcome::NotYet => return Ok(Ok(None)),
                 WaitOutcome::Batch(Ok(batch)) => {
                     return self.arrays(batch).map(|arrays| Ok(Some(arrays)));
                 }
-                // Room that only a copy to the GPU still takes is waited for.
+                // If copies to the GPU still hold buffers, wait for those and try again.
                 WaitOutcome::NoRoom(_)
                     if pending.as_ref().map_or(Ok(false), |fences| fences.reclaim(true))? => {}
                 other => return Ok(Err(other)),

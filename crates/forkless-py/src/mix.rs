@@ -43,7 +43,8 @@ pub fn mix(
     }
     fields.push((DType::F32, &label_shape, bytemuck::cast_slice(&shares)));
 
-    let (budget, rng) = (budget.0.get()?, &mut stream.0);
+    let budget = budget.0.get()?;
+    let rng = &mut stream.0;
     let fill = |outputs: &mut [&mut [u8]]| {
         let mut stacks = Vec::new();
         for (output, &(dtype, shape, bytes)) in outputs.iter_mut().zip(&fields) {

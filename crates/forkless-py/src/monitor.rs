@@ -1,4 +1,4 @@
-//! What a loader notices about itself.
+//! The monitor of a Python loader, which it reports its waits to and takes its stats from.
 
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
@@ -63,7 +63,8 @@ impl Monitor {
             reads,
             refusals,
         };
-        let (stats, dict) = (self.0.get()?.complete(own, &python), PyDict::new(py));
+        let stats = self.0.get()?.complete(own, &python);
+        let dict = PyDict::new(py);
         let stages =
             stats.stage_seconds.iter().map(|(stage, seconds)| (stage.to_string(), *seconds));
         let in_python = [

@@ -1,6 +1,6 @@
 //! The engine's order and random streams, so that Python's samples get the same ones.
 
-use forkless::{Column, LoaderState, Rng};
+use forkless::{LoaderState, Rng, python_api::OpenColumn};
 use forkless_core::{
     LoaderOptions,
     python_api::{self, EpochKey},
@@ -24,7 +24,8 @@ impl Epoch {
 
     /// With the `columns` of shards, it is shuffled by those.
     fn order(&self, length: u64, shuffle: bool, columns: Option<&Columns>) -> Order {
-        let shards = columns.and_then(|columns| columns.0.iter().find_map(Column::shard_layout));
+        let shards =
+            columns.and_then(|columns| columns.0.iter().find_map(OpenColumn::shard_layout));
         Order(self.0.order(length, shuffle, shards))
     }
 

@@ -1,5 +1,5 @@
-//! Values that a forked child must neither use nor drop: their locks may be held by threads that it
-//! does not have.
+//! A wrapper for values that a forked child must neither use nor drop, because their locks may be held
+//! by threads that it does not have. Every class here that has such a value uses it.
 
 use pyo3::PyResult;
 
@@ -20,7 +20,10 @@ impl<T> ProcessLocal<T> {
     }
 
     pub fn get(&self) -> PyResult<&T> {
-        self.value.as_ref().filter(|_| !self.is_inherited()).ok_or_else(inherited)
+        if self.is_inherited() {
+            return Err(inherited());
+        }
+        self.value.as_ref().ok_or_else(inherited)
     }
 
     /// The value, unless it is inherited or already taken.

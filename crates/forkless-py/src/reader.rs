@@ -60,16 +60,19 @@ impl Cache {
 }
 
 #[pyclass(frozen, module = "forkless._native")]
-pub struct Reader(ProcessLocal<python_api::Reader>, AtomicU64);
+pub struct Reader {
+    inner: ProcessLocal<python_api::Reader>,
+    native_nanoseconds: AtomicU64,
+}
 
 impl Reader {
     /// Adds to the time that Python code has spent in native calls.
     pub fn add_time(&self, time: Duration) {
-        self.1.fetch_add(time.as_nanos() as u64, Relaxed);
+        self.native_nanoseconds.fetch_add(time.as_nanos() as u64, Relaxed);
     }
 
     pub fn seconds(&self) -> f64 {
-        self.1.load(Relaxed) as f64 / 1e9
+        self.native_nanoseconds.load(Relaxed) as f64 / 1e9
     }
 }
 
@@ -80,12 +83,13 @@ impl Reader {
         let helpers = helpers.map(|helpers| helpers.0.get().cloned()).transpose()?;
         let storage =
             Storage::new(budget.0.get()?, cache.map(|cache| cache.0.get().cloned()).transpose()?);
-        Ok(Self(ProcessLocal::new(python_api::Reader { helpers, storage }), AtomicU64::new(0)))
+        let inner = ProcessLocal::new(python_api::Reader { helpers, storage });
+        Ok(Self { inner, native_nanoseconds: AtomicU64::new(0) })
     }
 }
 
 pub fn reader(reader: Option<&Reader>) -> PyResult<python_api::Reader> {
-    reader.map_or_else(|| Ok(python_api::Reader::default()), |reader| reader.0.get().cloned())
+    reader.map_or_else(|| Ok(python_api::Reader::default()), |reader| reader.inner.get().cloned())
 }
 
 #[pyfunction]

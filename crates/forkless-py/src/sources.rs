@@ -1,4 +1,4 @@
-//! What datasets are made of: indexes of files, and columns.
+//! What Python's datasets open: an index of labelled files, or the columns of any source.
 
 use std::{
     os::unix::ffi::OsStrExt,
@@ -6,10 +6,7 @@ use std::{
     sync::Arc,
 };
 
-use forkless::{
-    Column,
-    python_api::{Description, Table},
-};
+use forkless::python_api::{ColumnData, Description, OpenColumn, Values};
 use forkless_data::Packed;
 use pyo3::{
     exceptions::{PyIndexError, PyValueError},
@@ -41,9 +38,10 @@ impl Index {
         root: Option<PathBuf>,
         options: &str,
     ) -> PyResult<Self> {
-        let mut source = parse::<Description>(options)?.source(path, is_manifest);
-        source.root = root;
-        Ok(Self(py.detach(|| source.read_index(&unlimited())).map_err(convert)?.into()))
+        let mut description: Description = parse(options)?;
+        description.root = root;
+        let index = py.detach(|| description.read_index(&path, is_manifest, &unlimited()));
+        Ok(Self(index.map_err(convert)?.into()))
     }
 
     #[staticmethod]
@@ -89,56 +87,58 @@ pub fn without_secrets(path: PathBuf) -> std::ffi::OsString {
     forkless_core::dataset_api::without_secrets(&path).into()
 }
 
+/// What Python gives one field to hold.
 #[derive(FromPyObject)]
-enum Values<'py> {
+enum FieldData<'py> {
     Index(PyRef<'py, Index>),
     /// The type as JSON, the shape, the bytes, and the row at which each sample ends.
     Table(String, Vec<usize>, Bound<'py, PyBytes>, Option<Vec<u64>>),
     Source(PathBuf),
 }
 
+impl FieldData<'_> {
+    fn into_column_data(self) -> PyResult<ColumnData> {
+        Ok(match self {
+            Self::Index(index) => ColumnData::Opened(index.0.clone()),
+            Self::Source(path) => ColumnData::Path(path),
+            Self::Table(dtype, shape, bytes, ends) => {
+                let Some(values) =
+                    Values::new(parse(&dtype)?, &shape, bytes.as_bytes().into(), ends)
+                else {
+                    return Err(PyValueError::new_err("a table does not have its shape"));
+                };
+                ColumnData::Values(values.into())
+            }
+        })
+    }
+}
+
 #[pyclass(frozen, weakref, module = "forkless._native")]
-pub struct Columns(pub Arc<[Column]>);
+pub struct Columns(pub Arc<[OpenColumn]>);
 
 #[pymethods]
 impl Columns {
-    /// `options` has a config's `fields`, and `values` what each one holds.
+    /// `options` is a config's `[dataset]` table as JSON, which may name any source. If it has
+    /// `fields`, then `values` has what each one holds.
     #[new]
     fn new(
         py: Python<'_>,
         options: &str,
-        values: Vec<Option<Values<'_>>>,
+        values: Vec<Option<FieldData<'_>>>,
         shards: Vec<PathBuf>,
     ) -> PyResult<Self> {
         let mut description: Description = parse(options)?;
         description.shards = shards;
-        let fill = |(column, values): (Column, _)| {
-            Ok(match values {
-                None => column,
-                Some(Values::Index(index)) => column.with_index(index.0.clone()),
-                Some(Values::Source(source)) => column.with_source(source),
-                Some(Values::Table(dtype, shape, bytes, ends)) => {
-                    let table = Table::new(parse(&dtype)?, &shape, bytes.as_bytes().into(), ends);
-                    column.with_table(
-                        table.ok_or_else(|| {
-                            PyValueError::new_err("a table does not have its shape")
-                        })?,
-                    )
-                }
-            })
-        };
-        let filled = |columns: Vec<Column>| {
-            columns.into_iter().zip(values).map(fill).collect::<PyResult<_>>()
-        };
-        description.fields = description.fields.take().map(filled).transpose()?;
-        Ok(Self(py.detach(|| description.open_fields(&unlimited())).map_err(convert)?.into()))
+        let data = values.into_iter().map(|data| data.map(FieldData::into_column_data).transpose());
+        description.set_field_data(data.collect::<PyResult<_>>()?);
+        Ok(Self(py.detach(|| description.open_columns(&unlimited())).map_err(convert)?.into()))
     }
 
     fn classes(&self) -> Vec<String> {
-        self.0.iter().flat_map(Column::classes).cloned().collect()
+        self.0.iter().flat_map(OpenColumn::classes).cloned().collect()
     }
 
     fn size_bytes(&self) -> u64 {
-        self.0.iter().map(Column::size_bytes).sum()
+        self.0.iter().map(OpenColumn::size_bytes).sum()
     }
 }

@@ -2,7 +2,8 @@
 //! other programs.
 
 pub use crate::{
-    datasets::description::Description,
+    config::{config_for_data, split_config},
     isolate::{serve, set_helper_command},
-    record::{Recordset, look::Look},
+    record::{DrawAs, Recordset},
+    source::Description,
 };

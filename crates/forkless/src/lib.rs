@@ -1,4 +1,5 @@
-//! A data loader for training vision models: one process, one thread pool, one hard memory budget.
+//! A data loader for training vision models. It loads on threads in your own process, within a memory
+//! budget. A budget that you give is a hard limit; the default one slows loading down when it is full.
 //!
 //! ```
 //! use forkless::{Budget, DataLoader, ImageDataset, transforms::*};
@@ -37,6 +38,7 @@ mod probe;
 #[doc(hidden)]
 pub mod python_api;
 mod record;
+mod source;
 mod storage;
 mod sys;
 
@@ -53,7 +55,7 @@ pub use forkless_core::{
 pub use forkless_video::Frames;
 pub use forkless_vision::{Channels, Layout, Mix};
 pub use probe::{Header, probe};
-pub use record::column::{BoxFormat, Column, Files, Info};
+pub use record::{BoxFormat, Column, Files, Info};
 
 /// Image transforms, with torchvision's names, arguments and defaults.
 pub mod transforms {

@@ -1,5 +1,6 @@
-//! Everything that touches an image's or a video's contents, and so may crash: its header, and its pixels. Both
-//! calls take plain data, so they run the same here and in a helper process.
+//! The two calls that touch an image's or a video's contents, and so may crash: reading its header,
+//! and decoding its pixels. Both take plain data, so `job` can run them in this process and `isolate`
+//! in a helper.
 
 use std::{
     sync::Arc,
@@ -13,17 +14,17 @@ use forkless_vision::{
 };
 use serde::{Deserialize, Serialize};
 
-use crate::storage::Origin;
+use crate::storage::OpenFile;
 
 /// What a file is to be read as.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub(crate) enum Reading {
+pub(crate) enum ReadAs {
     Image { exif: bool, max_pixels: u64 },
     Video { max_pixels: u64 },
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) enum Contents {
+pub(crate) enum MediaHeader {
     Image(Header),
     Video(Arc<VideoIndex>),
 }
@@ -31,32 +32,32 @@ pub(crate) enum Contents {
 /// A file whose header has been read.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Media {
-    pub origin: Origin,
-    pub contents: Contents,
+    pub file: OpenFile,
+    pub header: MediaHeader,
 }
 
 /// Pictures to be made of one file.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(crate) struct Order {
+pub(crate) struct PictureRequest {
     pub plans: Vec<Plan>,
-    /// Each one's frame, and the number of its plan. Frames ascend.
+    /// EachPicture picture's frame, and the number of its plan. The frames are in ascending order.
     pub pictures: Vec<(u32, usize)>,
 }
 
-/// Takes the number of a picture, and what its plan is to be run on.
-pub(crate) type Each<'a> = &'a mut dyn FnMut(usize, Source<'_>) -> Result<(), BoxError>;
+/// Called for each picture, with its number and the source that its plan is to be run on.
+pub(crate) type EachPicture<'a> = &'a mut dyn FnMut(usize, Source<'_>) -> Result<(), BoxError>;
 
-impl Contents {
-    pub fn probe(origin: &Origin, reading: Reading, host: &mut dyn Host) -> Result<Self, BoxError> {
-        let blob = origin.blob()?;
-        Ok(match reading {
-            Reading::Image { exif, max_pixels } => Self::Image(forkless_vision::probe(
+impl MediaHeader {
+    pub fn probe(file: &OpenFile, read_as: ReadAs, host: &mut dyn Host) -> Result<Self, BoxError> {
+        let blob = file.blob()?;
+        Ok(match read_as {
+            ReadAs::Image { exif, max_pixels } => Self::Image(forkless_vision::probe(
                 &mut blob.reader(),
                 blob.len(),
                 exif,
                 max_pixels,
             )?),
-            Reading::Video { max_pixels } => {
+            ReadAs::Video { max_pixels } => {
                 Self::Video(forkless_video::scan(&blob, max_pixels, host)?.into())
             }
         })
@@ -64,37 +65,48 @@ impl Contents {
 }
 
 impl Media {
-    /// The size as stored, and the orientation to apply.
-    pub fn geometry(&self) -> (Size, u8) {
-        match &self.contents {
-            Contents::Image(header) => (header.size, header.orientation),
-            Contents::Video(index) => (index.size(), index.orientation()),
+    pub fn stored_size(&self) -> Size {
+        match &self.header {
+            MediaHeader::Image(header) => header.size,
+            MediaHeader::Video(index) => index.size(),
         }
     }
 
+    /// The EXIF orientation that turns it upright.
+    pub fn orientation(&self) -> u8 {
+        match &self.header {
+            MediaHeader::Image(header) => header.orientation,
+            MediaHeader::Video(index) => index.orientation(),
+        }
+    }
+
+    pub fn upright_size(&self) -> Size {
+        self.stored_size().oriented(self.orientation())
+    }
+
     pub fn header_bytes(&self) -> u64 {
-        if let Contents::Video(index) = &self.contents { index.bytes() } else { 0 }
+        if let MediaHeader::Video(index) = &self.header { index.bytes() } else { 0 }
     }
 
     /// The kind of source that `decode` gives, for working out what running a plan on it needs.
-    pub fn source(&self, order: &Order) -> Source<'_> {
-        match &self.contents {
-            Contents::Image(header) if order.pictures.len() == 1 => Source::File(header, &[]),
-            _ => Source::Pixels(&[]),
+    pub fn source(&self, wanted: &PictureRequest) -> Source<'_> {
+        match &self.header {
+            MediaHeader::Image(header) if wanted.pictures.len() == 1 => Source::File(header, &[]),
+            MediaHeader::Image(_) | MediaHeader::Video(_) => Source::Pixels(&[]),
         }
     }
 
     /// What `decode` needs, apart from running the plans.
-    pub fn memory(&self, order: &Order) -> Memory {
-        match &self.contents {
-            Contents::Image(header) => {
+    pub fn memory(&self, wanted: &PictureRequest) -> Memory {
+        match &self.header {
+            MediaHeader::Image(header) => {
                 let shared =
-                    (order.pictures.len() > 1).then(|| part_memory(header, &order.window()));
+                    (wanted.pictures.len() > 1).then(|| part_memory(header, &wanted.window()));
                 let Memory { scratch, heap } = shared.unwrap_or_default();
                 Memory { scratch: self.file_scratch() + scratch.next_multiple_of(64), heap }
             }
-            Contents::Video(index) => {
-                let Memory { scratch, heap } = index.memory(&order.window());
+            MediaHeader::Video(index) => {
+                let Memory { scratch, heap } = index.memory(&wanted.window());
                 Memory { scratch: scratch.next_multiple_of(64), heap: heap + index.bytes() }
             }
         }
@@ -103,41 +115,42 @@ impl Media {
     /// Calls `each` for every picture, and returns how long reading took if that is known.
     pub fn decode(
         &self,
-        order: &Order,
+        wanted: &PictureRequest,
         scratch: &mut [u8],
         host: &mut dyn Host,
-        each: Each<'_>,
+        each: EachPicture<'_>,
     ) -> Result<Duration, BoxError> {
         let start = Instant::now();
-        let file = self.origin.blob()?;
-        match &self.contents {
-            Contents::Image(header) => {
+        let blob = self.file.blob()?;
+        match &self.header {
+            MediaHeader::Image(header) => {
                 let (read, scratch) = scratch.split_at_mut(self.file_scratch());
-                let bytes = file.whole(read).map_err(ImageError::from)?;
-                let reading = start.elapsed();
-                if order.pictures.len() == 1 {
-                    return each(0, Source::File(header, bytes)).map(|()| reading);
+                let bytes = blob.whole(read).map_err(ImageError::from)?;
+                let read_time = start.elapsed();
+                if wanted.pictures.len() == 1 {
+                    return each(0, Source::File(header, bytes)).map(|()| read_time);
                 }
-                let window = order.window();
+                let window = wanted.window();
                 decode_part(header, bytes, &window, scratch)?;
-                (0..order.pictures.len())
+                (0..wanted.pictures.len())
                     .try_for_each(|at| each(at, Source::Part(&window, scratch)))?;
-                Ok(reading)
+                Ok(read_time)
             }
-            Contents::Video(index) => {
-                let mut frames: Vec<u32> = order.pictures.iter().map(|picture| picture.0).collect();
+            MediaHeader::Video(index) => {
+                let mut frames: Vec<u32> =
+                    wanted.pictures.iter().map(|picture| picture.0).collect();
                 frames.dedup();
                 let mut visit = |frame: u32, source: Source<'_>| {
-                    let first = order.pictures.partition_point(|picture| picture.0 < frame);
+                    let first = wanted.pictures.partition_point(|picture| picture.0 < frame);
                     let count =
-                        order.pictures[first..].partition_point(|picture| picture.0 == frame);
+                        wanted.pictures[first..].partition_point(|picture| picture.0 == frame);
                     (first..first + count).try_for_each(|at| each(at, source))
                 };
                 forkless_video::decode(
-                    &file,
+                    &blob,
                     index,
                     &frames,
-                    &order.window(),
+                    &wanted.window(),
                     scratch,
                     host,
                     &mut visit,
@@ -147,13 +160,23 @@ impl Media {
         }
     }
 
+    /// The scratch that the file's bytes are read into.
     fn file_scratch(&self) -> usize {
-        self.origin.bytes_in_memory().map_or((self.origin.len as usize).next_multiple_of(64), |_| 0)
+        if self.file.bytes_in_memory().is_some() {
+            0
+        } else {
+            (self.file.len as usize).next_multiple_of(64)
+        }
     }
 }
 
-impl Order {
+impl PictureRequest {
+    /// The part of the picture that any of the plans reads.
     fn window(&self) -> Rect {
-        self.plans.iter().map(Plan::window).reduce(|a, b| a.union(&b)).expect("an order has a plan")
+        self.plans
+            .iter()
+            .map(Plan::window)
+            .reduce(|a, b| a.union(&b))
+            .expect("a request has a plan")
     }
 }

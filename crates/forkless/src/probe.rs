@@ -1,4 +1,4 @@
-//! What a file holds, without loading it.
+//! `forkless::probe`, which tells users the size and length of a file without loading it.
 
 use std::path::Path;
 
@@ -7,7 +7,7 @@ use forkless_core::{
 };
 use forkless_data::{Place, list_frames};
 
-use crate::{job::Reader, media::Reading};
+use crate::{job::Reader, media::ReadAs};
 
 /// What [`probe`] finds.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -30,7 +30,7 @@ pub fn probe(path: impl AsRef<Path>) -> Result<Header, Error> {
     header.map_err(|cause| SourceError::new(path, None, cause).into())
 }
 
-/// The outer error is the budget's.
+/// As [`probe`], with a given reader and budget. The outer error is the budget's.
 pub fn probe_with(
     reader: &Reader,
     path: &Path,
@@ -41,19 +41,26 @@ pub fn probe_with(
 }
 
 fn read_header(reader: &Reader, path: &Path, sample: &mut Sample<'_>) -> Result<Header, BoxError> {
-    let as_image = Reading::Image { exif: false, max_pixels: u64::MAX };
-    let names =
-        path.is_dir().then(|| list_frames(path, &mut |bytes| sample.reserve(bytes))).transpose()?;
-    let place = Place::new(names.as_ref().map_or(path.into(), |names| path.join(&names[0])));
-    let (origin, mut start) = (reader.open(&place, false, sample)?, [0; 12]);
-    let len = origin.blob()?.read_at(&mut start, 0)?;
-    let (media, frames, fps) = if names.is_none() && forkless_video::is_video(&start[..len]) {
+    let as_image = ReadAs::Image { exif: false, max_pixels: u64::MAX };
+    let mut place = Place::new(path);
+    let mut frames = None;
+    if path.is_dir() {
+        let names = list_frames(path, &mut |bytes| sample.reserve(bytes))?;
+        place = Place::new(path.join(&names[0]));
+        frames = Some(names.len() as u64);
+    }
+    let file = reader.open(&place, sample)?;
+    let mut start = [0; 12];
+    let len = file.blob()?.read_at(&mut start, 0)?;
+    let mut fps = None;
+    let media = if frames.is_none() && forkless_video::is_video(&start[..len]) {
         let (media, index) = reader.probe_video(&place, forkless_video::MAX_PIXELS, sample)?;
-        (media, Some(index.timeline().count), index.timeline().fps)
+        frames = Some(index.timeline().count);
+        fps = index.timeline().fps;
+        media
     } else {
-        (reader.probe(origin, as_image, sample)?, names.map(|names| names.len() as u64), None)
+        reader.probe(file, as_image, sample)?
     };
-    let (size, orientation) = media.geometry();
-    let forkless_vision::Size { height, width } = size.oriented(orientation);
+    let forkless_vision::Size { height, width } = media.upright_size();
     Ok(Header { width, height, frames, fps })
 }

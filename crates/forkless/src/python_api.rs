@@ -2,10 +2,10 @@
 //! for other programs.
 
 pub use crate::{
-    datasets::description::Description,
     isolate::{HelperLost, Helpers, serve, set_helper_command},
     job::Reader,
     probe::probe_with,
-    record::{Recordset, joined::Joined, pictures::Planner, planned::Planned, table::Table},
+    record::{ColumnData, Joined, OpenColumn, Planned, Planner, Recordset, Values},
+    source::Description,
     storage::Storage,
 };

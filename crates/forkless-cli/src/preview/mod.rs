@@ -1,4 +1,4 @@
-//! `forkless preview`.
+//! `forkless preview`, which draws samples as the model gets them.
 
 mod sheet;
 mod tiles;
@@ -44,10 +44,12 @@ impl Preview {
         self.policy.apply(&mut options)?;
         let records = description.uncached().for_viewing().open(&budget)?;
         // A sample's draws go by its position, so they are those that it gets in any batch.
-        (options.batch_size, options.unequal) = (1, Unequal::Raise);
+        options.batch_size = 1;
+        options.unequal = Unequal::Raise;
         let skips = std::mem::replace(&mut options.on_error, OnError::Raise) != OnError::Raise;
         let loader = DataLoader::builder(records.clone(), &budget).options(options).build()?;
-        let (mut sheet, mut shown) = (Sheet::default(), Vec::new());
+        let mut sheet = Sheet::default();
+        let mut shown = Vec::new();
         let is_shown = |batch: &Result<_, Error>| match batch {
             Err(Error::Sample(error)) if skips => {
                 eprintln!("left out: {}", crate::printable(error));
@@ -69,17 +71,18 @@ impl Preview {
 
         let out = &mut io::stdout().lock();
         if self.source.json {
-            let describe = |(index, tiles): &(u64, Vec<[usize; 4]>)| json!({ "index": index, "path": records.path(*index).as_deref().map(as_text), "tiles": tiles });
-            let samples: Vec<_> = shown.iter().map(describe).collect();
-            return Ok(writeln!(
-                out,
-                "{}",
-                json!({ "output": as_text(&self.output), "samples": samples })
-            )?);
+            let mut samples = Vec::new();
+            for (index, tiles) in &shown {
+                let path = records.path(*index).as_deref().map(as_text);
+                samples.push(json!({ "index": index, "path": path, "tiles": tiles }));
+            }
+            writeln!(out, "{}", json!({ "output": as_text(&self.output), "samples": samples }))?;
+            return Ok(());
         }
         writeln!(out, "{:?} shows, in rows from the top left:", self.output)?;
-        Ok(shown.iter().try_for_each(|(index, _)| {
-            writeln!(out, "  sample {index}: {:?}", records.path(*index).unwrap_or_default())
-        })?)
+        for (index, _) in &shown {
+            writeln!(out, "  sample {index}: {:?}", records.path(*index).unwrap_or_default())?;
+        }
+        Ok(())
     }
 }

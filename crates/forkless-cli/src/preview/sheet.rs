@@ -1,4 +1,4 @@
-//! Small pictures, laid out in rows.
+//! The contact sheet that `preview` saves: small pictures, called tiles, laid out in rows.
 
 use std::{fs::File, io::BufWriter, path::Path};
 
@@ -10,11 +10,11 @@ const TILE: usize = 256;
 const WIDTH: usize = 8 * (TILE + BETWEEN_TILES) + BETWEEN_SAMPLES;
 const BETWEEN_TILES: usize = 2;
 const BETWEEN_SAMPLES: usize = 12;
-const PAPER: u8 = 40;
+const BACKGROUND: u8 = 40;
 
 pub struct Tile {
     size: [usize; 2],
-    /// Its pixels for each one of what it shows.
+    /// How many of its pixels stand for one pixel of the picture.
     scale: f32,
     pixels: Vec<[u8; 3]>,
 }
@@ -55,8 +55,9 @@ impl Tile {
 #[derive(Default)]
 pub struct Sheet {
     pixels: Vec<u8>,
-    /// Where the next tile goes, and how far right and down any has reached.
+    /// The left and top of the next tile.
     next: [usize; 2],
+    /// How far right and down any tile has reached.
     extent: [usize; 2],
 }
 
@@ -79,7 +80,7 @@ impl Sheet {
         }
         let [left, top] = self.next;
         self.extent = [self.extent[0].max(left + width), self.extent[1].max(top + height)];
-        self.pixels.resize(3 * WIDTH * self.extent[1], PAPER);
+        self.pixels.resize(3 * WIDTH * self.extent[1], BACKGROUND);
         for (y, row) in (top..).zip(tile.pixels.chunks(width)) {
             self.pixels[3 * (y * WIDTH + left)..][..3 * width].copy_from_slice(row.as_flattened());
         }

@@ -84,7 +84,8 @@ fn check(function: &str, status: c_int) -> Result<(), String> {
 impl Driver {
     /// The contexts that a copy could be under way in: one for each device that is in use.
     pub fn active_contexts(&self) -> Result<Vec<Handle>, String> {
-        let (mut count, mut active) = (0, Vec::new());
+        let mut count = 0;
+        let mut active = Vec::new();
         call!(self.init, 0)?;
         call!(self.device_count, &mut count)?;
         for ordinal in 0..count {

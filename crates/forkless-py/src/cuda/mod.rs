@@ -1,5 +1,7 @@
-//! Page-locked batches. torch's events guard only memory that torch pinned, so a buffer that Python
-//! has let go of is kept from the pool here, until every copy that could be reading it has ended.
+//! Page-locked batches, for a loader with `pin_memory` or `device`.
+//!
+//! torch's events guard only memory that torch itself has pinned. So when Python drops a batch, its
+//! buffers wait here, and return to the pool only once every copy that could be reading them has ended.
 
 mod driver;
 
@@ -10,8 +12,7 @@ use std::{
 
 use driver::{Driver, Handle};
 use forkless::Field;
-use forkless_core::Buffer;
-use forkless_core::dataset_api::lock;
+use forkless_core::{Buffer, dataset_api::lock};
 use pyo3::prelude::*;
 
 use crate::{errors, process::ProcessLocal};
@@ -19,20 +20,26 @@ use crate::{errors, process::ProcessLocal};
 /// One for the process, since one loader may need the room that another's batches take.
 static FENCES: OnceLock<ProcessLocal<Arc<Fences>>> = OnceLock::new();
 
+/// Holds dropped buffers until the GPU has finished with them.
 pub struct Fences {
     driver: Arc<Driver>,
-    /// Let go of since the last events were recorded.
+    /// Buffers that Python has dropped since events were last recorded.
     released: Mutex<Vec<Field>>,
     /// Oldest first: the events still to happen, and the buffers that wait for them.
     fenced: Mutex<VecDeque<(Vec<Handle>, Vec<Field>)>>,
 }
 
-struct PageLock(Arc<Driver>, Handle, usize);
+/// Unlocks a buffer's pages on drop.
+struct PageLock {
+    driver: Arc<Driver>,
+    context: Handle,
+    address: usize,
+}
 
 impl Drop for PageLock {
     fn drop(&mut self) {
         // This fails only once the driver has shut down, which unlocks everything.
-        let _ = self.0.unlock_pages(self.1, self.2);
+        let _ = self.driver.unlock_pages(self.context, self.address);
     }
 }
 
@@ -48,7 +55,7 @@ impl Fences {
         buffer.lock_pages_once(|address, len| {
             let context = *self.driver.active_contexts()?.first().ok_or("no GPU is in use")?;
             self.driver.lock_pages(context, address, len)?;
-            Ok(Box::new(PageLock(self.driver.clone(), context, address)))
+            Ok(Box::new(PageLock { driver: self.driver.clone(), context, address }))
         })
     }
 
@@ -98,8 +105,8 @@ impl Pinning {
     fn new(library: &str) -> PyResult<Self> {
         if FENCES.get().is_none() {
             let driver = Arc::new(Driver::load(library).map_err(errors::general)?);
-            let (released, fenced) = Default::default();
-            FENCES.get_or_init(|| ProcessLocal::new(Arc::new(Fences { driver, released, fenced })));
+            let fences = Fences { driver, released: Mutex::default(), fenced: Mutex::default() };
+            FENCES.get_or_init(|| ProcessLocal::new(Arc::new(fences)));
         }
         let forked = || {
             errors::general(
@@ -109,7 +116,7 @@ impl Pinning {
         Fences::of_process().map(Self).ok_or_else(forked)
     }
 
-    /// Waits for the copies out of batches that have been let go of, and frees their room.
+    /// Waits for the copies out of batches that have been dropped, and frees their room.
     fn drain(&self, py: Python<'_>) -> PyResult<()> {
         py.detach(|| Fences::of_process().map_or(Ok(false), |fences| fences.reclaim(true)))
             .map(drop)

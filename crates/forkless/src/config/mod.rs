@@ -1,4 +1,4 @@
-//! A whole pipeline in a TOML file.
+//! A whole pipeline in a TOML file, which Rust programs and the command read.
 
 mod suggest;
 
@@ -12,7 +12,7 @@ use forkless_core::{
 };
 use serde::Deserialize;
 
-use crate::datasets::description::Description;
+use crate::source::{self, Description};
 
 /// The newest version of the file format.
 const VERSION: u32 = 1;
@@ -43,12 +43,12 @@ impl TryFrom<u32> for Version {
     type Error = String;
 
     fn try_from(version: u32) -> Result<Self, String> {
-        let problem = || {
-            format!(
+        if version != VERSION {
+            return Err(format!(
                 "the config has version {version}, but this forkless reads version {VERSION}. Upgrade forkless"
-            )
-        };
-        (version == VERSION).then_some(Self).ok_or_else(problem)
+            ));
+        }
+        Ok(Self)
     }
 }
 
@@ -59,20 +59,12 @@ impl Config {
         let text = read_text(path).map_err(|problem| SourceError::new(path, None, problem))?;
         let mut config =
             Self::parse(&text).map_err(|(line, problem)| SourceError::new(path, line, problem))?;
-        let Description { folder, manifest, coco, root, fields, .. } = &mut config.dataset;
-        if fields.is_some() {
-            root.get_or_insert_default();
-        }
-        for relative in [folder, manifest, coco, root].into_iter().flatten() {
-            *relative =
-                forkless_core::dataset_api::join(path.parent().unwrap_or(Path::new("")), relative);
-        }
+        config.dataset.resolve_paths(path.parent().unwrap_or(Path::new("")));
         Ok(config)
     }
 
     /// A config from its text, or the line at fault and the problem.
-    #[doc(hidden)]
-    pub fn parse(text: &str) -> Result<Self, (Option<u64>, String)> {
+    fn parse(text: &str) -> Result<Self, (Option<u64>, String)> {
         #[derive(Deserialize)]
         struct Versioned {
             #[serde(default, rename = "version")]
@@ -92,23 +84,8 @@ impl Config {
     /// is the folder that their paths start from.
     #[must_use]
     pub fn with_data(mut self, data: impl Into<PathBuf>) -> Self {
-        let data = data.into();
-        if let Some(file) = self.dataset.coco.as_mut().filter(|_| !data.is_dir()) {
-            *file = data;
-            return self;
-        }
-        if self.dataset.fields.is_some() || self.dataset.coco.is_some() {
-            self.dataset.root = Some(data);
-            return self;
-        }
-        let is_manifest = !data.is_dir();
-        self.dataset = self.dataset.source(data, is_manifest);
+        self.dataset.set_data(data.into());
         self
-    }
-
-    #[doc(hidden)]
-    pub fn into_parts(self) -> (Description, LoaderOptions) {
-        (self.dataset, self.loader)
     }
 
     /// A new budget of the config's `memory_budget`, or else the process's default budget.
@@ -121,6 +98,18 @@ impl Config {
         let dataset = self.dataset.open(budget)?;
         Ok(DataLoader::builder(dataset, budget).options(self.loader.clone()))
     }
+}
+
+/// The config that the command uses for a folder, a manifest or other data when it is given none.
+pub fn config_for_data(data: &Path) -> Config {
+    Config::parse(&source::default_config(data))
+        .expect("a source's own config is valid")
+        .with_data(data)
+}
+
+/// A config's `[dataset]` and `[loader]`, for the command to change before it opens them.
+pub fn split_config(config: Config) -> (Description, LoaderOptions) {
+    (config.dataset, config.loader)
 }
 
 fn read_text(path: &Path) -> Result<String, String> {

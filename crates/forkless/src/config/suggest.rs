@@ -1,9 +1,13 @@
-//! Adds the likely intended name to serde's complaints about unknown ones.
+//! Improves serde's errors about unknown names in a config: it finds their line, and suggests the
+//! name that was probably meant.
 
 /// serde writes "unknown field `typed`, expected one of `a`, `b`", and likewise for variants.
 pub(super) fn with_suggestion(message: &str) -> String {
+    if !message.starts_with("unknown ") {
+        return message.to_owned();
+    }
     let mut names = message.split('`').skip(1).step_by(2);
-    let Some(typed) = names.next().filter(|_| message.starts_with("unknown ")) else {
+    let Some(typed) = names.next() else {
         return message.to_owned();
     };
     let message = message.replacen("unknown field", "unknown key", 1).replacen(
@@ -22,19 +26,22 @@ pub(super) fn with_suggestion(message: &str) -> String {
     }
 }
 
-/// For a fault inside a transform, serde gives the start of the list. The name itself is nearer.
+/// Where in `text` the fault is. For one inside a transform, serde's `start` is that of the whole
+/// list, so this looks for the unknown name from there on.
 pub(super) fn locate(message: &str, text: &str, start: usize) -> usize {
-    let typed = message.split('`').nth(1).filter(|_| message.starts_with("unknown "));
+    if !message.starts_with("unknown ") {
+        return start;
+    }
+    let Some(typed) = message.split('`').nth(1) else { return start };
     let is_in_name = |c: char| c.is_alphanumeric() || c == '_';
-    let mut places = typed.into_iter().flat_map(|typed| text.match_indices(typed));
-    let whole_name = places.find(|&(at, typed)| {
-        at >= start
-            && !text[..at].ends_with(is_in_name)
-            && !text[at + typed.len()..].starts_with(is_in_name)
-    });
-    whole_name.map_or(start, |(at, _)| at)
+    let is_whole_name = |at: usize| {
+        !text[..at].ends_with(is_in_name) && !text[at + typed.len()..].starts_with(is_in_name)
+    };
+    let mut places = text.match_indices(typed).map(|(at, _)| at);
+    places.find(|&at| at >= start && is_whole_name(at)).unwrap_or(start)
 }
 
+/// Names that users know from elsewhere, each with ours.
 const ALSO_KNOWN_AS: &[(&str, &str)] = &[
     ("num_workers", "threads"),
     ("workers", "threads"),

@@ -1,4 +1,5 @@
-//! The Rust way to describe a dataset.
+//! The builders with which Rust programs describe a dataset. Each method sets one key of a config's
+//! `[dataset]` table.
 
 use std::{path::PathBuf, time::Duration};
 
@@ -7,10 +8,8 @@ use forkless_video::Frames;
 use forkless_vision::{Channels, Layout, Mix, Transform};
 use serde::Deserialize;
 
-use super::{
-    ImageDataset, Records, VideoDataset,
-    description::{Description, ManifestColumn},
-};
+use super::{ImageDataset, Records, VideoDataset};
+use crate::source::{Description, ManifestColumn};
 
 /// An [`ImageDataset`] that is yet to be opened.
 #[derive(Clone, Debug, Default, Deserialize)]

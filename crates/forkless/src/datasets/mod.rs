@@ -1,16 +1,18 @@
 //! The datasets that Rust programs open.
 
 mod builder;
-pub(crate) mod description;
+mod open;
 
 use std::path::PathBuf;
 
 pub use builder::{ImageDatasetBuilder, RecordsBuilder, VideoDatasetBuilder};
-use description::Description;
 use forkless_core::{BoxError, Dataset, Needs, Sample, Slot, dataset_api::Hooks};
 use forkless_video::Frames;
 
-use crate::record::{Recordset, column::Column, planned::Planned};
+use crate::{
+    record::{Column, Planned, Recordset},
+    source::Description,
+};
 
 /// Image files with labels. A batch has the fields `image` and `label` (int64).
 ///
@@ -84,26 +86,32 @@ impl Records {
 impl ImageDataset {
     /// A folder with a subfolder for each class, in the order of torchvision's `ImageFolder`.
     pub fn folder(root: impl Into<PathBuf>) -> ImageDatasetBuilder {
-        ImageDatasetBuilder(Description::default().source(root.into(), false))
+        ImageDatasetBuilder(Description { folder: Some(root.into()), ..Description::default() })
     }
 
     /// A text file with a path and a label on each line. Without labels, every label is -1.
     pub fn manifest(manifest: impl Into<PathBuf>) -> ImageDatasetBuilder {
-        ImageDatasetBuilder(Description::default().source(manifest.into(), true))
+        ImageDatasetBuilder(Description {
+            manifest: Some(manifest.into()),
+            ..Description::default()
+        })
     }
 }
 
 impl VideoDataset {
     /// A folder with a subfolder for each class, in the order of their names.
     pub fn folder(root: impl Into<PathBuf>) -> VideoDatasetBuilder {
-        VideoDatasetBuilder(Description::default().source(root.into(), false))
+        VideoDatasetBuilder(Description { folder: Some(root.into()), ..Description::default() })
             .frames(Frames::default())
     }
 
     /// A text file with a path and a label on each line. Without labels, every label is -1.
     pub fn manifest(manifest: impl Into<PathBuf>) -> VideoDatasetBuilder {
-        VideoDatasetBuilder(Description::default().source(manifest.into(), true))
-            .frames(Frames::default())
+        VideoDatasetBuilder(Description {
+            manifest: Some(manifest.into()),
+            ..Description::default()
+        })
+        .frames(Frames::default())
     }
 }
 

@@ -1,9 +1,10 @@
-//! Decoding in helper processes, so that a file which crashes or hangs a decoder is only an error.
+//! Decodes in helper processes, so that a file which crashes or hangs a decoder is only an error. A
+//! dataset's `Reader` calls this when `isolate` is on.
 
 mod process;
 mod protocol;
-mod seats;
 mod serve;
+mod slots;
 
 use std::{
     borrow::Cow,
@@ -17,15 +18,15 @@ use std::{
 use forkless_core::{BoxError, Budget, Error};
 use forkless_video::{HAS_FFMPEG, Host};
 use forkless_vision::{Memory, Source};
-use process::{Process, Watched};
+use process::{Process, WatchedSocket};
 use protocol::{Reply, Request, receive, send};
-pub(crate) use seats::HELPER_BYTES;
-use seats::Seats;
 pub use serve::serve;
+pub(crate) use slots::HELPER_BYTES;
+use slots::HelperSlots;
 
 use crate::{
-    media::{Contents, Each, Media, Order, Reading},
-    storage::Origin,
+    media::{EachPicture, Media, MediaHeader, PictureRequest, ReadAs},
+    storage::OpenFile,
 };
 
 /// For how many seconds a helper may make no progress, unless the user says.
@@ -33,12 +34,12 @@ pub const DEFAULT_TIMEOUT: f64 = 30.0;
 
 static COMMAND: OnceLock<Vec<OsString>> = OnceLock::new();
 
-/// Says how to start a program that calls [`serve`]. The first word counts for the process.
+/// Says how to start a program that calls [`serve`]. Only a process's first call has an effect.
 pub fn set_helper_command(command: Vec<OsString>) {
     COMMAND.get_or_init(|| command);
 }
 
-/// Otherwise it is the `forkless` command, beside this program or on the path.
+/// The command that has been set, or else the `forkless` command beside this program or on the path.
 fn helper_command() -> Vec<OsString> {
     COMMAND.get().cloned().unwrap_or_else(|| {
         let beside = std::env::current_exe().map(|program| program.with_file_name("forkless"));
@@ -64,12 +65,13 @@ pub struct Helpers {
     command: Vec<OsString>,
     needs_video: bool,
     time_limit: Duration,
-    seats: Arc<Seats>,
+    slots: Arc<HelperSlots>,
 }
 
-struct Patient;
+/// Stands in for a sample while the first helper starts. It grants no memory and never cancels.
+struct NoSample;
 
-impl Host for Patient {
+impl Host for NoSample {
     fn reserve(&mut self, _: u64) -> bool {
         false
     }
@@ -80,7 +82,7 @@ impl Host for Patient {
 }
 
 impl Helpers {
-    /// Starts the first, which shows that they can be.
+    /// Starts the first helper at once, so that a program which cannot start any is told now.
     pub fn start(
         budget: &Budget,
         timeout_seconds: f64,
@@ -93,15 +95,19 @@ impl Helpers {
                 "isolate_timeout is {timeout_seconds}, but must be a number of seconds above 0"
             ))
         })?;
-        let (command, needs_video) = (helper_command(), for_video && HAS_FFMPEG);
-        let helpers = Self { command, needs_video, time_limit, seats: Seats::new(budget)? };
-        let first = helpers.start_one(&mut Patient).map_err(|problem| {
+        let helpers = Self {
+            command: helper_command(),
+            needs_video: for_video && HAS_FFMPEG,
+            time_limit,
+            slots: HelperSlots::new(budget)?,
+        };
+        let first = helpers.start_one(&mut NoSample).map_err(|problem| {
             Error::System(format!(
                 "{problem}. A Rust program needs the `forkless` command of its own version and \
                  features, beside it or on the PATH; install that, or turn isolate off"
             ))
         })?;
-        *helpers.seats.take().process() = Some(first);
+        *helpers.slots.take().process() = Some(first);
         Ok(helpers.into())
     }
 
@@ -113,54 +119,60 @@ impl Helpers {
 
     pub(crate) fn probe(
         &self,
-        origin: &Origin,
-        reading: Reading,
+        file: &OpenFile,
+        read_as: ReadAs,
         host: &mut dyn Host,
-    ) -> Result<Contents, BoxError> {
-        if !host.reserve(sending_bytes(origin)) {
+    ) -> Result<MediaHeader, BoxError> {
+        if !host.reserve(sending_bytes(file)) {
             return Err("the budget has no room for it yet".into());
         }
-        let request = Request::Probe(Cow::Borrowed(origin), reading);
-        match self.ask(&request, sending_bytes(origin), host, &mut |_, _| {
-            Err(io::ErrorKind::InvalidData.into())
-        })? {
-            Reply::Probed(contents) => Ok(contents),
-            _ => Err("the helper process sent no header".into()),
-        }
+        let request = Request::Probe(Cow::Borrowed(file), read_as);
+        let mut no_pictures = |_, _: &mut WatchedSocket<'_>| Err(io::ErrorKind::InvalidData.into());
+        let reply = self.ask(&request, sending_bytes(file), host, &mut no_pictures)?;
+        let Reply::Probed(header) = reply else {
+            return Err("the helper process sent no header".into());
+        };
+        Ok(header)
     }
 
-    /// The scratch takes a picture, and the heap stands for all that the helper needs.
-    pub(crate) fn memory(media: &Media, order: &Order) -> Memory {
-        let theirs = serve::memory(media, order);
+    /// What decoding in a helper needs. The scratch receives one picture. The heap stands for all of
+    /// the helper's own memory, and for the messages.
+    pub(crate) fn memory(media: &Media, wanted: &PictureRequest) -> Memory {
+        let theirs = serve::memory(media, wanted);
         let heap = theirs.heap
             + theirs.scratch.saturating_sub(serve::KEPT_SCRATCH) as u64
-            + sending_bytes(&media.origin);
-        Memory { scratch: serve::picture_len(order), heap: heap + 3 * media.header_bytes() }
+            + sending_bytes(&media.file);
+        Memory { scratch: serve::picture_len(wanted), heap: heap + 3 * media.header_bytes() }
     }
 
     pub(crate) fn decode(
         &self,
         media: &Media,
-        order: &Order,
+        wanted: &PictureRequest,
         scratch: &mut [u8],
         host: &mut dyn Host,
-        each: Each<'_>,
+        each: EachPicture<'_>,
     ) -> Result<Duration, BoxError> {
         let mut failure = None;
-        let mut on_picture = |at: usize, socket: &mut Watched<'_>| {
-            let plan = order.pictures.get(at).ok_or(io::ErrorKind::InvalidData)?.1;
-            let pixels = &mut scratch[..order.plans[plan].output_bytes()];
+        let mut on_picture = |at: usize, socket: &mut WatchedSocket<'_>| {
+            let plan = wanted.pictures.get(at).ok_or(io::ErrorKind::InvalidData)?.1;
+            let pixels = &mut scratch[..wanted.plans[plan].output_bytes()];
             socket.read_exact(pixels)?;
-            failure = failure.take().or_else(|| each(at, Source::Pixels(pixels)).err());
+            // After a failure the other pictures are still read, so that the helper stays usable.
+            if failure.is_none() {
+                failure = each(at, Source::Pixels(pixels)).err();
+            }
             Ok(())
         };
-        let request = Request::Decode(Cow::Borrowed(media), Cow::Borrowed(order));
-        let reply = self.ask(&request, Self::memory(media, order).heap, host, &mut on_picture);
-        match (failure, reply?) {
-            (Some(failure), _) => Err(failure),
-            (_, Reply::Decoded(reading)) => Ok(reading),
-            _ => Err("the helper process sent no pixels".into()),
+        let request = Request::Decode(Cow::Borrowed(media), Cow::Borrowed(wanted));
+        let reply = self.ask(&request, Self::memory(media, wanted).heap, host, &mut on_picture)?;
+        if let Some(failure) = failure {
+            return Err(failure);
         }
+        let Reply::Decoded(read_time) = reply else {
+            return Err("the helper process sent no pixels".into());
+        };
+        Ok(read_time)
     }
 
     /// A helper may be lost through no fault of its file, so a second one is tried.
@@ -171,15 +183,16 @@ impl Helpers {
         host: &mut dyn Host,
         on_picture: OnPicture<'_>,
     ) -> Result<Reply, BoxError> {
-        let (mut lease, mut error) = (self.seats.take(), BoxError::from("loading was stopped"));
+        let mut slot = self.slots.take();
+        let mut error = BoxError::from("loading was stopped");
         for _ in 0..2 {
             if !host.proceed() {
                 break;
             }
-            // Out of its seat, it is ended by whatever cuts the conversation short.
-            let known =
-                lease.process().take().and_then(|mut known| known.is_alive().then_some(known));
-            let mut process = match known.map_or_else(|| self.start_one(host), Ok) {
+            // The process is taken out of its slot, so that any early exit drops it, which ends it.
+            let mut running = slot.process().take();
+            running.take_if(|process| !process.is_alive());
+            let mut process = match running.map_or_else(|| self.start_one(host), Ok) {
                 Ok(process) => process,
                 Err(problem) => {
                     error = problem.into();
@@ -187,17 +200,18 @@ impl Helpers {
                 }
             };
             let socket = process.watched(self.time_limit, HELPER_BYTES + reserved, host);
-            match converse(socket, request, on_picture) {
+            match exchange(socket, request, on_picture) {
                 Ok(reply) => {
-                    *lease.process() =
-                        Some(process).filter(|it| it.private_bytes() <= HELPER_BYTES);
-                    return if let Reply::Failed(cause) = reply {
-                        Err(cause.into())
-                    } else {
-                        Ok(reply)
-                    };
+                    // A helper that has grown is ended, and the next request starts a fresh one.
+                    if process.private_bytes() <= HELPER_BYTES {
+                        *slot.process() = Some(process);
+                    }
+                    if let Reply::Failed(cause) = reply {
+                        return Err(cause.into());
+                    }
+                    return Ok(reply);
                 }
-                Err(cause) => error = HelperLost(process.fate(&cause)).into(),
+                Err(cause) => error = HelperLost(process.describe_failure(&cause)).into(),
             }
         }
         Err(error)
@@ -205,15 +219,15 @@ impl Helpers {
 }
 
 /// Bytes in memory are copied into a message, out of it, and into place.
-fn sending_bytes(origin: &Origin) -> u64 {
-    3 * origin.bytes_in_memory().unwrap_or(0)
+fn sending_bytes(file: &OpenFile) -> u64 {
+    3 * file.bytes_in_memory().unwrap_or(0)
 }
 
-type OnPicture<'a> = &'a mut dyn FnMut(usize, &mut Watched<'_>) -> io::Result<()>;
+type OnPicture<'a> = &'a mut dyn FnMut(usize, &mut WatchedSocket<'_>) -> io::Result<()>;
 
-/// Returns the last reply.
-fn converse(
-    mut socket: Watched<'_>,
+/// Sends a request, and answers the helper until it sends its final reply.
+fn exchange(
+    mut socket: WatchedSocket<'_>,
     request: &Request<'_>,
     on_picture: OnPicture<'_>,
 ) -> io::Result<Reply> {
@@ -223,11 +237,13 @@ fn converse(
         match receive(&mut socket, most_bytes)? {
             Reply::Ask(bytes) => {
                 let is_granted = socket.host.proceed() && socket.host.reserve(bytes);
-                socket.allowed_bytes += if is_granted { bytes } else { 0 };
+                if is_granted {
+                    socket.allowed_bytes += bytes;
+                }
                 send(&mut socket, &is_granted)?;
             }
             Reply::Picture(at) => on_picture(at, &mut socket)?,
-            last => return Ok(last),
+            last @ (Reply::Probed(_) | Reply::Decoded(_) | Reply::Failed(_)) => return Ok(last),
         }
     }
 }

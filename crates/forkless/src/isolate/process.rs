@@ -1,4 +1,5 @@
-//! One helper process, watched for silence and for memory while the loader waits for it.
+//! The loader's handle on one helper process. While the loader waits for a reply, it checks that the
+//! helper makes progress and stays within its memory.
 
 use std::{
     ffi::OsString,
@@ -17,7 +18,7 @@ use forkless_video::Host;
 
 use super::protocol::{greeting, receive};
 
-/// How often a helper is looked at.
+/// How often a helper is checked.
 const TICK: Duration = Duration::from_millis(20);
 /// How long work that nobody wants any more may take to stop by itself.
 const GRACE: Duration = Duration::from_secs(1);
@@ -53,7 +54,7 @@ impl Process {
         };
         let mut process = spawn().map_err(|cause| cause.to_string())?;
         let said: io::Result<String> = receive(process.watched(TIME_TO_START, u64::MAX, host), 256);
-        match said.map_err(|cause| format!("it {}", process.fate(&cause)))? {
+        match said.map_err(|cause| format!("it {}", process.describe_failure(&cause)))? {
             said if said == greeting(true) || said == greeting(needs_video) => Ok(process),
             said => Err(format!("it is {said}, not {}", greeting(needs_video))),
         }
@@ -64,9 +65,15 @@ impl Process {
         time_limit: Duration,
         allowed_bytes: u64,
         host: &'a mut dyn Host,
-    ) -> Watched<'a> {
-        let (silence, last_look) = (Duration::ZERO, Instant::now());
-        Watched { process: self, host, time_limit, allowed_bytes, silence, last_look }
+    ) -> WatchedSocket<'a> {
+        WatchedSocket {
+            process: self,
+            host,
+            time_limit,
+            allowed_bytes,
+            silence: Duration::ZERO,
+            last_check: Instant::now(),
+        }
     }
 
     pub fn is_alive(&mut self) -> bool {
@@ -78,8 +85,8 @@ impl Process {
         self.child.as_ref().and_then(|child| anonymous_bytes(child.id())).unwrap_or(0)
     }
 
-    /// Ends it after `error` in talking to it, and says what it did.
-    pub fn fate(&mut self, error: &io::Error) -> String {
+    /// Says what happened to it, given the `error` in talking to it. It may wait a second for its exit.
+    pub fn describe_failure(&mut self, error: &io::Error) -> String {
         match error.kind() {
             ErrorKind::TimedOut | ErrorKind::OutOfMemory => error.to_string(),
             ErrorKind::InvalidData => "sent nonsense".into(),
@@ -106,9 +113,10 @@ fn wait_briefly(child: &mut Child) -> Option<std::process::ExitStatus> {
 
 impl Drop for Process {
     fn drop(&mut self) {
-        let Some(mut child) = self.child.take().filter(|_| self.owner == std::process::id()) else {
+        if self.owner != std::process::id() {
             return;
-        };
+        }
+        let Some(mut child) = self.child.take() else { return };
         if matches!(child.try_wait(), Ok(None))
             && child.kill().is_ok()
             && wait_briefly(&mut child).is_none()
@@ -120,25 +128,26 @@ impl Drop for Process {
 }
 
 /// The helper's socket. Reads and writes fail once the helper breaks a limit.
-pub(super) struct Watched<'a> {
+pub(super) struct WatchedSocket<'a> {
     process: &'a Process,
     pub host: &'a mut dyn Host,
     pub allowed_bytes: u64,
     time_limit: Duration,
-    /// Counted in ticks, so that the time for which the whole job is suspended is not.
+    /// How long nothing has moved. It is counted in ticks, and not by the clock, so that it leaves out
+    /// any time for which the whole job is suspended.
     silence: Duration,
-    last_look: Instant,
+    last_check: Instant,
 }
 
-impl Watched<'_> {
+impl WatchedSocket<'_> {
     fn transfer(
         &mut self,
         mut call: impl FnMut(&UnixStream) -> io::Result<usize>,
     ) -> io::Result<usize> {
         loop {
             let result = call(&self.process.socket);
-            if self.last_look.elapsed() >= TICK {
-                self.look()?;
+            if self.last_check.elapsed() >= TICK {
+                self.check_limits()?;
             }
             match result {
                 Err(error) if error.kind() == ErrorKind::Interrupted => {}
@@ -148,8 +157,8 @@ impl Watched<'_> {
         }
     }
 
-    fn look(&mut self) -> io::Result<()> {
-        self.last_look = Instant::now();
+    fn check_limits(&mut self) -> io::Result<()> {
+        self.last_check = Instant::now();
         if self.process.private_bytes() > self.allowed_bytes {
             let what = format!("outgrew the {} that it had reserved", ByteSize(self.allowed_bytes));
             return Err(io::Error::new(ErrorKind::OutOfMemory, what));
@@ -162,13 +171,13 @@ impl Watched<'_> {
     }
 }
 
-impl Read for Watched<'_> {
+impl Read for WatchedSocket<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         self.transfer(|mut socket| socket.read(buffer))
     }
 }
 
-impl Write for Watched<'_> {
+impl Write for WatchedSocket<'_> {
     fn write(&mut self, buffer: &[u8]) -> io::Result<usize> {
         self.transfer(|mut socket| socket.write(buffer))
     }

@@ -9,8 +9,8 @@ use std::{
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::{
-    media::{Contents, Media, Order, Reading},
-    storage::Origin,
+    media::{Media, MediaHeader, PictureRequest, ReadAs},
+    storage::OpenFile,
 };
 
 /// A helper's first message. It is text, so that any other version can read it.
@@ -20,17 +20,17 @@ pub(super) fn greeting(has_video: bool) -> String {
 
 #[derive(Serialize, Deserialize)]
 pub(super) enum Request<'a> {
-    Probe(Cow<'a, Origin>, Reading),
-    Decode(Cow<'a, Media>, Cow<'a, Order>),
+    Probe(Cow<'a, OpenFile>, ReadAs),
+    Decode(Cow<'a, Media>, Cow<'a, PictureRequest>),
 }
 
 #[derive(Serialize, Deserialize)]
 pub(super) enum Reply {
-    /// It waits for a `bool`: whether it may have these bytes more, and go on.
+    /// The helper asks for this many bytes more, and waits for a `bool` that says whether to go on.
     Ask(u64),
     /// The pixels of this picture follow.
     Picture(usize),
-    Probed(Contents),
+    Probed(MediaHeader),
     /// With the time that reading took.
     Decoded(Duration),
     Failed(String),
@@ -43,12 +43,15 @@ pub(super) fn send(mut to: impl Write, message: &impl Serialize) -> io::Result<(
     to.write_all(&bytes)
 }
 
-/// A longer message than `most_bytes` is taken for nonsense.
+/// A message longer than `most_bytes` is refused as invalid.
 pub(super) fn receive<T: DeserializeOwned>(mut from: impl Read, most_bytes: u64) -> io::Result<T> {
     let mut len = [0; 4];
     from.read_exact(&mut len)?;
-    let len = Some(u32::from_le_bytes(len)).filter(|&len| u64::from(len) <= most_bytes);
-    let mut bytes = vec![0; len.ok_or(io::ErrorKind::InvalidData)? as usize];
+    let len = u32::from_le_bytes(len);
+    if u64::from(len) > most_bytes {
+        return Err(io::ErrorKind::InvalidData.into());
+    }
+    let mut bytes = vec![0; len as usize];
     from.read_exact(&mut bytes)?;
     postcard::from_bytes(&bytes).map_err(|_| io::ErrorKind::InvalidData.into())
 }

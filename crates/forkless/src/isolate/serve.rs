@@ -1,4 +1,5 @@
-//! A helper process. It answers requests on its standard input, which is a socket, until that ends.
+//! The main loop of a helper process, which `forkless helper` and Python's helper run. It answers
+//! requests on its standard input, which is a socket, until that is closed.
 
 use std::{
     io::{self, Write},
@@ -12,7 +13,7 @@ use forkless_vision::{Memory, Plan, Source};
 
 use super::protocol::{Reply, Request, greeting, receive, send};
 use crate::{
-    media::{Contents, Media, Order},
+    media::{Media, MediaHeader, PictureRequest},
     sys,
 };
 
@@ -35,16 +36,16 @@ pub fn serve() -> io::Result<()> {
     while let Ok(request) = receive(&socket, u64::MAX) {
         let mut parent = Parent { socket: &socket, last_asked: Instant::now(), heap: 0 };
         let reply = match request {
-            Request::Probe(origin, reading) => {
-                Contents::probe(&origin, reading, &mut parent).map(Reply::Probed)
+            Request::Probe(file, read_as) => {
+                MediaHeader::probe(&file, read_as, &mut parent).map(Reply::Probed)
             }
-            Request::Decode(media, order) => {
-                let needs = memory(&media, &order);
+            Request::Decode(media, wanted) => {
+                let needs = memory(&media, &wanted);
                 parent.heap = needs.heap;
                 if scratch.len() < needs.scratch {
                     scratch.resize(&budget, needs.scratch).map_err(io::Error::other)?;
                 }
-                let reading = decode(&media, &order, &mut scratch, &mut parent);
+                let reading = decode(&media, &wanted, &mut scratch, &mut parent);
                 if scratch.len() > KEPT_SCRATCH {
                     scratch.resize(&budget, KEPT_SCRATCH).map_err(io::Error::other)?;
                 }
@@ -60,28 +61,28 @@ pub fn serve() -> io::Result<()> {
     Ok(())
 }
 
-/// What a helper needs for an order: to decode, to run a plan, and for its result.
-pub(super) fn memory(media: &Media, order: &Order) -> Memory {
-    let plans = order.plans.iter().map(|plan| forkless_vision::memory(media.source(order), plan));
-    let result = Memory { scratch: picture_len(order), heap: 0 };
-    plans.fold(Memory::default(), Memory::max).plus(result).plus(media.memory(order))
+/// What a helper needs for a request: to decode, to run a plan, and for its result.
+pub(super) fn memory(media: &Media, wanted: &PictureRequest) -> Memory {
+    let plans = wanted.plans.iter().map(|plan| forkless_vision::memory(media.source(wanted), plan));
+    let result = Memory { scratch: picture_len(wanted), heap: 0 };
+    plans.fold(Memory::default(), Memory::max).plus(result).plus(media.memory(wanted))
 }
 
-pub(super) fn picture_len(order: &Order) -> usize {
-    order.plans.iter().map(Plan::output_bytes).max().unwrap_or(0).next_multiple_of(64)
+pub(super) fn picture_len(wanted: &PictureRequest) -> usize {
+    wanted.plans.iter().map(Plan::output_bytes).max().unwrap_or(0).next_multiple_of(64)
 }
 
 fn decode(
     media: &Media,
-    order: &Order,
+    wanted: &PictureRequest,
     scratch: &mut [u8],
     parent: &mut Parent<'_>,
 ) -> Result<Duration, BoxError> {
-    let (for_decoding, scratch) = scratch.split_at_mut(media.memory(order).scratch);
-    let (picture, scratch) = scratch.split_at_mut(picture_len(order));
+    let (for_decoding, scratch) = scratch.split_at_mut(media.memory(wanted).scratch);
+    let (picture, scratch) = scratch.split_at_mut(picture_len(wanted));
     let mut socket = parent.socket;
-    media.decode(order, for_decoding, parent, &mut |at: usize, source: Source<'_>| {
-        let plan = &order.plans[order.pictures[at].1];
+    media.decode(wanted, for_decoding, parent, &mut |at: usize, source: Source<'_>| {
+        let plan = &wanted.plans[wanted.pictures[at].1];
         let picture = &mut picture[..plan.output_bytes()];
         forkless_vision::execute(source, plan, scratch, picture)?;
         send(socket, &Reply::Picture(at))?;
@@ -89,6 +90,7 @@ fn decode(
     })
 }
 
+/// The loader, as the decoders in a helper see it.
 struct Parent<'a> {
     socket: &'a UnixStream,
     last_asked: Instant,
@@ -97,7 +99,8 @@ struct Parent<'a> {
 
 impl Host for Parent<'_> {
     fn reserve(&mut self, bytes: u64) -> bool {
-        (self.last_asked, self.heap) = (Instant::now(), self.heap + bytes);
+        self.last_asked = Instant::now();
+        self.heap += bytes;
         send(self.socket, &Reply::Ask(bytes))
             .and_then(|()| receive(self.socket, 1))
             .unwrap_or(false)

@@ -1,4 +1,5 @@
-//! The work on one file: which pictures are made of it, and where in the sample each one goes.
+//! The work on one image or video: which pictures are made of it, and where in the sample each one
+//! goes. A record's planning makes a `Job` for each file, and its filling runs them.
 
 mod reader;
 mod render;
@@ -13,15 +14,15 @@ use forkless_vision::{Memory, Source};
 pub use reader::Reader;
 pub(crate) use render::Render;
 
-use crate::media::{Media, Order};
+use crate::media::{Media, PictureRequest};
 
-/// What the copies of a plan take. It adds up when each frame of a clip has its own.
+/// The memory of one render and the copies of its plan. It matters when each frame has its own.
 const RENDER_BYTES: u64 = 4 << 10;
 
 /// One picture of a sample.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Picture {
-    /// 0 in an image.
+    /// The number of its frame, which is 0 in an image.
     pub frame: u32,
     /// The number of its render in the job.
     pub render: usize,
@@ -34,11 +35,11 @@ pub(crate) struct Picture {
 pub(crate) struct Job {
     reader: Reader,
     media: Media,
-    order: Order,
+    wanted: PictureRequest,
     renders: Vec<Render>,
     pictures: Vec<Picture>,
     /// What the reader needs. The renders' scratch follows its own.
-    reading: Memory,
+    reader_memory: Memory,
     /// Which of the sample's files it is, if there are several.
     name: Option<OsString>,
 }
@@ -52,16 +53,15 @@ impl Job {
     ) -> Self {
         pictures.sort_by_key(|picture| picture.frame);
         // A helper sends 8-bit pixels, which are a quarter of the bytes of floats.
-        let plan_of = |render: &mut Render| match reader.is_isolated() {
-            true => render.take_first_ops(),
-            false => render.first().clone(),
+        let plan_of = |render: &mut Render| {
+            if reader.is_isolated() { render.take_first_ops() } else { render.first().clone() }
         };
-        let order = Order {
+        let wanted = PictureRequest {
             plans: renders.iter_mut().map(plan_of).collect(),
             pictures: pictures.iter().map(|picture| (picture.frame, picture.render)).collect(),
         };
-        let reading = reader.memory(&media, &order);
-        Self { reader: reader.clone(), media, order, renders, pictures, reading, name: None }
+        let reader_memory = reader.memory(&media, &wanted);
+        Self { reader: reader.clone(), media, wanted, renders, pictures, reader_memory, name: None }
     }
 
     pub fn named(self, name: impl Into<OsString>) -> Self {
@@ -72,11 +72,11 @@ impl Job {
         let source = if self.reader.is_isolated() {
             Source::Pixels(&[])
         } else {
-            self.media.source(&self.order)
+            self.media.source(&self.wanted)
         };
         let renders = self.renders.iter().map(|render| render.memory(source));
         let plans = Memory { scratch: 0, heap: (self.renders.len() as u64 - 1) * RENDER_BYTES };
-        renders.fold(Memory::default(), Memory::max).plus(self.reading).plus(plans)
+        renders.fold(Memory::default(), Memory::max).plus(self.reader_memory).plus(plans)
     }
 
     pub fn run(
@@ -85,11 +85,12 @@ impl Job {
         scratch: &mut [u8],
         fields: &mut [&mut [u8]],
     ) -> Result<(), BoxError> {
-        let (for_reading, scratch) = scratch.split_at_mut(self.reading.scratch);
-        let (start, mut transforming) = (Instant::now(), Duration::ZERO);
+        let (for_reading, scratch) = scratch.split_at_mut(self.reader_memory.scratch);
+        let start = Instant::now();
+        let mut transforming = Duration::ZERO;
         let mut each = |at: usize, source: Source<'_>| {
-            let (Picture { render, field, offset, .. }, start) =
-                (self.pictures[at], Instant::now());
+            let Picture { render, field, offset, .. } = self.pictures[at];
+            let start = Instant::now();
             let decoding =
                 self.renders[render].run(source, scratch, &mut fields[field][offset..])?;
             transforming += start.elapsed() - decoding;
@@ -97,7 +98,7 @@ impl Job {
         };
         let reading = self
             .reader
-            .decode(&self.media, &self.order, for_reading, sample, &mut each)
+            .decode(&self.media, &self.wanted, for_reading, sample, &mut each)
             .map_err(|cause| match &self.name {
                 Some(name) => format!("in {name:?}, {cause}").into(),
                 None => cause,

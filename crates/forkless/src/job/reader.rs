@@ -1,4 +1,4 @@
-//! Reads headers and pixels for a sample: in this process, or in a helper.
+//! Reads headers and pixels for planning and for jobs: in this process, or in a helper.
 
 use std::{sync::Arc, time::Duration};
 
@@ -9,23 +9,24 @@ use forkless_vision::Memory;
 
 use crate::{
     isolate::Helpers,
-    media::{Contents, Each, Media, Order, Reading},
-    storage::{Origin, Storage},
+    media::{EachPicture, Media, MediaHeader, PictureRequest, ReadAs},
+    storage::{OpenFile, Storage},
     sys::InFlight,
 };
 
 /// How a dataset's files are read and decoded. By default, by the sample's own thread.
 #[derive(Clone, Debug, Default)]
-#[allow(missing_docs)]
 pub struct Reader {
+    /// The processes that decode, if `isolate` is on.
     pub helpers: Option<Arc<Helpers>>,
+    /// The cache, and the threads that read ahead.
     pub storage: Storage,
 }
 
 /// A sample, as the decoders see it.
-pub(crate) struct SampleHost<'s, 'a> {
-    pub sample: &'s mut Sample<'a>,
-    pub reserved: u64,
+struct SampleHost<'s, 'a> {
+    sample: &'s mut Sample<'a>,
+    reserved: u64,
 }
 
 impl Host for SampleHost<'_, '_> {
@@ -40,40 +41,45 @@ impl Host for SampleHost<'_, '_> {
 }
 
 impl Reader {
-    /// Opens a file for `probe`, through a cache of bytes if `as_bytes`.
+    /// Opens a file for `probe`.
     pub(crate) fn open(
         &self,
         place: &Place,
-        as_bytes: bool,
         sample: &mut Sample<'_>,
-    ) -> Result<Origin, BoxError> {
-        let (_in_flight, may_touch) = (in_flight(Some(place)), !self.is_isolated());
-        if as_bytes {
-            self.storage.open_cached(place, may_touch, sample)
-        } else {
-            self.storage.open(place, may_touch, sample)
-        }
+    ) -> Result<OpenFile, BoxError> {
+        let _in_flight = in_flight(Some(place));
+        self.storage.open(place, !self.is_isolated(), sample)
+    }
+
+    /// As `open`, but the file's bytes may come from the cache, or be put in it.
+    pub(crate) fn open_cached(
+        &self,
+        place: &Place,
+        sample: &mut Sample<'_>,
+    ) -> Result<OpenFile, BoxError> {
+        let _in_flight = in_flight(Some(place));
+        self.storage.open_cached(place, !self.is_isolated(), sample)
     }
 
     pub(crate) fn probe(
         &self,
-        mut origin: Origin,
-        reading: Reading,
+        mut file: OpenFile,
+        read_as: ReadAs,
         sample: &mut Sample<'_>,
     ) -> Result<Media, BoxError> {
         let mut host = SampleHost { sample, reserved: 0 };
-        let contents = match &self.helpers {
+        let header = match &self.helpers {
             Some(helpers) => {
-                origin.place = origin.place.as_ref().map(Place::absolute).transpose()?;
-                helpers.probe(&origin, reading, &mut host)
+                file.place = file.place.as_ref().map(Place::absolute).transpose()?;
+                helpers.probe(&file, read_as, &mut host)
             }
             None => {
-                let _in_flight = in_flight(origin.place.as_ref());
-                Contents::probe(&origin, reading, &mut host)
+                let _in_flight = in_flight(file.place.as_ref());
+                MediaHeader::probe(&file, read_as, &mut host)
             }
         };
         host.sample.release(host.reserved);
-        Ok(Media { origin, contents: contents? })
+        Ok(Media { file, header: header? })
     }
 
     /// As `open` and `probe`, unless the budget still has the video's index.
@@ -83,16 +89,16 @@ impl Reader {
         max_pixels: u64,
         sample: &mut Sample<'_>,
     ) -> Result<(Media, Arc<VideoIndex>), BoxError> {
-        let mut origin = self.open(place, true, sample)?;
-        // A file's stamp tells it from others, under whatever name.
+        let mut file = self.open_cached(place, sample)?;
+        // A file on disk is known by its stamp alone, under any name. Objects and members are not.
         let name = if place.is_remote() || place.member.is_some() { place.key(0) } else { 0 };
-        let key = [origin.stamp.hash, origin.len, name as u64, (name >> 64) as u64, max_pixels, 0];
+        let key = [file.stamp.hash, file.len, name as u64, (name >> 64) as u64, max_pixels, 0];
         if let Some(index) = sample.budget().recall::<VideoIndex>(&key) {
-            origin.place = Some(place.absolute()?);
-            return Ok((Media { origin, contents: Contents::Video(index.clone()) }, index));
+            file.place = Some(place.absolute()?);
+            return Ok((Media { file, header: MediaHeader::Video(index.clone()) }, index));
         }
-        let media = self.probe(origin, Reading::Video { max_pixels }, sample)?;
-        let Contents::Video(index) = media.contents.clone() else {
+        let media = self.probe(file, ReadAs::Video { max_pixels }, sample)?;
+        let MediaHeader::Video(index) = media.header.clone() else {
             return Err("it is no video".into());
         };
         sample.budget().remember(key, index.clone(), index.bytes());
@@ -104,32 +110,33 @@ impl Reader {
     }
 
     /// What `decode` needs.
-    pub(crate) fn memory(&self, media: &Media, order: &Order) -> Memory {
-        if self.is_isolated() { Helpers::memory(media, order) } else { media.memory(order) }
+    pub(crate) fn memory(&self, media: &Media, wanted: &PictureRequest) -> Memory {
+        if self.is_isolated() { Helpers::memory(media, wanted) } else { media.memory(wanted) }
     }
 
     /// As [`Media::decode`]. From a helper, `each` gets the results of the plans.
     pub(crate) fn decode(
         &self,
         media: &Media,
-        order: &Order,
+        wanted: &PictureRequest,
         scratch: &mut [u8],
         sample: &mut Sample<'_>,
-        each: Each<'_>,
+        each: EachPicture<'_>,
     ) -> Result<Duration, BoxError> {
         let mut host = SampleHost { sample, reserved: 0 };
-        let reading = match &self.helpers {
-            Some(helpers) => helpers.decode(media, order, scratch, &mut host, each),
+        let read_time = match &self.helpers {
+            Some(helpers) => helpers.decode(media, wanted, scratch, &mut host, each),
             None => {
-                let _in_flight = in_flight(media.origin.place.as_ref());
-                media.decode(order, scratch, &mut host, each)
+                let _in_flight = in_flight(media.file.place.as_ref());
+                media.decode(wanted, scratch, &mut host, each)
             }
         };
         host.sample.release(host.reserved);
-        reading
+        read_time
     }
 }
 
+/// Lists the file for the crash report, until the result is dropped.
 fn in_flight(place: Option<&Place>) -> InFlight {
     match place {
         Some(place) if place.is_remote() || place.member.is_some() => {

@@ -1,4 +1,5 @@
-//! Runs one draw of a chain on a picture: its plans, and the user's transforms between them.
+//! Runs one draw of a chain on a picture: its plans, and the user's transforms between them. Jobs
+//! use it on what they decode, and planning on cached pixels.
 
 use std::time::Duration;
 
@@ -7,6 +8,7 @@ use forkless_vision::{
     Image, ImageMut, Interpolation, Memory, Op, Output, Plan, Segment, Size, Source,
 };
 
+/// The steps that make one view of a picture. There is one segment unless the chain has custom transforms.
 #[derive(Clone, Debug)]
 pub(crate) struct Render(pub Vec<Segment>);
 
@@ -61,7 +63,8 @@ impl Render {
         self
     }
 
-    /// Takes out the work on the source, which leaves a render of that work's 8-bit pixels.
+    /// Takes out the ops of the first plan, for a helper to run. What is left starts from the 8-bit
+    /// pixels that they give.
     pub fn take_first_ops(&mut self) -> Plan {
         let plan = &mut self.0[0].plan;
         let size = plan.size();
@@ -69,7 +72,8 @@ impl Render {
         Plan { ops: std::mem::take(&mut plan.ops), ..Plan::new(source, plan.channels) }
     }
 
-    /// The scratch holds a custom transform's input and output, and the rest in turn.
+    /// The scratch holds a custom transform's input and output. After those comes room that the
+    /// plans use one after another.
     pub fn memory(&self, source: Source<'_>) -> Memory {
         let sources = [source].into_iter().chain(std::iter::repeat(Source::Pixels(&[])));
         let each = self

@@ -1,91 +1,142 @@
-//! The files of a column that has been opened: those of an index, or members of shards.
+//! Where a column's samples are: first as the user gives them, then as a list of files that a
+//! source has opened.
 
-use std::{io, path::PathBuf, sync::Arc};
-
-use forkless_core::dataset_api::ShardLayout;
-use forkless_data::{Index, NO_LABEL, Place, Shards};
-
-use super::{
-    column::{Column, Values},
-    table::Table,
+use std::{
+    fmt::Debug,
+    io,
+    path::{Path, PathBuf},
+    sync::Arc,
 };
 
-/// One sample's.
-pub(super) struct File {
+use forkless_core::dataset_api::ShardLayout;
+use forkless_data::{Index, Place};
+use serde::Deserialize;
+
+use super::values::Values;
+
+/// Where a column's files are: a list of paths, or one path.
+///
+/// One path is a manifest, a folder, or a pattern with a `*` in the file's name. Folders and
+/// patterns are paired: by the files' stems, or by what the `*` stands for. With shards, it is the
+/// members' extension, or several such as `jpg;png`.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(from = "PathBuf")]
+pub struct Files(pub(crate) ColumnData);
+
+/// What a column has been given to take its samples from.
+#[derive(Clone, Debug, Default)]
+pub enum ColumnData {
+    /// For a column that follows from the others.
+    #[default]
+    Nothing,
+    /// A manifest, a folder, a pattern, or an extension in shards.
+    Path(PathBuf),
+    /// One file for each sample.
+    Paths(Vec<PathBuf>),
+    /// Files that have been listed already.
+    Opened(Arc<dyn FileList>),
+    /// Numbers or text in memory.
+    Values(Arc<Values>),
+}
+
+impl Files {
+    pub(crate) fn opened(files: Arc<dyn FileList>) -> Self {
+        Self(ColumnData::Opened(files))
+    }
+
+    pub(crate) fn of_values(values: Values) -> Self {
+        Self(ColumnData::Values(values.into()))
+    }
+}
+
+impl From<PathBuf> for Files {
+    fn from(source: PathBuf) -> Self {
+        Self(ColumnData::Path(source))
+    }
+}
+
+impl From<&Path> for Files {
+    fn from(source: &Path) -> Self {
+        source.to_owned().into()
+    }
+}
+
+impl From<&str> for Files {
+    fn from(source: &str) -> Self {
+        PathBuf::from(source).into()
+    }
+}
+
+impl From<Vec<PathBuf>> for Files {
+    fn from(paths: Vec<PathBuf>) -> Self {
+        Self(ColumnData::Paths(paths))
+    }
+}
+
+/// One sample's file in one column.
+pub struct File {
     pub place: Place,
+    /// The label that the list gives it, or -1.
     pub label: i64,
 }
 
-impl Column {
-    pub(crate) fn index(&self) -> Option<&Arc<Index>> {
-        if let Values::Index(index) = &self.files.0 { Some(index) } else { None }
+/// A file for each sample. A source whose files are not in a plain [`Index`] implements this.
+pub trait FileList: Debug + Send + Sync {
+    fn len(&self) -> u64;
+
+    fn file(&self, index: u64) -> io::Result<File>;
+
+    /// What errors call a sample's file.
+    fn name(&self, index: u64) -> Option<PathBuf> {
+        Some(self.file(index).ok()?.place.name())
     }
 
-    /// The name of each label, where its source gives names.
-    #[doc(hidden)]
-    pub fn classes(&self) -> &[String] {
-        self.index().map_or(&[], |index| index.classes())
+    /// A hash that tells this list from others, for saved states and the shared cache.
+    fn fingerprint(&self) -> u64;
+
+    /// The memory that the list takes.
+    fn size_bytes(&self) -> u64;
+
+    /// The list as paths with labels, if that is what it is.
+    fn index(&self) -> Option<&Index> {
+        None
     }
 
-    pub(crate) fn shards(&self) -> Option<&Shards> {
-        if let Values::Member(shards, _) = &self.files.0 { Some(shards) } else { None }
+    /// Whether it has a `shard_layout`. This is asked for every sample, so it must be quick.
+    fn is_in_shards(&self) -> bool {
+        false
     }
 
     /// How its samples lie in shards, if they do.
-    #[doc(hidden)]
-    pub fn shard_layout(&self) -> Option<ShardLayout<'_>> {
-        self.shards().map(Shards::layout)
+    fn shard_layout(&self) -> Option<ShardLayout<'_>> {
+        None
     }
 
-    pub(crate) fn has_files(&self) -> bool {
-        matches!(self.files.0, Values::Index(_) | Values::Member(..))
+    /// The name that a sample's members share, if they are in shards.
+    fn key(&self, _index: u64) -> Option<io::Result<Vec<u8>>> {
+        None
+    }
+}
+
+impl FileList for Index {
+    fn len(&self) -> u64 {
+        Index::len(self)
     }
 
-    pub(super) fn len(&self) -> Option<u64> {
-        self.index()
-            .map(|index| index.len())
-            .or(self.shards().map(Shards::len))
-            .or(self.table().map(Table::len))
+    fn file(&self, index: u64) -> io::Result<File> {
+        let (path, label) = self.get(index)?;
+        Ok(File { place: Place::new(path), label })
     }
 
-    /// `None` if it is no column of files.
-    pub(super) fn file(&self, index: u64) -> io::Result<Option<File>> {
-        Ok(match &self.files.0 {
-            Values::Index(files) => files
-                .get(index)
-                .map(|(path, label)| Some(File { place: Place::new(path), label }))?,
-            Values::Member(shards, slot) => match shards.member(index, *slot)? {
-                (place, true) => Some(File { place, label: NO_LABEL }),
-                _ => {
-                    return Err(io::Error::other(
-                        "its shard has no such member; a sample's files must follow one another, as after `tar --sort=name`, and have no other dot in their name",
-                    ));
-                }
-            },
-            _ => None,
-        })
+    fn fingerprint(&self) -> u64 {
+        Index::fingerprint(self)
     }
 
-    /// What errors call a sample's file.
-    pub(super) fn file_name(&self, index: u64) -> Option<PathBuf> {
-        match &self.files.0 {
-            Values::Member(shards, slot) => Some(shards.member(index, *slot).ok()?.0.name()),
-            _ => Some(self.file(index).ok()??.place.name()),
-        }
+    fn size_bytes(&self) -> u64 {
+        self.charged_bytes()
     }
 
-    pub(super) fn fingerprint(&self) -> Option<u64> {
-        self.index().map(|index| index.fingerprint()).or(self.shards().map(Shards::fingerprint))
-    }
-
-    /// The memory that its values take. Shards count with their first column.
-    #[doc(hidden)]
-    pub fn size_bytes(&self) -> u64 {
-        match &self.files.0 {
-            Values::Index(index) => index.charged_bytes(),
-            Values::Member(shards, 0) => shards.charged_bytes(),
-            Values::Table(table) => table.size_bytes(),
-            _ => 0,
-        }
+    fn index(&self) -> Option<&Index> {
+        Some(self)
     }
 }

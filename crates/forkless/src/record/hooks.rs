@@ -5,16 +5,22 @@ use forkless_core::{
     dataset_api::{FieldRows, Hooks, ReadAheadGuard, ShardLayout},
 };
 
-use super::{Recordset, column::Column, schema::LABEL};
+use super::{
+    Recordset,
+    kinds::{LABEL, Loading, OpenColumn, Role},
+};
 use crate::storage::{AS_BYTES, Request};
 
 impl Recordset {
-    /// The files of the sample at `index`.
+    /// The files to read ahead for the sample at `index`.
     pub(super) fn requests(&self, index: u64) -> impl Iterator<Item = Request> {
         self.columns.iter().filter_map(move |column| {
-            let variant =
-                self.planner.variant(&self.reader.storage, Some(column)).unwrap_or(AS_BYTES);
-            Some(Request { place: column.file(index).ok()??.place, variant })
+            let Loading::FromFile(kind) = column.kind.loading() else { return None };
+            let place = column.files.as_ref()?.file(index).ok()?.place;
+            let as_pixels = kind
+                .pixel_variant()
+                .and_then(|pixels| self.planner.cache_variant(&self.reader.storage, pixels));
+            Some(Request { place, variant: as_pixels.unwrap_or(AS_BYTES) })
         })
     }
 }
@@ -25,30 +31,35 @@ impl Hooks for Recordset {
     }
 
     fn combine(&self, fields: Vec<FieldRows<'_>>, rng: &mut Rng) {
-        let (mut pictures, mut labels) = (Vec::new(), None);
-        // What is mixed has no views, so each group is one field.
+        let mut pictures = Vec::new();
+        let mut labels = None;
+        // Mixed records have no views, so each group is one field.
         for (group, field) in self.groups.iter().zip(fields) {
-            match self.columns.iter().find(|column| column.name == group.name) {
-                Some(column) if column.kind.is_picture() => pictures.push(field),
-                Some(column) if column.name == LABEL => labels = Some(field),
-                _ => {}
+            let is_picture =
+                |column: &OpenColumn| column.name == group.name && column.role() == Role::Picture;
+            if self.columns.iter().any(is_picture) {
+                pictures.push(field);
+            } else if group.name == LABEL {
+                labels = Some(field);
             }
         }
-        if let Some((mix, labels)) = self.mix.as_ref().zip(labels) {
+        if let (Some(mix), Some(labels)) = (&self.mix, labels) {
             mix.apply(pictures, labels, self.planner.chain.layout().is_channels_last(), rng);
         }
     }
 
     fn fingerprint(&self) -> u64 {
-        self.columns.iter().find_map(Column::fingerprint).unwrap_or(0)
+        let first_files = self.columns.iter().find_map(|column| column.files.as_ref());
+        first_files.map_or(0, |files| files.fingerprint())
     }
 
     fn shards(&self) -> Option<ShardLayout<'_>> {
-        self.columns.iter().find_map(Column::shard_layout)
+        self.columns.iter().find_map(OpenColumn::shard_layout)
     }
 
     fn reading_depth(&self) -> usize {
-        self.reader.storage.depth(self.columns.iter().any(|column| column.shards().is_some()))
+        let has_shards = self.columns.iter().any(OpenColumn::is_in_shards);
+        self.reader.storage.depth(has_shards)
     }
 
     fn read_ahead(&self, indices: &[u64]) -> ReadAheadGuard {

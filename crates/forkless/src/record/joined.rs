@@ -1,4 +1,4 @@
-//! Several datasets joined end to end, or a selection from them.
+//! Several datasets joined end to end, or a selection from them. Python gives these to the engine.
 
 use std::{path::PathBuf, sync::Arc};
 
@@ -7,7 +7,7 @@ use forkless_core::{
     dataset_api::{FieldRows, Hooks, ReadAheadGuard},
 };
 
-use super::{Recordset, planned::Planned, with_needs};
+use super::{Recordset, filling::Planned};
 use crate::job::Reader;
 
 /// What torch's `ConcatDataset` and `Subset` make of datasets.
@@ -23,17 +23,15 @@ impl Joined {
     /// `selection` numbers the samples of all parts in turn. `None` if a number is too high.
     pub fn new(parts: Vec<Recordset>, selection: Option<Arc<[u64]>>) -> Option<Self> {
         let mut total = 0;
-        let ends = parts.iter().map(|part| {
+        let mut ends = Vec::new();
+        for part in &parts {
             total += part.len();
-            total
-        });
-        let ends = ends.collect();
-        selection
-            .as_deref()
-            .unwrap_or_default()
-            .iter()
-            .all(|&index| index < total)
-            .then_some(Self { parts, ends, selection })
+            ends.push(total);
+        }
+        if selection.as_deref().unwrap_or_default().iter().any(|&index| index >= total) {
+            return None;
+        }
+        Some(Self { parts, ends, selection })
     }
 
     /// The same samples, decoded by `reader`.
@@ -55,14 +53,15 @@ impl Dataset for Joined {
     type Plan = Planned;
 
     fn len(&self) -> u64 {
-        self.selection
-            .as_ref()
-            .map_or(self.ends.last().copied().unwrap_or(0), |selection| selection.len() as u64)
+        match &self.selection {
+            Some(selection) => selection.len() as u64,
+            None => self.ends.last().copied().unwrap_or(0),
+        }
     }
 
     fn plan(&self, sample: &mut Sample<'_>) -> Result<(Planned, Needs), BoxError> {
         let (part, index) = self.locate(sample.index());
-        self.parts[part].plan_at(index, sample).map(with_needs)
+        self.parts[part].plan_at(index, sample).map(Planned::with_needs)
     }
 
     fn execute(

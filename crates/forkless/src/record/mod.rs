@@ -1,55 +1,72 @@
-//! Samples of named fields. Every dataset of this crate is one of these.
+//! Records: samples of named fields. Every dataset of this crate is a [`Recordset`], which the
+//! engine loads through the `Dataset` trait. Each module here uses only those above it:
+//!
+//! | module | its job |
+//! |---|---|
+//! | `values`, `files` | what a column holds: numbers in memory, or a list of files |
+//! | `preview` | the ways in which `forkless preview` can draw a field |
+//! | `filling` | a planned sample, and running the tasks that fill its fields |
+//! | `caching` | the cache's entries of pixels |
+//! | `planning` | drawing the transforms, and planning pictures and rasters by them |
+//! | `kinds` | one module for each kind of field |
+//! | `schema` | checking that columns fit together, and naming their fields |
+//! | `plan_sample`, `hooks` | a `Recordset`'s methods: planning a whole sample, mixing, reading ahead |
+//! | `joined`, `full_decode` | datasets that are made of `Recordset`s |
 
-mod cached;
-pub(crate) mod coco;
-pub(crate) mod column;
-mod dense;
-mod draws;
+mod caching;
 mod files;
+mod filling;
+mod full_decode;
 mod hooks;
-pub(crate) mod in_full;
-pub(crate) mod joined;
-pub(crate) mod look;
-pub(crate) mod open;
-pub(crate) mod pictures;
-mod plan;
-pub(crate) mod planned;
-mod points;
-pub(crate) mod schema;
-pub(crate) mod table;
+mod joined;
+mod kinds;
+mod plan_sample;
+mod planning;
+mod preview;
+mod schema;
+mod values;
 
 use std::{borrow::Cow, path::PathBuf, sync::Arc};
 
-use column::{Column, Kind};
+pub use files::{ColumnData, Files};
+pub(crate) use files::{File, FileList};
+pub use filling::Planned;
 use forkless_core::{
     BoxError, Dataset, Error, Needs, Reservation, Sample, Slot, dataset_api::Hooks,
 };
 use forkless_data::Index;
-use forkless_video::{Frames, HAS_FFMPEG, VideoError};
+use forkless_video::Frames;
 use forkless_vision::Mix;
-use pictures::Planner;
-use planned::Planned;
+pub use joined::Joined;
+use kinds::Kind;
+pub use kinds::{BoxFormat, Column, Info, OpenColumn};
+pub(crate) use kinds::{KindName, Loading};
+pub use planning::Planner;
+pub use preview::DrawAs;
 use schema::Group;
+pub use values::Values;
 
 use crate::{isolate::HELPER_BYTES, job::Reader};
 
-/// Opened columns, loaded in one way.
+/// Opened columns, together with their transforms and the reader of their files.
 #[derive(Clone, Debug)]
 pub struct Recordset {
-    columns: Arc<[Column]>,
+    columns: Arc<[OpenColumn]>,
     len: u64,
     planner: Planner,
     groups: Arc<[Group]>,
+    /// The name of each field.
     names: Arc<[Cow<'static, str>]>,
     mix: Option<Mix>,
     pub(crate) reader: Reader,
-    pub(crate) tables: Option<Arc<Reservation>>,
+    /// The budget's charge for the values that the columns hold in memory.
+    pub(crate) values_memory: Option<Arc<Reservation>>,
 }
 
 impl Recordset {
     /// Checks that the columns fit each other and the transforms.
-    pub fn new(columns: Arc<[Column]>, planner: Planner) -> Result<Self, Error> {
-        let len = open::common_len(&columns).map_err(Error::InvalidArgument)?;
+    pub fn new(columns: Arc<[OpenColumn]>, planner: Planner) -> Result<Self, Error> {
+        let len = schema::common_len(&columns).map_err(Error::InvalidArgument)?;
         let groups = schema::groups(&columns, &planner.chain).map_err(Error::InvalidArgument)?;
         let names = schema::field_names(&groups).into();
         Ok(Self {
@@ -60,7 +77,7 @@ impl Recordset {
             names,
             mix: None,
             reader: Reader::default(),
-            tables: None,
+            values_memory: None,
         })
     }
 
@@ -71,14 +88,17 @@ impl Recordset {
         Ok(Self { mix: Some(mix), ..self })
     }
 
-    /// The same, with other rules for the columns of videos, in their order.
+    /// The same, with other rules for the columns of videos, in their order. `None` keeps a rule.
     #[must_use]
     pub fn with_frames(&self, rules: impl IntoIterator<Item = Option<Frames>>) -> Self {
         let mut columns = self.columns.to_vec();
-        for (column, rule) in
-            columns.iter_mut().filter(|column| column.kind == Kind::Videos).zip(rules)
-        {
-            column.frames = rule.or(column.frames.take());
+        let mut rules = rules.into_iter();
+        for column in &mut columns {
+            if let Kind::Videos(videos) = &mut column.kind
+                && let Some(rule) = rules.next().flatten()
+            {
+                videos.frames = rule;
+            }
         }
         Self { columns: columns.into(), ..self.clone() }
     }
@@ -89,39 +109,37 @@ impl Recordset {
         Self { reader: reader.clone(), ..self }
     }
 
-    /// What the helpers of so many threads take, beyond the first.
+    /// The memory that the helper processes of so many threads take, apart from the first helper.
     pub fn spare_helper_bytes(&self, threads: u64) -> u64 {
-        u64::from(self.reader.is_isolated()) * threads.saturating_sub(1) * HELPER_BYTES
+        if self.reader.is_isolated() { threads.saturating_sub(1) * HELPER_BYTES } else { 0 }
     }
 
     /// The name of each label, where the source gives names.
     pub fn classes(&self) -> &[String] {
-        self.files().map_or(&[], |files| files.classes())
+        self.first_index().map_or(&[], Index::classes)
     }
 
-    /// Its fields.
+    /// The groups of fields that a sample has, in order.
     pub fn groups(&self) -> &[Group] {
         &self.groups
     }
 
-    /// The index of the first column that has one.
-    pub(crate) fn files(&self) -> Option<&Index> {
-        self.columns.iter().find_map(Column::index).map(|index| &**index)
+    /// The values that each channel's black and white have in a batch.
+    pub fn black_and_white(&self) -> [[f32; 2]; 3] {
+        preview::black_and_white(&self.planner.chain)
     }
-}
 
-/// Said when a dataset is opened, since on_error would otherwise skip every sample.
-pub(crate) fn check_can_play(videos: &Index) -> Result<(), Error> {
-    // Folders of frames need no FFmpeg.
-    match HAS_FFMPEG || videos.len() == 0 || videos.get(0).is_ok_and(|(path, _)| path.is_dir()) {
-        true => Ok(()),
-        false => Err(Error::System(VideoError::NotBuilt.to_string())),
+    /// A sample's file and label, if the dataset is one folder or manifest.
+    pub fn row(&self, index: u64) -> Option<(PathBuf, i64)> {
+        if self.columns.iter().filter(|column| column.len().is_some()).count() != 1 {
+            return None;
+        }
+        self.first_index()?.get(index).ok()
     }
-}
 
-pub(crate) fn with_needs(mut planned: Planned) -> (Planned, Needs) {
-    let needs = planned.take_needs();
-    (planned, needs)
+    fn first_index(&self) -> Option<&Index> {
+        self.columns.iter().find_map(OpenColumn::index)
+    }
 }
 
 impl Dataset for Recordset {
@@ -132,7 +150,7 @@ impl Dataset for Recordset {
     }
 
     fn plan(&self, sample: &mut Sample<'_>) -> Result<(Planned, Needs), BoxError> {
-        self.plan_at(sample.index(), sample).map(with_needs)
+        self.plan_at(sample.index(), sample).map(Planned::with_needs)
     }
 
     fn execute(
@@ -146,7 +164,7 @@ impl Dataset for Recordset {
     }
 
     fn path(&self, index: u64) -> Option<PathBuf> {
-        self.columns.iter().find(|column| column.has_files())?.file_name(index)
+        self.columns.iter().find(|column| column.files.is_some())?.file_name(index)
     }
 
     fn hooks(&self) -> &dyn Hooks {

@@ -1,4 +1,4 @@
-//! One read ahead of time: a file, an object, or a run of neighbours in a shard.
+//! One read that the read-ahead threads make: of a file, an object, or a run of neighbours in a shard.
 
 use std::{io, sync::Arc};
 
@@ -46,16 +46,16 @@ impl Run {
         runs
     }
 
+    /// Whether `next` lies close enough after it to be read with it.
     fn reaches(&self, next: &Place) -> bool {
         let whole = self.place();
-        let is_close = |(run, next): (forkless_data::Member, &forkless_data::Member)| {
-            next.range.start <= run.range.end + MAX_GAP
-                && next.range.end <= run.range.start + MAX_RUN
-        };
-        whole.path() == next.path() && whole.member.zip(next.member.as_ref()).is_some_and(is_close)
+        let (Some(run), Some(member)) = (&whole.member, &next.member) else { return false };
+        whole.path() == next.path()
+            && member.range.start <= run.range.end + MAX_GAP
+            && member.range.end <= run.range.start + MAX_RUN
     }
 
-    /// From its first byte to its last.
+    /// The place that reaches from its first byte to its last.
     pub fn place(&self) -> Place {
         let mut whole = self.0[0].place.clone();
         if let Some((whole, last)) =
@@ -94,8 +94,10 @@ impl Run {
         } else {
             MAX_LOCAL_FILE.min(most_bytes as usize)
         };
-        let (bytes, stamp) = whole
-            .read(&mut |len| (len <= most_bytes).then(|| budget.try_spare_buffer(OWNER, len))?)?;
+        let mut allocate = |len| {
+            if len <= most_bytes { budget.try_spare_buffer(OWNER, len) } else { None }
+        };
+        let (bytes, stamp) = whole.read(&mut allocate)?;
         let blob = bytes.map(|bytes| Blob::of_bytes(Arc::new(bytes)));
         let part =
             |request: &Request| match request.place.member.as_ref().zip(whole.member.as_ref()) {

@@ -1,12 +1,12 @@
-//! Gets a sample its files: from what has been read ahead, from the cache, or by opening them.
+//! Gets a sample its files: from what has been read ahead, from the cache, or by opening them. EachPicture
+//! dataset's `Reader` has one `Storage`.
 
-mod ahead;
 mod fetch;
-mod origin;
+mod open_file;
+mod read_ahead;
 
 use std::{sync::Arc, time::Instant};
 
-use ahead::Ahead;
 use fetch::Fetched;
 pub(crate) use fetch::Request;
 use forkless_core::{
@@ -15,21 +15,22 @@ use forkless_core::{
 };
 use forkless_data::{Blob, Place, Stamp};
 use forkless_vision::ImageError;
-pub(crate) use origin::Origin;
+pub(crate) use open_file::OpenFile;
+use read_ahead::ReadAhead;
 
 /// The variant of a place's key under which a cache has its bytes.
 pub(crate) const AS_BYTES: u64 = 0;
 
-/// By default it only opens files.
+/// A dataset's cache and read-ahead. The default has neither, and only opens files.
 #[derive(Clone, Debug, Default)]
 pub struct Storage {
     pub(crate) cache: Option<Arc<CacheStore>>,
-    ahead: Option<Arc<Ahead>>,
+    ahead: Option<Arc<ReadAhead>>,
 }
 
-/// Where a cache would keep something.
+/// The place in a cache for something that it does not have yet.
 #[derive(Debug)]
-pub(crate) struct Vacancy {
+pub(crate) struct CacheSlot {
     cache: Arc<CacheStore>,
     key: u128,
     stamp: Stamp,
@@ -37,14 +38,15 @@ pub(crate) struct Vacancy {
 
 pub(crate) enum Lookup {
     Hit(Bytes, Stamp),
-    /// Without a cache there is no vacancy.
-    Miss(Option<Vacancy>),
+    /// It has no slot if there is no cache.
+    Miss(Option<CacheSlot>),
 }
 
-impl Vacancy {
-    /// Whether so many bytes, made of what `origin` holds, are worth offering.
-    pub fn takes(&self, len: usize, origin: &Origin) -> bool {
-        origin.stamp.hash == self.stamp.hash && !self.stamp.is_young && self.cache.wants(len)
+impl CacheSlot {
+    /// Whether to offer the cache `len` bytes that are made of `file`. It must have room, and the
+    /// file must be the one that was looked up, and too old to change unnoticed.
+    pub fn takes(&self, len: usize, file: &OpenFile) -> bool {
+        file.stamp.hash == self.stamp.hash && !self.stamp.is_young && self.cache.wants(len)
     }
 
     pub fn fill(&self, value: &[u8]) {
@@ -55,7 +57,7 @@ impl Vacancy {
 impl Storage {
     /// It reads ahead within `budget` whenever that helps.
     pub fn new(budget: &Budget, cache: Option<Arc<CacheStore>>) -> Self {
-        Self { ahead: Some(Ahead::new(budget, cache.clone())), cache }
+        Self { ahead: Some(ReadAhead::new(budget, cache.clone())), cache }
     }
 
     /// How many samples are worth reading ahead.
@@ -67,10 +69,14 @@ impl Storage {
         Box::new(self.ahead.as_ref().map(|ahead| ahead.start(requests)))
     }
 
-    /// A sample has loaded, and needs these places no more.
+    /// Notes that a sample has loaded, and needs the files with these keys no more.
     pub(crate) fn finish(&self, keys: &[u128], sample: &mut Sample<'_>) {
-        self.ahead.iter().for_each(|ahead| ahead.release(keys));
-        self.cache.iter().for_each(|cache| cache.count(sample));
+        if let Some(ahead) = &self.ahead {
+            ahead.release(keys);
+        }
+        if let Some(cache) = &self.cache {
+            cache.count(sample);
+        }
     }
 
     pub(crate) fn look_up(
@@ -87,48 +93,49 @@ impl Storage {
         let key = place.key(variant);
         Ok(match cache.get(key, stamp.hash, sample)? {
             Some(bytes) => Lookup::Hit(bytes, stamp),
-            None => Lookup::Miss(Some(Vacancy { cache: cache.clone(), key, stamp })),
+            None => Lookup::Miss(Some(CacheSlot { cache: cache.clone(), key, stamp })),
         })
     }
 
-    /// Opens a file whose bytes a cache may hold. Unless `may_touch`, they are left to a helper.
+    /// As `open`, but the file's bytes may come from the cache, or be put in it.
     pub(crate) fn open_cached(
         &self,
         place: &Place,
-        may_touch: bool,
+        reads_here: bool,
         sample: &mut Sample<'_>,
-    ) -> Result<Origin, BoxError> {
-        let vacancy = match self.look_up(place, AS_BYTES, sample)? {
+    ) -> Result<OpenFile, BoxError> {
+        let slot = match self.look_up(place, AS_BYTES, sample)? {
             Lookup::Hit(bytes, stamp) => {
-                return Ok(Origin::new(place, Blob::of_bytes(bytes), stamp));
+                return Ok(OpenFile::new(place, Blob::of_bytes(bytes), stamp));
             }
-            Lookup::Miss(vacancy) => vacancy,
+            Lookup::Miss(slot) => slot,
         };
-        let mut origin = self.open(place, may_touch, sample)?;
-        let Some(vacancy) = vacancy.filter(|vacancy| vacancy.takes(origin.len as usize, &origin))
-        else {
-            return Ok(origin);
+        let mut file = self.open(place, reads_here, sample)?;
+        let Some(slot) = slot.filter(|slot| slot.takes(file.len as usize, &file)) else {
+            return Ok(file);
         };
-        let blob = origin.blob()?;
+        let blob = file.blob()?;
         if let Some(bytes) = blob.in_memory() {
-            vacancy.fill(bytes);
-        // Caching is not worth a sample's turn in the budget, so it takes only spare room.
+            slot.fill(bytes);
+        // Caching is not worth evicting anything for, so it takes only spare room.
         } else if let Some(mut bytes) =
-            sample.budget().try_spare_buffer("the cache", origin.len as usize)
+            sample.budget().try_spare_buffer("the cache", file.len as usize)
         {
             blob.read_exact_at(&mut bytes, 0).map_err(ImageError::from)?;
-            vacancy.fill(&bytes);
-            origin.blob = Some(Blob::of_bytes(Arc::new(bytes)));
+            slot.fill(&bytes);
+            file.blob = Some(Blob::of_bytes(Arc::new(bytes)));
         }
-        Ok(origin)
+        Ok(file)
     }
 
+    /// Opens a file, or takes what has been read ahead. With `reads_here` it reads one byte, to time
+    /// the storage. That is off when a helper process is to do the reading.
     pub(crate) fn open(
         &self,
         place: &Place,
-        may_touch: bool,
+        reads_here: bool,
         sample: &mut Sample<'_>,
-    ) -> Result<Origin, BoxError> {
+    ) -> Result<OpenFile, BoxError> {
         let (blob, stamp) = match self.fetched(place, sample)? {
             Some(Fetched { blob: Some(blob), stamp }) => (blob, stamp),
             _ if place.is_remote() => {
@@ -140,18 +147,18 @@ impl Storage {
             _ => self.timed(place, sample, |_| {
                 let (blob, stamp) = place.open()?;
                 // Some storage is slow only to read.
-                blob.read_at(&mut [0][..usize::from(may_touch)], 0).map(|_| (blob, stamp))
+                blob.read_at(&mut [0][..usize::from(reads_here)], 0).map(|_| (blob, stamp))
             })?,
         };
-        if blob.len() == 0 && blob.in_memory().is_some() && !may_touch {
+        if blob.len() == 0 && blob.in_memory().is_some() && !reads_here {
             return Err(ImageError::Empty.into());
         }
-        Ok(Origin::new(place, blob, stamp))
+        Ok(OpenFile::new(place, blob, stamp))
     }
 
     fn fetched(&self, place: &Place, sample: &mut Sample<'_>) -> Result<Option<Fetched>, BoxError> {
-        let (start, fetched) =
-            (Instant::now(), self.ahead.as_ref().map(|ahead| ahead.wait_for(place, sample)));
+        let start = Instant::now();
+        let fetched = self.ahead.as_ref().map(|ahead| ahead.wait_for(place, sample));
         sample.add_time(Stage::Read, start.elapsed());
         fetched.unwrap_or(Ok(None))
     }
@@ -162,10 +169,13 @@ impl Storage {
         sample: &mut Sample<'_>,
         work: impl FnOnce(&mut Sample<'_>) -> std::io::Result<T>,
     ) -> Result<T, ImageError> {
-        let (start, result) = (Instant::now(), work(sample));
+        let start = Instant::now();
+        let result = work(sample);
         let wait = start.elapsed();
         sample.add_time(Stage::Read, wait);
-        self.ahead.iter().for_each(|ahead| ahead.note_wait(place, wait));
+        if let Some(ahead) = &self.ahead {
+            ahead.note_wait(place, wait);
+        }
         Ok(result?)
     }
 }

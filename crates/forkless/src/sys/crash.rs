@@ -1,4 +1,5 @@
-//! Names the files that are being decoded when a fatal signal arrives.
+//! Names the files that are being decoded when a fatal signal arrives. The `Reader` lists each file
+//! here while it decodes it in this process.
 #![allow(unsafe_code)]
 
 use std::{
@@ -22,7 +23,7 @@ const SIGNALS: [(c_int, &str); 5] = [
     (libc::SIGFPE, "SIGFPE"),
     (libc::SIGABRT, "SIGABRT"),
 ];
-/// The end of a longer path is kept.
+/// Of a longer path, only this many bytes at the end are kept.
 const PATH_BYTES: usize = 1024;
 
 /// A handler may neither lock nor allocate, so paths are copied into these.
@@ -57,14 +58,16 @@ impl InFlight {
             install();
         }
         let Some(path) = path else { return Self(None) };
-        let (path, me) = (path.as_os_str().as_bytes(), this_thread());
+        let me = this_thread();
         let claim =
             |&at: &usize| ENTRIES[at].thread.compare_exchange(0, me, Acquire, Relaxed).is_ok();
         let Some(at) = [LAST_ENTRY.get()].into_iter().chain(0..ENTRIES.len()).find(claim) else {
             return Self(None);
         };
         LAST_ENTRY.set(at);
-        let (entry, path) = (&ENTRIES[at], &path[path.len().saturating_sub(PATH_BYTES)..]);
+        let entry = &ENTRIES[at];
+        let path = path.as_os_str().as_bytes();
+        let path = &path[path.len().saturating_sub(PATH_BYTES)..];
         for (to, &byte) in entry.path.iter().zip(path) {
             to.store(if byte.is_ascii_control() { b'?' } else { byte }, Relaxed);
         }
@@ -138,7 +141,8 @@ fn report(signal: &str) {
     }
     say(&[b"\nforkless: ", signal.as_bytes(), b" arrived while these files were being decoded:\n"]);
     for entry in listed() {
-        let (mut path, len) = ([0; PATH_BYTES], entry.len.load(Acquire));
+        let mut path = [0; PATH_BYTES];
+        let len = entry.len.load(Acquire);
         path.iter_mut().zip(&entry.path).for_each(|(to, byte)| *to = byte.load(Relaxed));
         say(&[
             b"  ",

@@ -1,4 +1,4 @@
-//! A file that has been opened, in a form that a helper process can take.
+//! A file that `Storage` has opened, in a form that can also be sent to a helper process.
 
 use std::{io, sync::Arc};
 
@@ -8,8 +8,8 @@ use forkless_vision::ImageError;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Visitor};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Origin {
-    /// Bytes that a user has given have none.
+pub(crate) struct OpenFile {
+    /// It is `None` for bytes that a user has given.
     pub place: Option<Place>,
     pub stamp: Stamp,
     pub len: u64,
@@ -18,7 +18,7 @@ pub(crate) struct Origin {
     pub blob: Option<Blob>,
 }
 
-impl Origin {
+impl OpenFile {
     pub fn new(place: &Place, blob: Blob, stamp: Stamp) -> Self {
         Self { place: Some(place.clone()), stamp, len: blob.len(), blob: Some(blob) }
     }
@@ -28,7 +28,7 @@ impl Origin {
         Self { place: None, stamp: Stamp::default(), len: blob.len(), blob: Some(blob) }
     }
 
-    /// Lets go of its descriptor.
+    /// Closes its descriptor. `blob` then opens the file again.
     pub fn close(&mut self) {
         self.blob.take_if(|blob| blob.in_memory().is_none());
     }

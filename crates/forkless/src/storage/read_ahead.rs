@@ -1,5 +1,8 @@
-//! Threads that wait for slow storage, so that those which decode need not. What they have read
-//! takes only spare room in the budget, and gives way: a sample then reads its file by itself.
+//! Threads that read files ahead from slow storage, so that the threads which decode need not wait.
+//! `Storage` starts the reads, and hands their results to samples.
+//!
+//! What has been read takes only spare room in the budget, and may be evicted. A sample then reads
+//! its file by itself.
 
 use std::{
     collections::{HashMap, VecDeque},
@@ -12,10 +15,9 @@ use std::{
     time::{Duration, Instant},
 };
 
-use forkless_core::dataset_api::lock;
 use forkless_core::{
     BoxError, Budget, Sample,
-    dataset_api::{CacheStore, Evictable},
+    dataset_api::{CacheStore, Evictable, lock},
 };
 use forkless_data::Place;
 
@@ -25,17 +27,20 @@ use crate::sys;
 /// Samples to look ahead by: a quarter of a second's worth at 2,000 a second.
 const DEPTH: usize = 512;
 const MAX_BYTES: u64 = 512 << 20;
-/// Reads at once from slow storage, and from fast.
-const THREADS: [usize; 2] = [256, 2];
-/// A thread's stack, and with it a connection's buffers.
-const THREAD_BYTES: [u64; 2] = [32 << 10, 256 << 10];
+/// How many reads may be under way at once.
+const SLOW_STORAGE_THREADS: usize = 256;
+const FAST_STORAGE_THREADS: usize = 2;
+/// What a reading thread is charged: its stack, and for a remote file a connection's buffers too.
+const LOCAL_THREAD_BYTES: u64 = 32 << 10;
+const REMOTE_THREAD_BYTES: u64 = 256 << 10;
+/// A thread ends after this long without work.
 const IDLE_LIFE: Duration = Duration::from_secs(2);
 /// A file in the page cache opens in a hundredth of this.
 const SLOW: Duration = Duration::from_millis(1);
-/// Each slow file counts this much, and each quick one counts 1 off.
+/// EachPicture slow file adds this much to `slowness`, and each quick one takes 1 away.
 const SLOW_POINTS: u32 = 8;
 
-pub(super) struct Ahead {
+pub(super) struct ReadAhead {
     budget: Budget,
     cache: Option<Arc<CacheStore>>,
     state: Mutex<State>,
@@ -49,21 +54,26 @@ pub(super) struct Ahead {
 
 #[derive(Default)]
 struct State {
+    /// One for each file that a batch wants, by its key.
     slots: HashMap<u128, Slot>,
+    /// Reads that there has been no room or no thread for yet.
     waiting: VecDeque<Run>,
-    /// For the next thread that is free.
+    /// Reads that have been given room, for the next thread that is free.
     started: VecDeque<Run>,
     reads: usize,
     idle_threads: usize,
     /// What has been read, and what is expected of the reads under way.
     bytes: u64,
+    /// A running mean of the bytes in one read.
     usual_len: u64,
+    /// How many requests there have been, which numbers the slots.
     count: u64,
 }
 
 struct Slot {
     status: Status,
-    tickets: u32,
+    /// How many guards keep it.
+    guards: u32,
     number: u64,
 }
 
@@ -73,8 +83,8 @@ enum Status {
     Reading(u64),
     Ready(Fetched),
     Failed(String),
-    /// Whoever wants it reads it.
-    Left,
+    /// It is not read ahead, so the sample that wants it reads it.
+    NotAhead,
 }
 
 impl Status {
@@ -82,13 +92,16 @@ impl Status {
         match self {
             Self::Reading(bytes) => *bytes,
             Self::Ready(Fetched { blob: Some(blob), .. }) => blob.len(),
-            _ => 0,
+            Self::Ready(Fetched { blob: None, .. })
+            | Self::Waiting
+            | Self::Failed(_)
+            | Self::NotAhead => 0,
         }
     }
 }
 
-/// Keeps slots open.
-pub(super) struct Ticket(Arc<Ahead>, Vec<u128>);
+/// Keeps the slots of one batch's files, until it is dropped.
+pub(super) struct SlotGuard(Arc<ReadAhead>, Vec<u128>);
 
 impl State {
     fn set(&mut self, key: u128, status: Status) {
@@ -103,18 +116,17 @@ impl State {
     }
 }
 
-impl Ahead {
+impl ReadAhead {
     pub fn new(budget: &Budget, cache: Option<Arc<CacheStore>>) -> Arc<Self> {
-        let (state, work, arrived, slowness, is_slow, has_slots) = Default::default();
         let ahead = Arc::new(Self {
             budget: budget.clone(),
             cache,
-            state,
-            work,
-            arrived,
-            slowness,
-            is_slow,
-            has_slots,
+            state: Mutex::default(),
+            work: Condvar::new(),
+            arrived: Condvar::new(),
+            slowness: AtomicU32::new(0),
+            is_slow: AtomicBool::new(false),
+            has_slots: AtomicBool::new(false),
         });
         budget.register_evictable(Arc::downgrade(&ahead) as Weak<dyn Evictable>);
         ahead
@@ -124,13 +136,16 @@ impl Ahead {
         if self.is_slow.load(Relaxed) { DEPTH } else { usize::from(has_shards) }
     }
 
-    /// A thread that loses its core for a moment must not make storage count as slow.
+    /// Notes how long a file took. Storage counts as slow only after several slow files, because a
+    /// thread may just have lost its core for a moment.
     pub fn note_wait(&self, place: &Place, wait: Duration) {
         let before = self.slowness.load(Relaxed);
-        let after = match (place.is_remote(), wait > SLOW) {
-            (true, _) => 64 * SLOW_POINTS,
-            (_, true) => (before + SLOW_POINTS).min(64 * SLOW_POINTS),
-            _ => before.saturating_sub(1),
+        let after = if place.is_remote() {
+            64 * SLOW_POINTS
+        } else if wait > SLOW {
+            (before + SLOW_POINTS).min(64 * SLOW_POINTS)
+        } else {
+            before.saturating_sub(1)
         };
         if after != before {
             self.slowness.store(after, Relaxed);
@@ -140,15 +155,16 @@ impl Ahead {
         }
     }
 
-    pub fn start(self: &Arc<Self>, mut requests: Vec<Request>) -> Ticket {
-        let (mut state, mut keys) = (self.lock(), Vec::new());
+    pub fn start(self: &Arc<Self>, mut requests: Vec<Request>) -> SlotGuard {
+        let mut state = self.lock();
+        let mut keys = Vec::new();
         requests.retain(|request| {
             keys.push(request.place.key(0));
             state.count += 1;
-            let fresh = Slot { status: Status::Left, tickets: 0, number: state.count };
+            let fresh = Slot { status: Status::NotAhead, guards: 0, number: state.count };
             let slot = state.slots.entry(request.place.key(0)).or_insert(fresh);
-            slot.tickets += 1;
-            let is_new = matches!(slot.status, Status::Left);
+            slot.guards += 1;
+            let is_new = matches!(slot.status, Status::NotAhead);
             if is_new {
                 slot.status = Status::Waiting;
             }
@@ -157,7 +173,7 @@ impl Ahead {
         self.has_slots.store(true, Relaxed);
         state.waiting.extend(Run::group(requests));
         self.dispatch(&mut state);
-        Ticket(self.clone(), keys)
+        SlotGuard(self.clone(), keys)
     }
 
     /// What has been read of `place`. `None` if the caller is to read it.
@@ -169,10 +185,11 @@ impl Ahead {
         if !self.has_slots.load(Relaxed) {
             return Ok(None);
         }
-        let (key, mut state) = (place.key(0), self.lock());
+        let key = place.key(0);
+        let mut state = self.lock();
         loop {
             match state.status(key) {
-                None | Some(Status::Left) => return Ok(None),
+                None | Some(Status::NotAhead) => return Ok(None),
                 Some(Status::Ready(fetched)) => return Ok(Some(fetched.clone())),
                 Some(Status::Failed(cause)) => return Err(cause.as_str().into()),
                 Some(_) if sample.is_cancelled() => return Err("loading was stopped".into()),
@@ -205,8 +222,8 @@ impl Ahead {
         if self.has_slots.load(Relaxed) {
             let mut state = self.lock();
             for &key in keys {
-                if state.slots.get(&key).is_some_and(|slot| slot.tickets == 1) {
-                    state.set(key, Status::Left);
+                if state.slots.get(&key).is_some_and(|slot| slot.guards == 1) {
+                    state.set(key, Status::NotAhead);
                 }
             }
             self.dispatch(&mut state);
@@ -223,25 +240,29 @@ impl Ahead {
         let mut threads = None;
         while let Some(run) = state.waiting.front() {
             let most_reads = *threads.get_or_insert_with(|| {
-                THREADS[usize::from(!self.is_slow.load(Relaxed))].min(descriptors())
+                let is_slow = self.is_slow.load(Relaxed);
+                let threads = if is_slow { SLOW_STORAGE_THREADS } else { FAST_STORAGE_THREADS };
+                threads.min(descriptors())
             });
             let is_wanted = run
                 .0
                 .iter()
                 .any(|request| matches!(state.status(request.place.key(0)), Some(Status::Waiting)));
+            if !is_wanted {
+                state.waiting.pop_front();
+                continue;
+            }
             // Until a file has been seen, their size is unknown.
             let len = run.len().unwrap_or(if state.usual_len == 0 {
                 self.most_bytes() / 16
             } else {
                 state.usual_len
             });
-            if is_wanted
-                && (state.reads >= most_reads
-                    || (state.bytes > 0 && state.bytes + len > self.most_bytes()))
-            {
+            let is_full = state.bytes > 0 && state.bytes + len > self.most_bytes();
+            if state.reads >= most_reads || is_full {
                 return;
             }
-            if is_wanted && state.idle_threads <= state.started.len() {
+            if state.idle_threads <= state.started.len() {
                 let ahead = self.clone();
                 if thread::Builder::new()
                     .name("forkless-read".into())
@@ -253,7 +274,7 @@ impl Ahead {
                 }
                 state.idle_threads += 1;
             }
-            let Some(run) = state.waiting.pop_front().filter(|_| is_wanted) else { continue };
+            let run = state.waiting.pop_front().expect("it has just been looked at");
             Self::begin(state, &run);
             state.started.push_back(run);
             self.work.notify_one();
@@ -289,8 +310,10 @@ impl Ahead {
     }
 
     fn read(&self, run: &Run) -> MutexGuard<'_, State> {
-        let (place, start) = (&run.0[0].place, Instant::now());
-        let working = self.budget.try_spare(OWNER, THREAD_BYTES[usize::from(place.is_remote())]);
+        let place = &run.0[0].place;
+        let start = Instant::now();
+        let thread_bytes = if place.is_remote() { REMOTE_THREAD_BYTES } else { LOCAL_THREAD_BYTES };
+        let working = self.budget.try_spare(OWNER, thread_bytes);
         let result =
             working.map(|_held| run.fetch(&self.budget, self.cache.as_deref(), self.most_bytes()));
         let len: u64 = result
@@ -309,15 +332,17 @@ impl Ahead {
         for (at, key) in run.0.iter().map(|request| request.place.key(0)).enumerate() {
             let status = match &result {
                 Some(Ok(fetched)) => Status::Ready(fetched[at].clone()),
-                // It has been tried for long enough. A file on disk may only have lacked a descriptor.
+                // A remote read has had its retries. A file on disk may only have lacked a
+                // descriptor, so the sample tries it again.
                 Some(Err(cause)) if place.is_remote() => Status::Failed(cause.to_string()),
-                _ => Status::Left,
+                _ => Status::NotAhead,
             };
             if matches!(state.status(key), Some(Status::Reading(_))) {
                 state.set(key, status);
             }
         }
-        drop((state, result));
+        drop(state);
+        drop(result);
         self.arrived.notify_all();
         self.budget.announce_spare();
         self.lock()
@@ -328,25 +353,26 @@ impl Ahead {
     }
 }
 
-impl Evictable for Ahead {
+impl Evictable for ReadAhead {
     fn evict_one(&self) -> bool {
         let mut state = self.lock();
         let held = state.slots.iter().filter(|(_, slot)| {
             matches!(slot.status, Status::Ready(Fetched { blob: Some(_), .. }))
         });
-        let newest = held.max_by_key(|(_, slot)| slot.number).map(|(&key, _)| key);
-        newest.map(|key| state.set(key, Status::Left)).is_some()
+        let Some((&newest, _)) = held.max_by_key(|(_, slot)| slot.number) else { return false };
+        state.set(newest, Status::NotAhead);
+        true
     }
 }
 
-impl Drop for Ticket {
+impl Drop for SlotGuard {
     fn drop(&mut self) {
         let mut state = self.0.lock();
         for &key in &self.1 {
             let Some(slot) = state.slots.get_mut(&key) else { continue };
-            slot.tickets -= 1;
-            if slot.tickets == 0 {
-                state.set(key, Status::Left);
+            slot.guards -= 1;
+            if slot.guards == 0 {
+                state.set(key, Status::NotAhead);
                 state.slots.remove(&key);
             }
         }
@@ -355,8 +381,8 @@ impl Drop for Ticket {
     }
 }
 
-impl fmt::Debug for Ahead {
+impl fmt::Debug for ReadAhead {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Ahead").field(&self.is_slow).finish()
+        f.debug_tuple("ReadAhead").field(&self.is_slow).finish()
     }
 }

@@ -1,19 +1,20 @@
-//! Numbers in memory: some for each sample.
+//! Numbers or text in memory, some for each sample. Kinds such as boxes hold their data in these.
 
 use forkless_core::DType;
 
-/// Every sample has one row, or its own number of them.
+/// An array whose rows are divided among samples. Each sample has one row, unless the array is
+/// ragged, in which case each has its own number of them.
 #[derive(Clone, Debug)]
-pub struct Table {
+pub struct Values {
     dtype: DType,
     row_shape: Vec<usize>,
     bytes: Vec<u8>,
     len: u64,
-    /// The row at which each sample ends, if they differ.
+    /// The row at which each sample ends, if the array is ragged.
     ends: Option<Vec<u64>>,
 }
 
-impl Table {
+impl Values {
     /// `bytes` hold an array of `shape`. `None` if they do not, or if `ends` do not fit it.
     pub fn new(
         dtype: DType,
@@ -25,22 +26,21 @@ impl Table {
         let size = shape.iter().try_fold(dtype.size(), |size, &side| size.checked_mul(side))?;
         let ends_fit =
             |ends: &Vec<u64>| ends.is_sorted() && ends.last().is_none_or(|&end| end == rows as u64);
+        if size != bytes.len() || !ends.iter().all(ends_fit) {
+            return None;
+        }
         let len = ends.as_ref().map_or(rows, Vec::len) as u64;
-        (size == bytes.len() && ends.iter().all(ends_fit)).then(|| Self {
-            dtype,
-            row_shape: row_shape.into(),
-            bytes,
-            len,
-            ends,
-        })
+        Some(Self { dtype, row_shape: row_shape.into(), bytes, len, ends })
     }
 
+    /// A ragged array, in which each `T` is one row.
     pub(crate) fn of_rows<T: bytemuck::Pod>(
         dtype: DType,
         row_shape: &[usize],
         samples: impl IntoIterator<Item: AsRef<[T]>>,
     ) -> Self {
-        let (mut bytes, mut ends) = (Vec::new(), Vec::new());
+        let mut bytes = Vec::new();
+        let mut ends = Vec::new();
         for sample in samples {
             bytes.extend_from_slice(bytemuck::cast_slice(sample.as_ref()));
             ends.push((bytes.len() / size_of::<T>()) as u64);
@@ -70,16 +70,14 @@ impl Table {
 
     /// A sample's shape and bytes.
     pub(crate) fn get(&self, index: u64) -> (Vec<usize>, &[u8]) {
-        let (at, row_bytes) =
-            (index as usize, self.row_shape.iter().product::<usize>() * self.dtype.size());
+        let at = index as usize;
+        let row_bytes = self.row_shape.iter().product::<usize>() * self.dtype.size();
         let Some(ends) = &self.ends else {
             return (self.row_shape.clone(), &self.bytes[at * row_bytes..][..row_bytes]);
         };
-        let (start, end) =
-            (at.checked_sub(1).map_or(0, |before| ends[before]) as usize, ends[at] as usize);
-        (
-            [&[end - start], &self.row_shape[..]].concat(),
-            &self.bytes[start * row_bytes..end * row_bytes],
-        )
+        let start = if at == 0 { 0 } else { ends[at - 1] as usize };
+        let end = ends[at] as usize;
+        let shape = [&[end - start], &self.row_shape[..]].concat();
+        (shape, &self.bytes[start * row_bytes..end * row_bytes])
     }
 }

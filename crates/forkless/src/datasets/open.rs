@@ -1,0 +1,96 @@
+//! Turns a description into a dataset that can be loaded: its source's columns, its transforms, and
+//! any helper processes and cache. The builders, configs and the command all open datasets here.
+
+use std::sync::Arc;
+
+use forkless_core::{Budget, Cache, DType, Dataset, Error, dataset_api::CacheStore};
+use forkless_vision::{Chain, Layout};
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::{
+    isolate::{DEFAULT_TIMEOUT, Helpers},
+    record::{KindName, OpenColumn, Planner, Recordset},
+    source::Description,
+    storage::Storage,
+};
+
+impl Description {
+    /// Finds the files, and starts any helpers and cache.
+    pub fn open(&self, budget: &Budget) -> Result<Recordset, Error> {
+        let planner = self.planner()?;
+        let columns = self.open_columns(budget)?;
+        // Lists of files have charged themselves to the budget as they were read.
+        let in_memory = columns.iter().filter(|column| column.files.is_none());
+        let values_bytes = in_memory.map(OpenColumn::size_bytes).sum();
+        let mut records = Recordset::new(columns.into(), planner)?;
+        records.values_memory = Some(budget.reserve("the index", values_bytes)?.into());
+        if self.isolate {
+            let timeout = self.isolate_timeout.unwrap_or(DEFAULT_TIMEOUT);
+            records.reader.helpers = Some(Helpers::start(budget, timeout, self.has_videos())?);
+        }
+        let cache = match self.cache {
+            Some(cache) => {
+                Some(Arc::new(CacheStore::open(cache, budget, records.hooks().fingerprint())?))
+            }
+            None => None,
+        };
+        records.reader.storage = Storage::new(budget, cache);
+        match &self.mix {
+            Some(mix) => records.mixed(mix.clone()),
+            None => Ok(records),
+        }
+    }
+
+    /// The part of opening that checks the frames and the transforms.
+    pub fn planner(&self) -> Result<Planner, Error> {
+        let has_time_axis = matches!(self.layout, Layout::Tchw | Layout::Cthw | Layout::Thwc);
+        if let Some(frames) = &self.frames {
+            frames
+                .validate()
+                .map_err(|problem| Error::InvalidArgument(format!("frames: {problem}")))?;
+        } else if self.frame_indices || (has_time_axis && !self.has_videos()) {
+            return Err(Error::InvalidArgument(
+                "frame_indices and layouts with a T are for videos. Give `frames`, or use CHW or HWC".into(),
+            ));
+        }
+        let chain = Chain::new(self.transforms.clone(), self.channels, self.dtype, self.layout)?;
+        let Self { exif, reduced_decode, max_pixels, .. } = *self;
+        let version = env!("CARGO_PKG_VERSION");
+        let prefix = format!("{} {exif} {max_pixels:?} {version}", chain.describe_prefix());
+        Ok(Planner {
+            chain,
+            exif,
+            reduced_decode,
+            max_pixels,
+            prefix_id: xxh3_64(prefix.as_bytes()),
+        })
+    }
+
+    fn has_videos(&self) -> bool {
+        self.frames.is_some()
+            || self.fields.iter().flatten().any(|column| column.kind == KindName::Videos)
+    }
+}
+
+/// What the command changes before it opens a dataset.
+impl Description {
+    /// The same, with `isolate` on.
+    pub fn isolated(self) -> Self {
+        Self { isolate: true, ..self }
+    }
+
+    /// This rank's part of its cache, or 0.
+    pub fn cache_bytes(&self) -> u64 {
+        self.cache.as_ref().map_or(0, Cache::own_bytes)
+    }
+
+    /// The same, without a cache.
+    pub fn uncached(self) -> Self {
+        Self { cache: None, ..self }
+    }
+
+    /// The same, as `preview` reads it: not mixed, in float32, and with channels before rows.
+    pub fn for_viewing(self) -> Self {
+        Self { mix: None, dtype: Some(DType::F32), layout: Layout::Chw, ..self }
+    }
+}

@@ -1,0 +1,77 @@
+//! Fields of type `Numbers`: numbers or arrays in memory, which the transforms leave alone.
+
+use std::sync::Arc;
+
+use forkless_core::{BoxError, DType};
+use forkless_vision::Memory;
+
+use super::{
+    Column, KindName,
+    interface::{FieldKind, PlanContext, Properties, WithoutFile},
+};
+use crate::record::{
+    files::Files,
+    filling::{CopyBytes, Planned},
+    values::Values,
+};
+
+/// Numbers up to this size are, like labels, not charged once they are delivered.
+const SMALL_BYTES: usize = 1 << 10;
+
+impl Column {
+    /// A whole number for each sample.
+    pub fn integers(name: &str, values: &[i64]) -> Self {
+        Self::numbers(name, DType::I64, bytemuck::cast_slice(values))
+    }
+
+    /// A float32 for each sample.
+    pub fn floats(name: &str, values: &[f32]) -> Self {
+        Self::numbers(name, DType::F32, bytemuck::cast_slice(values))
+    }
+
+    fn numbers(name: &str, dtype: DType, bytes: &[u8]) -> Self {
+        let values = Values::new(dtype, &[bytes.len() / dtype.size()], bytes.into(), None);
+        Self::new(
+            name,
+            KindName::Numbers,
+            Files::of_values(values.expect("the shape is the bytes' own")),
+        )
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Numbers {
+    values: Arc<Values>,
+}
+
+impl FieldKind for Numbers {
+    fn new(column: &mut Column) -> Result<Self, String> {
+        Ok(Self { values: column.take_values()? })
+    }
+
+    fn properties(&self) -> Properties<'_> {
+        let is_scalar = self.values.row_shape().is_empty() && !self.values.is_ragged();
+        Properties {
+            values: Some(&self.values),
+            can_be_class: is_scalar && self.values.dtype() == DType::I64,
+            ..Properties::default()
+        }
+    }
+}
+
+impl WithoutFile for Numbers {
+    fn plan(&self, context: &PlanContext<'_>, planned: &mut Planned) -> Result<(), BoxError> {
+        let (shape, bytes) = self.values.get(context.index);
+        if context.label_mix().is_some() {
+            return context.plan_class(bytemuck::pod_read_unaligned(bytes), planned);
+        }
+        if !self.values.is_ragged() && bytes.len() <= SMALL_BYTES {
+            planned.add_known(self.values.dtype(), &shape, bytes.into());
+        } else {
+            let field = planned.add_field(self.values.dtype(), &shape);
+            let memory = Memory { scratch: 0, heap: bytes.len() as u64 };
+            planned.add_task(CopyBytes { bytes: bytes.into(), field }, memory);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,46 @@
+//! Plans the fields that have pixels, by one chain of transforms. The kinds of field call it, as
+//! does Python for a single image.
+
+mod draws;
+mod pictures;
+mod rasters;
+
+pub(crate) use draws::Draws;
+use forkless_core::CacheContents;
+use forkless_vision::Chain;
+pub(super) use pictures::OpenPictures;
+pub(super) use rasters::{OpenRaster, RasterOutput};
+
+use super::caching::PixelVariant;
+use crate::storage::Storage;
+
+/// A chain of transforms, and the settings for decoding what it is applied to.
+#[derive(Clone, Debug)]
+pub struct Planner {
+    /// The transforms.
+    pub chain: Chain,
+    pub(crate) exif: bool,
+    pub(crate) reduced_decode: bool,
+    pub(crate) max_pixels: Option<u64>,
+    /// A hash of all that decides the pixels before the first random transform.
+    pub(crate) prefix_id: u64,
+}
+
+impl Planner {
+    /// The variant under which the cache keeps such pixels. `None` if there is no cache, or if it
+    /// keeps the files' bytes instead.
+    pub(super) fn cache_variant(&self, storage: &Storage, pixels: PixelVariant) -> Option<u64> {
+        // How small a file is decoded then depends on random draws, so its pixels cannot be kept.
+        if self.reduced_decode {
+            return None;
+        }
+        let holds = storage.cache.as_ref()?.holds();
+        let holds_pixels = holds == CacheContents::Pixels
+            || (holds == CacheContents::Auto && self.chain.prefix_changes_size());
+        holds_pixels.then(|| pixels.hash(self.prefix_id))
+    }
+
+    fn max_image_pixels(&self) -> u64 {
+        self.max_pixels.unwrap_or(forkless_vision::MAX_PIXELS)
+    }
+}

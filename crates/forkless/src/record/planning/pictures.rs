@@ -1,0 +1,453 @@
+//! Plans and fills images and clips, for the kinds `Images` and `Videos`, and for a single image that
+//! Python gives.
+
+use std::{
+    ffi::OsString,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use forkless_core::{BoxError, Sample, Stage, dataset_api::Bytes};
+use forkless_data::{Blob, Place, list_frames};
+use forkless_video::{Frames, Timeline};
+use forkless_vision::{Layout, Memory, Plan, Segment, Size, Source};
+
+use super::{Planner, draws::Draws};
+use crate::{
+    job::{Job, Picture, Reader, Render},
+    media::{Media, MediaHeader, ReadAs},
+    record::{
+        caching::{CachedPixels, NewCacheEntry, PixelVariant},
+        filling::{Planned, Task},
+    },
+    storage::{CacheSlot, Lookup, OpenFile},
+};
+
+/// An image, a video or a folder of frames whose header has been read.
+pub(in crate::record) struct OpenPictures {
+    pixels: Pixels,
+    /// The frames of each clip. An image has none.
+    pub clips: Vec<Vec<u32>>,
+}
+
+/// Where the pixels will come from.
+enum Pixels {
+    /// With the place where the cache would keep them.
+    File(Media, Option<CacheSlot>),
+    Folder {
+        first_frame: Media,
+        path: PathBuf,
+        names: Vec<OsString>,
+    },
+    Cached(CachedPixels),
+}
+
+impl OpenPictures {
+    fn image(pixels: Pixels) -> Self {
+        Self { pixels, clips: Vec::new() }
+    }
+
+    /// The size of its pictures, after any orientation.
+    pub fn size(&self) -> Size {
+        match &self.pixels {
+            Pixels::File(media, _) | Pixels::Folder { first_frame: media, .. } => {
+                media.upright_size()
+            }
+            Pixels::Cached(cached) => cached.upright,
+        }
+    }
+}
+
+/// The pictures that are to be made of one file or folder, and the renders that they refer to.
+#[derive(Default)]
+struct Wanted {
+    renders: Vec<Render>,
+    pictures: Vec<Picture>,
+}
+
+/// A single image, outside any record.
+impl Planner {
+    /// Plans each view of the image at `path`.
+    pub fn plan_file(
+        &self,
+        reader: &Reader,
+        path: &Path,
+        sample: &mut Sample<'_>,
+    ) -> Result<Planned, BoxError> {
+        let opened = self.open_image(reader, &Place::new(path), sample)?;
+        self.plan_single_image(reader, opened, sample)
+    }
+
+    /// Plans each view of an image file that is in memory.
+    pub fn plan_encoded(
+        &self,
+        reader: &Reader,
+        bytes: Bytes,
+        sample: &mut Sample<'_>,
+    ) -> Result<Planned, BoxError> {
+        if (*bytes).as_ref().is_empty() {
+            return Err(forkless_vision::ImageError::Empty.into());
+        }
+        let media = self.probe_image(reader, OpenFile::of_bytes(bytes), sample)?;
+        self.plan_single_image(reader, OpenPictures::image(Pixels::File(media, None)), sample)
+    }
+
+    /// Plans each view of interleaved 8-bit pixels, which have the chain's channels and are the
+    /// frame at `position` in their clip.
+    pub fn plan_pixels(
+        &self,
+        size: Size,
+        pixels: Bytes,
+        position: usize,
+        sample: &mut Sample<'_>,
+    ) -> Result<Planned, BoxError> {
+        let views: Vec<Render> =
+            self.chain.draw(size, position, sample.rng())?.into_iter().map(Render).collect();
+        let mut planned = Planned::new(Arc::default(), &Reader::default());
+        for view in &views {
+            planned.add_field(self.chain.dtype(), &view.last().shape());
+        }
+        let memory = Render::memory_on_pixels(&views);
+        planned.add_task(
+            TransformPixels { pixels: Blob::of_bytes(pixels), views, first_field: 0 },
+            memory,
+        );
+        Ok(planned)
+    }
+
+    fn plan_single_image(
+        &self,
+        reader: &Reader,
+        opened: OpenPictures,
+        sample: &mut Sample<'_>,
+    ) -> Result<Planned, BoxError> {
+        let draws = Draws::new(&self.chain, opened.size(), 1, 1, sample.rng())?;
+        let mut planned = Planned::new(Arc::default(), reader);
+        self.plan_pictures(reader, opened, &draws, 0, &mut planned, sample)?;
+        Ok(planned)
+    }
+}
+
+/// Reading headers.
+impl Planner {
+    /// Finds an image's pixels in the cache, or else reads its header.
+    pub(in crate::record) fn open_image(
+        &self,
+        reader: &Reader,
+        place: &Place,
+        sample: &mut Sample<'_>,
+    ) -> Result<OpenPictures, BoxError> {
+        let (file, slot) = match self.cache_variant(&reader.storage, PixelVariant::IMAGE) {
+            None => (reader.open_cached(place, sample)?, None),
+            Some(variant) => match reader.storage.look_up(place, variant, sample)? {
+                Lookup::Miss(slot) => (reader.open(place, sample)?, slot),
+                Lookup::Hit(entry, _) => {
+                    return Ok(OpenPictures::image(Pixels::Cached(CachedPixels::new(entry))));
+                }
+            },
+        };
+        let media = self.probe_image(reader, file, sample)?;
+        Ok(OpenPictures::image(Pixels::File(media, slot)))
+    }
+
+    /// Reads a video's index, or lists a folder of frames, and chooses the clips.
+    pub(in crate::record) fn open_video(
+        &self,
+        reader: &Reader,
+        place: &Place,
+        frames: &Frames,
+        sample: &mut Sample<'_>,
+    ) -> Result<OpenPictures, BoxError> {
+        let path = place.path();
+        if place.member.is_some() || !path.is_dir() {
+            let max_pixels = self.max_pixels.unwrap_or(forkless_video::MAX_PIXELS);
+            let (media, index) = reader.probe_video(place, max_pixels, sample)?;
+            let clips = frames.choose_clips(index.timeline(), sample.rng())?;
+            return Ok(OpenPictures { pixels: Pixels::File(media, None), clips });
+        }
+        let names = list_frames(path, &mut |bytes| sample.reserve(bytes))?;
+        let timeline = Timeline { count: names.len() as u64, fps: None, times: None };
+        let clips = frames.choose_clips(timeline, sample.rng())?;
+        let first_frame = self.probe_frame(reader, path, &names[0], sample)?;
+        Ok(OpenPictures { pixels: Pixels::Folder { first_frame, path: path.into(), names }, clips })
+    }
+
+    fn probe_image(
+        &self,
+        reader: &Reader,
+        file: OpenFile,
+        sample: &mut Sample<'_>,
+    ) -> Result<Media, BoxError> {
+        let read_as = ReadAs::Image { exif: self.exif, max_pixels: self.max_image_pixels() };
+        reader.probe(file, read_as, sample)
+    }
+
+    fn probe_frame(
+        &self,
+        reader: &Reader,
+        folder: &Path,
+        name: &OsString,
+        sample: &mut Sample<'_>,
+    ) -> Result<Media, BoxError> {
+        let mut media = reader
+            .open_cached(&Place::new(folder.join(name)), sample)
+            .and_then(|file| self.probe_image(reader, file, sample))
+            .map_err(|cause| format!("in {name:?}, {cause}"))?;
+        // A long clip would otherwise use up the process's descriptors.
+        media.file.close();
+        Ok(media)
+    }
+}
+
+/// Adding fields and tasks.
+impl Planner {
+    /// Adds a field for each clip and view, and the tasks that fill them. An image takes the draw
+    /// at `position`.
+    pub(in crate::record) fn plan_pictures(
+        &self,
+        reader: &Reader,
+        opened: OpenPictures,
+        draws: &Draws,
+        position: usize,
+        planned: &mut Planned,
+        sample: &mut Sample<'_>,
+    ) -> Result<(), BoxError> {
+        let upright = opened.size();
+        let first_field = planned.next_field();
+        let mut wanted = self.add_fields(&opened.clips, draws, position, planned)?;
+        match opened.pixels {
+            Pixels::Cached(cached) => {
+                let mut views = wanted.renders;
+                self.remove_prefix(upright, &mut views)?;
+                let memory = Render::memory_on_pixels(&views);
+                planned.add_task(
+                    TransformPixels { pixels: cached.values, views, first_field },
+                    memory,
+                );
+            }
+            Pixels::File(media, Some(slot))
+                if slot.takes(self.chain.prefix(upright)?.output_bytes(), &media.file) =>
+            {
+                let mut views = wanted.renders;
+                let prefix = self.remove_prefix(upright, &mut views)?;
+                let entry = NewCacheEntry {
+                    slot,
+                    upright,
+                    size: prefix.size(),
+                    len: prefix.output_bytes(),
+                };
+                let job = prefix_job(reader, media, prefix);
+                let for_entry = Memory { scratch: entry.scratch_len(), heap: 0 };
+                let memory = job.memory().max(Render::memory_on_pixels(&views)).plus(for_entry);
+                planned.add_task(DecodeAndCache { job, entry, views, first_field }, memory);
+            }
+            Pixels::File(media, _) => {
+                wanted.orient(media.orientation());
+                add_job(self.job(reader, media, wanted), planned);
+            }
+            Pixels::Folder { first_frame, path, names } => {
+                wanted.orient(first_frame.orientation());
+                wanted.pictures.sort_by_key(|picture| picture.frame);
+                // Each frame is a file of its own, and so a job of its own.
+                for pictures in wanted.pictures.chunk_by(|a, b| a.frame == b.frame) {
+                    let name = &names[pictures[0].frame as usize];
+                    let media = self.probe_frame(reader, &path, name, sample)?;
+                    let mut of_frame = Wanted::default();
+                    for picture in pictures {
+                        let render = wanted.renders[picture.render].clone();
+                        of_frame
+                            .pictures
+                            .push(Picture { render: of_frame.renders.len(), ..*picture });
+                        of_frame.renders.push(render.for_size(media.stored_size()));
+                    }
+                    add_job(self.job(reader, media, of_frame).named(name), planned);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Adds a field for each view of an image, or for each view of each clip.
+    fn add_fields(
+        &self,
+        clips: &[Vec<u32>],
+        draws: &Draws,
+        position: usize,
+        planned: &mut Planned,
+    ) -> Result<Wanted, BoxError> {
+        let mut wanted = Wanted::default();
+        if clips.is_empty() {
+            for view in draws.views(0, position) {
+                let field = planned.add_field(self.chain.dtype(), &view.last().shape());
+                wanted.pictures.push(Picture {
+                    frame: 0,
+                    render: wanted.renders.len(),
+                    field,
+                    offset: 0,
+                });
+                wanted.renders.push(view.clone());
+            }
+        }
+        for (clip, frames) in clips.iter().enumerate() {
+            for view in 0..draws.views(clip, 0).len() {
+                let positions = 0..draws.positions(frames.len());
+                let renders = positions.map(|position| draws.views(clip, position)[view].clone());
+                self.add_clip_field(frames, renders.collect(), planned, &mut wanted)?;
+            }
+        }
+        Ok(wanted)
+    }
+
+    /// `renders` has one render for all of the frames, or one for each.
+    fn add_clip_field(
+        &self,
+        frames: &[u32],
+        mut renders: Vec<Render>,
+        planned: &mut Planned,
+        wanted: &mut Wanted,
+    ) -> Result<(), BoxError> {
+        let plan = renders[0].last();
+        let first = plan.size();
+        if let Some(other) =
+            renders.iter().map(|render| render.last().size()).find(|size| *size != first)
+        {
+            let problem = format!(
+                "its frames come out as {first} and {other}; resize or crop after EachFrame"
+            );
+            return Err(problem.into());
+        }
+        // In CTHW a frame is not contiguous: each of its channels lies among those of other frames.
+        let is_planar = self.chain.layout() == Layout::Cthw;
+        let frame_step =
+            if is_planar { first.area() * self.chain.dtype().size() } else { plan.output_bytes() };
+        let mut shape = plan.shape().to_vec();
+        shape.insert(usize::from(is_planar), frames.len());
+        let field = planned.add_field(self.chain.dtype(), &shape);
+        for (at, &frame) in frames.iter().enumerate() {
+            let render = wanted.renders.len() + at.min(renders.len() - 1);
+            wanted.pictures.push(Picture {
+                frame,
+                render,
+                field,
+                offset: at.saturating_mul(frame_step),
+            });
+        }
+        if is_planar {
+            for render in &mut renders {
+                render.output_mut().plane_step = frames.len();
+            }
+        }
+        wanted.renders.append(&mut renders);
+        Ok(())
+    }
+
+    fn job(&self, reader: &Reader, mut media: Media, mut wanted: Wanted) -> Job {
+        if self.reduced_decode
+            && let MediaHeader::Image(header) = &mut media.header
+        {
+            let mut plans: Vec<_> = wanted.renders.iter_mut().map(Render::first_mut).collect();
+            forkless_vision::reduce(header, &mut plans);
+        }
+        Job::new(reader, media, wanted.renders, wanted.pictures)
+    }
+
+    /// Takes the ops before the first random one out of `views`, and gives the plan of those ops.
+    fn remove_prefix(&self, upright: Size, views: &mut [Render]) -> Result<Plan, BoxError> {
+        let prefix = self.chain.prefix(upright)?;
+        for view in views {
+            view.skip(prefix.ops.len(), prefix.size());
+        }
+        Ok(prefix)
+    }
+}
+
+impl Wanted {
+    fn orient(&mut self, orientation: u8) {
+        for render in &mut self.renders {
+            render.orient(orientation);
+        }
+    }
+}
+
+/// The job that decodes an image and runs only `prefix` on it, which gives the pixels to cache.
+fn prefix_job(reader: &Reader, media: Media, mut prefix: Plan) -> Job {
+    prefix.orient(media.orientation());
+    let render = Render(vec![Segment { plan: prefix, then: None }]);
+    let picture = Picture { frame: 0, render: 0, field: 0, offset: 0 };
+    Job::new(reader, media, vec![render], vec![picture])
+}
+
+fn add_job(job: Job, planned: &mut Planned) {
+    let memory = job.memory();
+    planned.add_task(job, memory);
+}
+
+impl Task for Job {
+    fn run(
+        &self,
+        sample: &mut Sample<'_>,
+        scratch: &mut [u8],
+        fields: &mut [&mut [u8]],
+    ) -> Result<(), BoxError> {
+        Job::run(self, sample, scratch, fields)
+    }
+}
+
+/// Makes the views of pixels that are in memory already.
+#[derive(Debug)]
+struct TransformPixels {
+    pixels: Blob,
+    views: Vec<Render>,
+    /// The field of the first view. Those of the others follow it.
+    first_field: usize,
+}
+
+impl Task for TransformPixels {
+    fn run(
+        &self,
+        sample: &mut Sample<'_>,
+        scratch: &mut [u8],
+        fields: &mut [&mut [u8]],
+    ) -> Result<(), BoxError> {
+        let pixels = self.pixels.whole(&mut [])?;
+        run_views(&self.views, pixels, sample, scratch, &mut fields[self.first_field..])
+    }
+}
+
+/// Decodes an image into a new entry of the cache, and makes the views of that entry.
+#[derive(Debug)]
+struct DecodeAndCache {
+    job: Job,
+    entry: NewCacheEntry,
+    views: Vec<Render>,
+    first_field: usize,
+}
+
+impl Task for DecodeAndCache {
+    fn run(
+        &self,
+        sample: &mut Sample<'_>,
+        scratch: &mut [u8],
+        fields: &mut [&mut [u8]],
+    ) -> Result<(), BoxError> {
+        let (pixels, scratch) = self.entry.make(scratch, |pixels, scratch| {
+            self.job.run(sample, scratch, &mut [pixels]).map(|()| self.entry.len)
+        })?;
+        run_views(&self.views, pixels, sample, scratch, &mut fields[self.first_field..])
+    }
+}
+
+fn run_views(
+    views: &[Render],
+    pixels: &[u8],
+    sample: &mut Sample<'_>,
+    scratch: &mut [u8],
+    outputs: &mut [&mut [u8]],
+) -> Result<(), BoxError> {
+    sample.timed(Stage::Transform, || {
+        for (view, output) in views.iter().zip(outputs) {
+            view.run(Source::Pixels(pixels), scratch, output)?;
+        }
+        Ok(())
+    })
+}

@@ -1,0 +1,192 @@
+//! The source `fields`: columns that each name their own files or hold their own values. The other
+//! sources make such columns too, and open them with [`open_columns`].
+
+use std::{
+    os::unix::ffi::OsStrExt,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use forkless_core::{
+    Budget, Error,
+    dataset_api::{folder_of, join},
+};
+use forkless_data::{Index, Kind, NO_LABEL, Packed, can_be_paired, pair_files, read_manifest};
+use forkless_video::{HAS_FFMPEG, VideoError};
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::{DatasetSource, Description};
+use crate::record::{Column, ColumnData, Loading, OpenColumn};
+
+pub(super) struct Fields;
+
+impl DatasetSource for Fields {
+    fn is_chosen(&self, description: &Description) -> bool {
+        description.fields.is_some() && description.shards.is_empty()
+    }
+
+    fn check(&self, description: &Description) -> Result<(), Error> {
+        check_no_labelled_keys(description)
+    }
+
+    fn open(&self, description: &Description, budget: &Budget) -> Result<Vec<OpenColumn>, Error> {
+        open_columns(description.fields.clone().unwrap_or_default(), description, budget)
+    }
+
+    /// The fields' paths start from `root`. An empty one becomes the config's folder.
+    fn resolve_paths(&self, description: &mut Description, _: &Path) {
+        description.root.get_or_insert_default();
+    }
+
+    fn set_data(&self, description: &mut Description, data: PathBuf) {
+        description.root = Some(data);
+    }
+}
+
+/// Refuses the keys of a dataset of labelled images or videos.
+pub(super) fn check_no_labelled_keys(description: &Description) -> Result<(), Error> {
+    let Description { folder, manifest, frames, .. } = description;
+    if folder.is_some() || manifest.is_some() || frames.is_some() {
+        return Err(Error::InvalidArgument(
+            "with fields, each one names its own files and frames".into(),
+        ));
+    }
+    Ok(())
+}
+
+/// Checks each column, and lists its files unless that has been done. Relative paths start from the
+/// description's `root`, but those inside a manifest start from the manifest's folder.
+pub(super) fn open_columns(
+    columns: Vec<Column>,
+    description: &Description,
+    budget: &Budget,
+) -> Result<Vec<OpenColumn>, Error> {
+    let root = description.root.as_deref().unwrap_or(Path::new(""));
+    let mut opened = Vec::new();
+    let mut folders = Vec::new();
+    for (at, mut column) in columns.into_iter().enumerate() {
+        let mut open = check_column(&mut column)?;
+        if let Loading::FromFile(kind) = open.kind.loading() {
+            let file_type = kind.file_type();
+            match column.files.0 {
+                ColumnData::Path(path) => {
+                    let path = join(root, &path);
+                    if can_be_paired(&path) {
+                        folders.push(FolderColumn { at, path, file_type });
+                    } else {
+                        let options = description.manifest_options(file_type);
+                        let index = read_manifest(&path, folder_of(&path), &options, budget)?;
+                        open.files = Some(Arc::new(index));
+                    }
+                }
+                ColumnData::Paths(paths) => {
+                    open.files = Some(Arc::new(index_of_paths(&open.name, &paths, root, budget)?));
+                }
+                ColumnData::Opened(files) => open.files = Some(files),
+                ColumnData::Nothing | ColumnData::Values(_) => unreachable!("it has been checked"),
+            }
+        }
+        opened.push(open);
+    }
+    pair_folders(&folders, &mut opened, description.skip_unpaired, budget)?;
+    for column in &opened {
+        if let (Loading::FromFile(kind), Some(index)) = (column.kind.loading(), column.index()) {
+            check_can_play(kind.file_type(), index)?;
+        }
+    }
+    Ok(opened)
+}
+
+/// Checks one column by itself. The result has no files yet.
+pub(super) fn check_column(column: &mut Column) -> Result<OpenColumn, Error> {
+    let kind = column.take_kind().map_err(|problem| invalid(&column.name, &problem))?;
+    Ok(OpenColumn { name: column.name.clone(), kind, files: None })
+}
+
+/// Refuses video files in a build without FFmpeg. This is done when a dataset is opened, because
+/// `on_error` would otherwise skip every sample.
+pub(super) fn check_can_play(file_type: Kind, files: &Index) -> Result<(), Error> {
+    if HAS_FFMPEG || file_type != Kind::Videos || files.len() == 0 {
+        return Ok(());
+    }
+    // Folders of frames need no FFmpeg.
+    if files.get(0).is_ok_and(|(path, _)| path.is_dir()) {
+        return Ok(());
+    }
+    Err(Error::System(VideoError::NotBuilt.to_string()))
+}
+
+fn invalid(name: &str, problem: &str) -> Error {
+    Error::InvalidArgument(format!("field {name:?}: {problem}"))
+}
+
+fn index_of_paths(
+    name: &str,
+    paths: &[PathBuf],
+    root: &Path,
+    budget: &Budget,
+) -> Result<Index, Error> {
+    let mut rows = Packed::new(budget);
+    for path in paths.iter().map(|path| path.as_os_str().as_bytes()) {
+        if path.contains(&0) {
+            return Err(invalid(name, "a path holds NUL"));
+        }
+        rows.push(path, NO_LABEL);
+    }
+    Index::new(root, rows)
+}
+
+/// A column that was given a folder or a pattern.
+struct FolderColumn {
+    /// Its position among the columns.
+    at: usize,
+    path: PathBuf,
+    file_type: Kind,
+}
+
+/// Lists the files of all folders together, so that files of one name become one sample.
+fn pair_folders(
+    folders: &[FolderColumn],
+    columns: &mut [OpenColumn],
+    skips_unpaired: bool,
+    budget: &Budget,
+) -> Result<(), Error> {
+    let Some(first) = folders.first() else { return Ok(()) };
+    let paths: Vec<_> = folders.iter().map(|folder| (&*folder.path, folder.file_type)).collect();
+    for (folder, index) in folders.iter().zip(pair_files(&paths, skips_unpaired, budget)?) {
+        columns[folder.at].files = Some(Arc::new(index));
+    }
+    for (at, column) in columns.iter().enumerate() {
+        if folders.iter().all(|folder| folder.at != at) {
+            check_order(column, &columns[first.at])?;
+        }
+    }
+    Ok(())
+}
+
+/// Refuses a list that has a folder's stems in another order, as `glob` gives them. Its files would
+/// go with the wrong ones of the folder.
+fn check_order(list: &OpenColumn, folder: &OpenColumn) -> Result<(), Error> {
+    let Some((listed, paired)) = list.index().zip(folder.index()) else { return Ok(()) };
+    let path = |index: &Index, at| index.get(at).unwrap_or_default().0;
+    let stem =
+        |index: &Index, at| xxh3_64(path(index, at).file_stem().unwrap_or_default().as_bytes());
+    // A sum of hashes is the same in any order.
+    let all_stems =
+        |index: &Index| (0..index.len()).map(|at| stem(index, at)).fold(0, u64::wrapping_add);
+    let first_difference =
+        (0..listed.len().min(paired.len())).find(|&at| stem(listed, at) != stem(paired, at));
+    if let Some(at) = first_difference
+        && all_stems(listed) == all_stems(paired)
+    {
+        let problem = format!(
+            "it has the stems of {:?} in another order, so {:?} would go with {:?}. Give both as \
+             folders, which are paired by name, or both as lists",
+            folder.name,
+            path(listed, at),
+            path(paired, at)
+        );
+        return Err(invalid(&list.name, &problem));
+    }
+    Ok(())
+}
