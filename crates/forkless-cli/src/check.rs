@@ -2,7 +2,7 @@
 
 use std::{
     fs::{self, File},
-    io::{self, BufWriter, Write},
+    io::{self, Write},
     os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
 };
@@ -92,7 +92,7 @@ impl Check {
 struct GoodRows {
     path: PathBuf,
     unfinished: PathBuf,
-    file: BufWriter<File>,
+    rows: csv::Writer<File>,
     has_labels: bool,
 }
 
@@ -105,11 +105,13 @@ impl GoodRows {
         let path = std::path::absolute(path)?;
         let has_labels = first_label != NO_LABEL;
         let unfinished = path.with_extension(format!("{}.part", std::process::id()));
-        let mut file = BufWriter::new(
-            File::create(&unfinished).with_context(|| format!("cannot write {path:?}"))?,
-        );
+        let mut file =
+            File::create(&unfinished).with_context(|| format!("cannot write {path:?}"))?;
+        // Every path is quoted, but the heading is not.
         writeln!(file, "{}", if has_labels { "path,label" } else { "path" })?;
-        Ok(Self { path, unfinished, file, has_labels })
+        let rows =
+            csv::WriterBuilder::new().quote_style(csv::QuoteStyle::NonNumeric).from_writer(file);
+        Ok(Self { path, unfinished, rows, has_labels })
     }
 
     fn add(&mut self, records: &Recordset, index: u64) -> Result<()> {
@@ -117,14 +119,17 @@ impl GoodRows {
         // With a dot in front, no spreadsheet takes a name such as `=1+1.jpg` for a formula.
         let within = self.path.parent().and_then(|folder| path.strip_prefix(folder).ok());
         let path = within.map_or(path.clone(), |within| Path::new(".").join(within));
-        let pieces: Vec<&[u8]> = path.as_os_str().as_bytes().split(|&byte| byte == b'"').collect();
-        let end = if self.has_labels { format!("\",{label}\n") } else { "\"\n".into() };
-        let row = [b"\"", &pieces.join(&b"\"\""[..])[..], end.as_bytes()].concat();
-        self.file.write_all(&row).with_context(|| format!("cannot write {:?}", self.path))
+        let path = path.as_os_str().as_bytes();
+        let written = if self.has_labels {
+            self.rows.write_record([path, label.to_string().as_bytes()])
+        } else {
+            self.rows.write_record([path])
+        };
+        written.with_context(|| format!("cannot write {:?}", self.path))
     }
 
     fn finish(mut self) -> Result<()> {
-        let written = self.file.flush().and_then(|()| fs::rename(&self.unfinished, &self.path));
+        let written = self.rows.flush().and_then(|()| fs::rename(&self.unfinished, &self.path));
         written.with_context(|| format!("cannot write {:?}", self.path))
     }
 }
