@@ -85,6 +85,45 @@ fn a_bad_value_is_shown_with_its_remedy() {
 }
 
 #[test]
+fn a_field_is_told_what_its_kind_takes() {
+    for (field, expected) in [
+        ("type = 'Images', files = '.', fill = 1", "fill is for [Masks], not for Images"),
+        ("type = 'Masks', scale = 2", "scale is for [Depths, Flows], not for Masks"),
+        ("type = 'Index', per_box = true", "per_box is for [Keypoints], not for Index"),
+        ("type = 'Depths', files = '.', scale = inf", "scale must be a finite number"),
+        ("type = 'Flows'", "Flows need `files`"),
+        ("type = 'Path', files = '.'", "Path takes no files"),
+        ("type = 'Boxes', files = '.'", "Boxes are given from Rust or Python, not in a config"),
+    ] {
+        for shards in ["", "shards = 'missing.tar'"] {
+            let text = format!("[dataset]\n{shards}\nfields = [{{ name = 'x', {field} }}]");
+            assert_eq!(problem(&text), format!("field \"x\": {expected}"));
+        }
+    }
+    for (field, meant) in [("type = 'Mask'", "Masks"), ("type = 'Masks', fil = 1", "fill")] {
+        let problem = problem(&format!("[dataset]\nfields = [\n{{ name = 'x', {field} }}]"));
+        assert!(problem.contains("line 3:"), "{problem}");
+        assert!(problem.ends_with(&format!("Did you mean `{meant}`?")), "{problem}");
+    }
+}
+
+#[test]
+fn sources_that_do_not_go_together_are_refused() {
+    for (keys, hint) in [
+        ("folder = '.', manifest = 'a'", "either a folder or a manifest"),
+        ("folder = '.', fields = []", "each one names its own files"),
+        ("manifest = 'a', coco = 'b'", "each one names its own files"),
+        ("folder = '.', fields = [], shards = 'a'", "each one names its own files"),
+        ("coco = 'a', fields = []", "either coco or fields"),
+        ("folder = '.', shards = 'a'", "shards need fields"),
+        ("coco = 'a', shards = 'b'", "shards need fields"),
+    ] {
+        let problem = problem(&format!("dataset = {{ {keys} }}"));
+        assert!(problem.contains(hint), "{keys}: {problem}");
+    }
+}
+
+#[test]
 fn the_shipped_configs_load() {
     let folder = tempfile::tempdir().unwrap();
     fs::write(folder.path().join("a.ppm"), b"P6 2 1 255 abcdef").unwrap();
