@@ -87,7 +87,8 @@ fn is_broken_pipe(error: &anyhow::Error) -> bool {
 }
 
 fn error_json(error: &SampleError) -> serde_json::Value {
-    let (path, reason) = (error.path().map(as_text), error.reason().to_string());
+    let path = error.path().map(as_text);
+    let reason = error.reason().to_string();
     serde_json::json!({ "index": error.index(), "path": path, "reason": reason })
 }
 

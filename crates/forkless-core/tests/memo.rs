@@ -1,4 +1,4 @@
-//! What a budget remembers stays within a share of it, gives way, and goes with its last loader.
+//! What a budget remembers stays within a share of it, is evicted, and goes with its last loader.
 
 use std::sync::Arc;
 

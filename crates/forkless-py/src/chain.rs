@@ -142,7 +142,8 @@ pub fn probe(
     budget: &Budget,
     own_reader: Option<&reader::Reader>,
 ) -> PyResult<(usize, usize, Option<u64>, Option<f64>)> {
-    let (budget, reader) = (budget.0.get()?, reader(own_reader)?);
+    let budget = budget.0.get()?;
+    let reader = reader(own_reader)?;
     let header = py.detach(|| probe_with(&reader, &path, budget)).map_err(convert)?;
     let header = header.map_err(|cause| unloadable(Some(&path), cause))?;
     Ok((header.width, header.height, header.frames, header.fps))

@@ -47,7 +47,8 @@ impl Cache {
     /// `options` is the `cache` of a config, as JSON. Ranks share it if `data` is the same too.
     #[new]
     fn new(py: Python<'_>, options: &str, budget: &Budget, data: u64) -> PyResult<Self> {
-        let (cache, budget) = (parse(options)?, budget.0.get()?);
+        let cache = parse(options)?;
+        let budget = budget.0.get()?;
         Ok(Self(ProcessLocal::new(
             py.detach(|| CacheStore::open(cache, budget, data)).map_err(convert)?.into(),
         )))

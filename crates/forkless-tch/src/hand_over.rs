@@ -1,4 +1,5 @@
-//! Gives a field to libtorch to own. `Tensor::from_blob` would only borrow it, and could dangle.
+//! Gives a field to libtorch to own, for `into_tensor`. `Tensor::from_blob` would only borrow it, and
+//! the tensor could then outlive its memory.
 #![allow(unsafe_code)]
 
 use std::ffi::{c_int, c_void};

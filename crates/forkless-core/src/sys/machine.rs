@@ -22,7 +22,8 @@ pub fn resident_bytes() -> Option<u64> {
 pub fn anonymous_bytes(process: impl std::fmt::Display) -> Option<u64> {
     let pages = fs::read_to_string(format!("/proc/{process}/statm")).ok()?;
     let count = |column| pages.split(' ').nth(column)?.parse::<u64>().ok();
-    let (resident, file_backed) = (count(1)?, count(2)?);
+    let resident = count(1)?;
+    let file_backed = count(2)?;
     Some(resident.saturating_sub(file_backed) * rustix::param::page_size() as u64)
 }
 

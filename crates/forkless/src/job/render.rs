@@ -117,7 +117,8 @@ impl Render {
             let target = &mut target[..plan.output_bytes()];
             decoding = decoding.or(Some(forkless_vision::execute(source, plan, scratch, target)?));
             if let Some((custom, rng)) = then {
-                let (size, channels) = (self.0[at + 1].plan.source, plan.output_channels().count());
+                let size = self.0[at + 1].plan.source;
+                let channels = plan.output_channels().count();
                 let input = Image { size: plan.size(), channels, pixels: target };
                 let result =
                     ImageMut { size, channels, pixels: &mut after[..size.area() * channels] };
