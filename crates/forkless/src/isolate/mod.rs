@@ -34,7 +34,7 @@ pub const DEFAULT_TIMEOUT: f64 = 30.0;
 
 static COMMAND: OnceLock<Vec<OsString>> = OnceLock::new();
 
-/// Says how to start a program that calls [`serve`]. Only a process's first call has an effect.
+/// Says how to start a program that calls `serve`. Only a process's first call has an effect.
 pub fn set_helper_command(command: Vec<OsString>) {
     COMMAND.get_or_init(|| command);
 }
