@@ -1,4 +1,5 @@
-//! COCO's JSON for detection: images, and the boxes in each.
+//! Reads COCO's JSON for detection: the images, and the boxes in each. The `forkless` crate makes
+//! records of the result.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -20,19 +21,20 @@ use crate::{
     manifest::{Paths, unreadable},
 };
 
-/// A list's entry with its share of the tables, while the file is read.
+/// The memory of one image, annotation or category while the file is read, look-up tables included.
 const ENTRY_BYTES: u64 = 256;
 /// A category with a higher id has no name.
 const MAX_NAMED_ID: i64 = 1 << 20;
-const ENTRIES_A_RESERVATION: usize = 1 << 10;
+const ENTRIES_PER_RESERVATION: usize = 1 << 10;
 
-/// A file's images in its own order, with the annotations of each. The classes go by their ids.
+/// The images of a file, in the file's order, with the annotations of each. A class's number is its
+/// category id.
 #[derive(Debug)]
 #[allow(missing_docs)]
 pub struct Coco {
     pub images: Index,
     pub image_ids: Vec<i64>,
-    /// The height and width that each one's boxes are for, or 0.
+    /// Each image's height and width as the file states them, or 0. Its boxes are for that size.
     pub sizes: Vec<[i64; 2]>,
     pub annotations: Vec<Vec<Annotation>>,
     _memory: Vec<Reservation>,
@@ -71,7 +73,7 @@ struct Category {
 }
 
 impl Coco {
-    /// Whether the file at `path` looks like one: JSON that goes by COCO's keys.
+    /// Whether the file at `path` is JSON that starts with one of COCO's keys.
     pub fn is_at(path: &Path) -> bool {
         let mut start = Vec::new();
         let stream = open_text(path);
@@ -92,27 +94,26 @@ impl Coco {
 
     /// Reads `path`. Its file names start from `root`.
     pub fn read(path: &Path, root: &Path, budget: &Budget) -> Result<Self, Error> {
-        let stream = open_text(path);
-        let mut reader = serde_json::Deserializer::from_reader(BufReader::new(
-            stream.map_err(|cause| unreadable(path, &cause))?,
-        ));
-        let mut memory = Memory { budget, held: Vec::new(), refusal: None };
-        let lists =
-            reader.deserialize_map(&mut memory).and_then(|lists| reader.end().map(|()| lists));
-        let (images, annotations, categories) = lists.map_err(|cause| {
-            let problem =
-                format!("it is not COCO's JSON for detection: {cause}. Each annotation needs a bbox of four numbers");
-            memory
-                .refusal
-                .take()
-                .unwrap_or(SourceError::new(path, Some(cause.line().max(1) as u64), problem).into())
-        })?;
+        let stream = open_text(path).map_err(|cause| unreadable(path, &cause))?;
+        let mut json = serde_json::Deserializer::from_reader(BufReader::new(stream));
+        let mut reader = ListsReader { budget, held: Vec::new(), refusal: None };
+        let lists = json.deserialize_map(&mut reader).and_then(|lists| json.end().map(|()| lists));
+        if let Some(refusal) = reader.refusal {
+            return Err(refusal);
+        }
+        let Lists { images, annotations, categories } = lists.map_err(|cause| {
+    let problem = format!(
+        "it is not COCO's JSON for detection: {cause}. Each annotation needs a bbox of four numbers"
+    );
+    SourceError::new(path, Some(cause.line().max(1) as u64), problem)
+})?;
         let refuse = |problem: String| Error::from(SourceError::new(path, None, problem));
 
-        let (mut places, mut names, mut paths) =
-            (HashMap::new(), Packed::new(budget), Paths::new(root, Kind::Images));
+        let mut position_of_id = HashMap::new();
+        let mut names = Packed::new(budget);
+        let mut paths = Paths::new(root, Kind::Images);
         for (at, Image { id, file_name, .. }) in images.iter().enumerate() {
-            if places.insert(*id, at).is_some() {
+            if position_of_id.insert(*id, at).is_some() {
                 return Err(refuse(format!(
                     "two images have the id {id}. Number them anew when you join files"
                 )));
@@ -126,7 +127,12 @@ impl Coco {
         let known: HashSet<i64> = categories.iter().map(|category| category.id).collect();
         for annotation in annotations {
             let id = annotation.image_id;
-            let at = places.get(&id).ok_or_else(|| refuse(format!("an annotation is of image {id}, which is not listed. Add the image, or remove the annotation")))?;
+            let Some(at) = position_of_id.get(&id) else {
+                return Err(refuse(format!(
+                    "an annotation is of image {id}, which is not listed. Add the image, or remove \
+                     the annotation"
+                )));
+            };
             let Annotation { bbox, category_id, .. } = annotation;
             if !known.is_empty() && !known.contains(&category_id) {
                 return Err(refuse(format!(
@@ -157,12 +163,12 @@ impl Coco {
             image_ids: images.iter().map(|image| image.id).collect(),
             sizes: images.iter().map(|image| [image.height, image.width]).collect(),
             annotations: by_image,
-            _memory: memory.held,
+            _memory: reader.held,
         })
     }
 }
 
-/// Tools write these as 3, 3.0, "3" or true.
+/// Reads a whole number, which tools write as 3, 3.0, "3" or true.
 fn whole<'de, D: Deserializer<'de>>(deserializer: D) -> Result<i64, D::Error> {
     let value = serde_json::Value::deserialize(deserializer)?;
     let exact = || {
@@ -185,17 +191,25 @@ fn whole_or_zero<'de, D: Deserializer<'de>>(deserializer: D) -> Result<i64, D::E
     Ok(whole(serde_json::Value::deserialize(deserializer)?).unwrap_or(0))
 }
 
-/// Reads the three lists, and charges them as they grow. All else is passed over.
-struct Memory<'a> {
+#[derive(Default)]
+struct Lists {
+    images: Vec<Image>,
+    annotations: Vec<Annotation>,
+    categories: Vec<Category>,
+}
+
+/// Reads the three lists, and charges them to the budget as they grow. Other keys are skipped.
+struct ListsReader<'a> {
     budget: &'a Budget,
     held: Vec<Reservation>,
+    /// The budget's error is kept here, since serde passes on only its text.
     refusal: Option<Error>,
 }
 
-struct List<'a, 'b, T>(&'a mut Memory<'b>, PhantomData<T>);
+struct ListReader<'a, 'b, T>(&'a mut ListsReader<'b>, PhantomData<T>);
 
-impl<'de> Visitor<'de> for &mut Memory<'_> {
-    type Value = (Vec<Image>, Vec<Annotation>, Vec<Category>);
+impl<'de> Visitor<'de> for &mut ListsReader<'_> {
+    type Value = Lists;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("an object with \"images\" and \"annotations\"")
@@ -205,12 +219,18 @@ impl<'de> Visitor<'de> for &mut Memory<'_> {
         let mut lists = Self::Value::default();
         while let Some(key) = map.next_key::<String>()? {
             match &*key {
-                "images" => lists.0.extend(map.next_value_seed(List::<Image>(self, PhantomData))?),
+                "images" => lists
+                    .images
+                    .extend(map.next_value_seed(ListReader::<Image>(self, PhantomData))?),
                 "annotations" => {
-                    lists.1.extend(map.next_value_seed(List::<Annotation>(self, PhantomData))?)
+                    lists
+                        .annotations
+                        .extend(map.next_value_seed(ListReader::<Annotation>(self, PhantomData))?)
                 }
                 "categories" => {
-                    lists.2.extend(map.next_value_seed(List::<Category>(self, PhantomData))?)
+                    lists
+                        .categories
+                        .extend(map.next_value_seed(ListReader::<Category>(self, PhantomData))?)
                 }
                 _ => map.next_value::<IgnoredAny>().map(drop)?,
             }
@@ -219,7 +239,7 @@ impl<'de> Visitor<'de> for &mut Memory<'_> {
     }
 }
 
-impl<'de, T: DeserializeOwned> DeserializeSeed<'de> for List<'_, '_, T> {
+impl<'de, T: DeserializeOwned> DeserializeSeed<'de> for ListReader<'_, '_, T> {
     type Value = Vec<T>;
 
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Vec<T>, D::Error> {
@@ -227,7 +247,7 @@ impl<'de, T: DeserializeOwned> DeserializeSeed<'de> for List<'_, '_, T> {
     }
 }
 
-impl<'de, T: DeserializeOwned> Visitor<'de> for List<'_, '_, T> {
+impl<'de, T: DeserializeOwned> Visitor<'de> for ListReader<'_, '_, T> {
     type Value = Vec<T>;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -235,14 +255,15 @@ impl<'de, T: DeserializeOwned> Visitor<'de> for List<'_, '_, T> {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut entries: A) -> Result<Vec<T>, A::Error> {
-        let (Self(memory, _), mut list) = (self, Vec::new());
+        let Self(reader, _) = self;
+        let mut list = Vec::new();
         while let Some(entry) = entries.next_element()? {
-            if list.len().is_multiple_of(ENTRIES_A_RESERVATION) {
-                let more =
-                    memory.budget.reserve("the index", ENTRIES_A_RESERVATION as u64 * ENTRY_BYTES);
-                memory
-                    .held
-                    .push(more.map_err(|error| de::Error::custom(memory.refusal.insert(error)))?);
+            if list.len().is_multiple_of(ENTRIES_PER_RESERVATION) {
+                let bytes = ENTRIES_PER_RESERVATION as u64 * ENTRY_BYTES;
+                match reader.budget.reserve("the index", bytes) {
+                    Ok(more) => reader.held.push(more),
+                    Err(error) => return Err(de::Error::custom(reader.refusal.insert(error))),
+                }
             }
             list.push(entry);
         }

@@ -1,4 +1,5 @@
-//! A folder with a subfolder for each class, in torchvision's order.
+//! Indexes a folder that has a subfolder for each class, in torchvision's order. The `forkless`
+//! crate calls [`scan_folder`], and `pairing` uses the same walk through [`scan_tree`].
 
 use std::{
     ffi::{OsStr, OsString},
@@ -12,12 +13,12 @@ use forkless_core::{Budget, Error, SourceError};
 use crate::{
     Index, Kind, NO_LABEL, Packed,
     frame_folder::frame_number,
-    index::{IndexBuilder, Source, load},
+    index::{IndexBuilder, IndexSource, load},
     is_url, parallel,
     store::Version,
 };
 
-/// Listing a folder on a network mostly waits.
+/// More than there may be cores, since listing a folder on a network is mostly waiting.
 const THREADS: usize = 16;
 const MAX_DEPTH: usize = 64;
 
@@ -34,18 +35,18 @@ pub fn scan_folder(root: &Path, kind: Kind, budget: &Budget) -> Result<Index, Er
         )
         .into());
     }
-    load(Classes { root: root.into(), kind }, budget)
+    load(ClassFolders { root: root.into(), kind }, budget)
 }
 
-/// Each folder that has been listed, with the stamp that it had. Adding or removing a file changes it.
-type Listed = Vec<(OsString, u64)>;
+/// Each folder that was listed, and its stamp. Adding or removing a file changes that stamp.
+type FolderStamps = Vec<(OsString, u64)>;
 
-struct Classes {
+struct ClassFolders {
     root: PathBuf,
     kind: Kind,
 }
 
-impl Source for Classes {
+impl IndexSource for ClassFolders {
     fn path(&self) -> &Path {
         &self.root
     }
@@ -58,48 +59,52 @@ impl Source for Classes {
         format!("folder {:?}", self.kind)
     }
 
-    fn is_unchanged(&self, notes: &[u8]) -> bool {
-        let check = |(folder, stamp): &(OsString, u64)| {
-            fs::metadata(self.root.join(folder))
-                .ok()
-                .filter(|now| Version::of(now).stamp == *stamp)
-                .map(drop)
-                .ok_or(())
+    fn is_unchanged(&self, source_state: &[u8]) -> bool {
+        let check = |(folder, stamp): &(OsString, u64)| match fs::metadata(self.root.join(folder)) {
+            Ok(now) if Version::of(&now).stamp == *stamp => Ok(()),
+            Ok(_) | Err(_) => Err(()),
         };
-        postcard::from_bytes::<Listed>(notes)
-            .is_ok_and(|listed| parallel::try_map(&listed, THREADS, check).is_ok())
+        postcard::from_bytes::<FolderStamps>(source_state)
+            .is_ok_and(|stamps| parallel::try_map(&stamps, THREADS, check).is_ok())
     }
 
     fn fill(&self, index: &mut IndexBuilder<'_>) -> Result<Vec<u8>, Error> {
-        let (root, kind, budget, top) = (&*self.root, self.kind, index.budget, Path::new(""));
-        let (mut scan, mut loose_files) = (Scan::new(root, kind, budget), 0u64);
+        let root = self.root.as_path();
+        let kind = self.kind;
+        let budget = index.budget;
+        let top = Path::new("");
+        let mut scan = Scan::new(root, kind, budget);
+        let mut loose_files = 0u64;
         scan.enter(top)?;
         let mut classes = list(root, top, kind, |_| loose_files += 1)?.subfolders;
         // Tools leave copies of pictures in these.
         classes.retain(|class| class != ".ipynb_checkpoints" && class != "__MACOSX");
         classes.sort_unstable();
 
-        let (mut names, mut empty) = (Vec::new(), Vec::new());
-        // Classes that are listed together are in memory together.
-        let together = if budget.limit_bytes() < 64 << 20 { 1 } else { 4 * THREADS };
-        for some in classes.chunks(together) {
+        let mut names = Vec::new();
+        let mut empty = Vec::new();
+        // Classes that are listed at once are in memory at once, so a small budget takes one at a time.
+        let group_len = if budget.limit_bytes() < 64 << 20 { 1 } else { 4 * THREADS };
+        for group in classes.chunks(group_len) {
             let scan_class = |class: &OsString| {
-                let mut inner = Scan { trail: scan.trail.clone(), ..Scan::new(root, kind, budget) };
+                let mut inner =
+                    Scan { ancestors: scan.ancestors.clone(), ..Scan::new(root, kind, budget) };
                 inner.walk(Path::new(class))?;
                 inner.files.sort_by(|a, b| folder_and_name(a).cmp(&folder_and_name(b)));
-                Ok::<_, Error>((inner.files.finish()?, inner.listed))
+                Ok::<_, Error>((inner.files.finish()?, inner.stamps))
             };
-            for (class, (files, listed)) in
-                some.iter().zip(parallel::try_map(some, THREADS, scan_class)?)
-            {
-                scan.listed.extend(listed);
+            let scanned = parallel::try_map(group, THREADS, scan_class)?;
+            for (class, (files, stamps)) in group.iter().zip(scanned) {
+                scan.stamps.extend(stamps);
                 if files.len() > 0 || !class.as_bytes().starts_with(b".") {
                     files.iter().for_each(|(path, _)| index.push(path, names.len() as i64));
-                    empty.extend((files.len() == 0).then_some(class));
+                    if files.len() == 0 {
+                        empty.push(class);
+                    }
                     names.push(class.to_string_lossy());
                 }
             }
-            index.look_up();
+            index.report_and_save_if_due();
             if index.is_done() {
                 return Ok(Vec::new());
             }
@@ -136,7 +141,7 @@ impl Source for Classes {
         for name in &names {
             index.push_class(name);
         }
-        Ok(postcard::to_allocvec(&scan.listed).expect("it is plain data"))
+        Ok(postcard::to_allocvec(&scan.stamps).expect("it is plain data"))
     }
 }
 
@@ -156,29 +161,31 @@ struct Scan<'a> {
     root: &'a Path,
     kind: Kind,
     files: Packed,
-    listed: Listed,
+    stamps: FolderStamps,
     /// The device and inode of each folder from the root down to the current one.
-    trail: Vec<(u64, u64)>,
+    ancestors: Vec<(u64, u64)>,
 }
 
 impl<'a> Scan<'a> {
     fn new(root: &'a Path, kind: Kind, budget: &Budget) -> Self {
-        Self { root, kind, files: Packed::new(budget), listed: Vec::new(), trail: Vec::new() }
+        Self { root, kind, files: Packed::new(budget), stamps: Vec::new(), ancestors: Vec::new() }
     }
 
-    /// False for a link back to a folder that encloses it.
+    /// Records a visit to `folder`. False if it is a link back to a folder that encloses it.
     fn enter(&mut self, folder: &Path) -> Result<bool, SourceError> {
         let path = self.root.join(folder);
         let metadata = fs::metadata(&path).map_err(|cause| unreadable(&path, &cause))?;
         let identity = (metadata.dev(), metadata.ino());
-        if self.trail.len() > MAX_DEPTH {
+        if self.ancestors.len() > MAX_DEPTH {
             let problem =
                 format!("folders are nested over {MAX_DEPTH} deep. List the files in a manifest");
             return Err(SourceError::new(&path, None, problem));
         }
-        let is_new = !self.trail.contains(&identity);
-        self.trail.extend(is_new.then_some(identity));
-        self.listed.push((folder.into(), Version::of(&metadata).stamp));
+        let is_new = !self.ancestors.contains(&identity);
+        if is_new {
+            self.ancestors.push(identity);
+        }
+        self.stamps.push((folder.into(), Version::of(&metadata).stamp));
         Ok(is_new)
     }
 
@@ -193,7 +200,7 @@ impl<'a> Scan<'a> {
             for subfolder in subfolders {
                 self.walk(&folder.join(subfolder))?;
             }
-            self.trail.pop();
+            self.ancestors.pop();
         }
         Ok(())
     }
@@ -201,11 +208,11 @@ impl<'a> Scan<'a> {
 
 struct Listing {
     subfolders: Vec<OsString>,
-    /// Videos are wanted, and it has none but holds numbered pictures.
+    /// The folder is itself a sample: videos are wanted, and it holds numbered pictures but no video.
     is_a_video: bool,
 }
 
-/// Reports the samples directly in a folder.
+/// Calls `found` with the name of each sample that is directly in `folder`.
 fn list(
     root: &Path,
     folder: &Path,
@@ -213,14 +220,17 @@ fn list(
     mut found: impl FnMut(&OsStr),
 ) -> Result<Listing, SourceError> {
     let path = root.join(folder);
-    let (mut subfolders, mut samples, mut frames) = (Vec::new(), 0, 0);
+    let mut subfolders = Vec::new();
+    let mut samples = 0;
+    let mut frames = 0;
     for entry in fs::read_dir(&path).map_err(|cause| unreadable(&path, &cause))? {
         let entry = entry.map_err(|cause| unreadable(&path, &cause))?;
         let file_type = entry.file_type().map_err(|cause| unreadable(&entry.path(), &cause))?;
         let name = entry.file_name();
         let is_sample = kind.takes(name.as_bytes());
         let is_frame = kind == Kind::Videos && frame_number(name.as_bytes()).is_some();
-        // A link named like a sample is taken on trust, so that start-up does not touch every file.
+        // A link that is named like a sample is not followed, so that start-up need not touch
+        // every file.
         if file_type.is_dir()
             || (file_type.is_symlink() && !is_sample && !is_frame && entry.path().is_dir())
         {

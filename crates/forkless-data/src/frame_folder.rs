@@ -1,4 +1,5 @@
-//! A video that is kept as a folder of numbered pictures.
+//! Lists a video that is kept as a folder of numbered pictures. The `forkless` crate calls it each
+//! time such a sample is loaded.
 
 use std::{ffi::OsString, fs, os::unix::ffi::OsStrExt, path::Path};
 
@@ -6,12 +7,16 @@ use forkless_core::BoxError;
 
 use crate::Kind;
 
-/// Memory is asked for in steps of this, after the first, which a thread's allowance covers.
+/// Memory is reserved in steps of this size. The first step is not reserved: it is part of the
+/// allowance that each thread has beside the budget.
 const STEP_BYTES: u64 = 256 << 10;
 
 /// The last number in the name of a picture.
 pub(crate) fn frame_number(name: &[u8]) -> Option<u128> {
-    let stem = name.get(..memchr::memrchr(b'.', name)?).filter(|_| Kind::Images.takes(name))?;
+    if !Kind::Images.takes(name) {
+        return None;
+    }
+    let stem = &name[..memchr::memrchr(b'.', name)?];
     let digits = stem.rsplit(|byte| !byte.is_ascii_digit()).find(|run| !run.is_empty())?;
     std::str::from_utf8(digits).ok()?.parse().ok()
 }
@@ -21,7 +26,8 @@ pub fn list_frames(
     folder: &Path,
     reserve: &mut dyn FnMut(u64) -> Result<(), BoxError>,
 ) -> Result<Vec<OsString>, BoxError> {
-    let (mut frames, mut bytes) = (Vec::new(), 0);
+    let mut frames = Vec::new();
+    let mut bytes = 0;
     for entry in fs::read_dir(folder)? {
         let name = entry?.file_name();
         bytes += 128 + name.len() as u64;
@@ -29,7 +35,9 @@ pub fn list_frames(
             bytes -= STEP_BYTES;
             reserve(STEP_BYTES)?;
         }
-        frames.extend(frame_number(name.as_bytes()).map(|number| (number, name)));
+        if let Some(number) = frame_number(name.as_bytes()) {
+            frames.push((number, name));
+        }
     }
     frames.sort_unstable();
     if let Some([(_, first), (_, second)]) = frames.windows(2).find(|pair| pair[0].0 == pair[1].0) {

@@ -1,9 +1,11 @@
-//! Which files are samples, going by their names.
+//! Tells from a file's name whether it is a sample. Folder scans, pairing and manifests all ask
+//! here.
 
 use std::{fs, io::Read, os::unix::ffi::OsStrExt, path::Path};
 
 /// The extensions that torchvision's `ImageFolder` takes.
 const IMAGES: &[&str] = &["jpg", "jpeg", "png", "ppm", "bmp", "pgm", "tif", "tiff", "webp"];
+/// A folder scan leaves these out, but a manifest may list them. Likewise `OTHER_VIDEOS`.
 const OTHER_IMAGES: &[&str] = &["gif", "jpe", "jfif", "mpo", "pbm", "pnm"];
 // Loading refuses some of these, and says why.
 const RASTERS: &[&str] =
@@ -31,13 +33,14 @@ impl Kind {
     /// What a folder or a manifest seems to hold, going by the first files that it has.
     pub fn guess(source: &Path) -> Self {
         let mut start = Vec::new();
-        match crate::encoding::open_text(source)
-            .and_then(|file| file.take(1 << 14).read_to_end(&mut start))
-        {
+        let read = crate::encoding::open_text(source)
+            .and_then(|file| file.take(1 << 14).read_to_end(&mut start));
+        let kind = match read {
             Ok(_) => start.split(|byte| b" \t\r\n,;\"".contains(byte)).find_map(Self::of_name),
+            // It cannot be read as a file, so it may be a folder.
             Err(_) => Self::of_first_file(source, 8),
-        }
-        .unwrap_or_default()
+        };
+        kind.unwrap_or_default()
     }
 
     fn of_name(name: &[u8]) -> Option<Self> {
@@ -66,9 +69,12 @@ impl Kind {
         has_extension(name, self.extensions()) && !name.starts_with(b"._")
     }
 
-    /// Whether a manifest's cell looks like the path of one.
+    /// Whether a manifest's cell looks like the path of a sample of this kind.
     pub(crate) fn could_be(self, cell: &[u8]) -> bool {
-        let others = if self == Self::Videos { OTHER_VIDEOS } else { OTHER_IMAGES };
+        let others = match self {
+            Self::Videos => OTHER_VIDEOS,
+            Self::Images | Self::Rasters | Self::Arrays | Self::Texts => OTHER_IMAGES,
+        };
         has_extension(cell, self.extensions()) || has_extension(cell, others)
     }
 }

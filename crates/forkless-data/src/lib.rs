@@ -14,6 +14,7 @@ mod parallel;
 mod progress;
 mod shards;
 mod store;
+mod sys;
 
 pub use coco::{Annotation, Coco};
 pub use encoding::{as_utf8, text};

@@ -1,4 +1,5 @@
-//! Files from several folders, matched by their names.
+//! Matches files from several folders by their names, such as images with their masks. The
+//! `forkless` crate calls it for records whose columns are folders or patterns.
 
 use std::{os::unix::ffi::OsStrExt, path::Path};
 
@@ -6,7 +7,8 @@ use forkless_core::{Budget, Error, SourceError};
 
 use crate::{Index, Kind, NO_LABEL, Packed, folder::scan_tree};
 
-/// What files must share to be partners: their subfolder, and their stem or what `*` stands for.
+/// Files are partners if they have the same key: their subfolder, and their stem or the part of
+/// the name that `*` matches.
 type Key<'a> = (&'a [u8], &'a [u8]);
 
 /// Whether `source` is a folder, or a pattern such as `flow/*_10.png`.
@@ -25,23 +27,23 @@ pub fn pair_files(
 ) -> Result<Vec<Index>, Error> {
     let listings = sources.iter().map(|&(source, kind)| Listing::read(source, kind, budget));
     let listings: Vec<Listing<'_>> = listings.collect::<Result<_, _>>()?;
-    let lacks = |key: Key<'_>| listings.iter().find(|other| !other.has(key));
+    let listing_without = |key: Key<'_>| listings.iter().find(|other| !other.has(key));
     let mut indexes = Vec::new();
     for listing in &listings {
-        let (mut paired, mut unpaired) = (Packed::new(budget), Vec::new());
+        let mut paired = Packed::new(budget);
+        let mut unpaired = Vec::new();
         for path in listing.paths() {
-            match lacks(listing.key(path)) {
+            match listing_without(listing.key(path)) {
                 None => paired.push(path, NO_LABEL),
                 Some(other) if unpaired.len() < 3 => unpaired.push((path, other.source)),
                 Some(_) => {}
             }
         }
-        if let Some((_, other)) = unpaired.first().filter(|_| !skips_unpaired || paired.len() == 0)
+        if let Some((_, other)) = unpaired.first()
+            && (!skips_unpaired || paired.len() == 0)
         {
-            let (total, names) = (
-                listing.files.len(),
-                unpaired.iter().map(|(path, _)| String::from_utf8_lossy(path)),
-            );
+            let total = listing.files.len();
+            let names = unpaired.iter().map(|(path, _)| String::from_utf8_lossy(path));
             let or_skip = if paired.len() == 0 { "" } else { " or set skip_unpaired" };
             let problem = format!(
                 "{} of its {total} files have no partner in {other:?}, such as {:?}. Add the missing \
@@ -76,8 +78,10 @@ impl Naming<'_> {
         let (folder, name) =
             path.split_at(memchr::memrchr(b'/', path).map_or(0, |slash| slash + 1));
         let is_hidden = |part: &[u8]| part.starts_with(b".") || part == b"__MACOSX";
+        if path.split(|&byte| byte == b'/').any(is_hidden) {
+            return None;
+        }
         let stem = match self {
-            _ if path.split(|&byte| byte == b'/').any(is_hidden) => return None,
             Self::Stem(kind) if kind.takes(name) => &name[..memchr::memrchr(b'.', name)?],
             // A folder of frames.
             Self::Stem(_) => name,
@@ -93,38 +97,30 @@ impl<'a> Listing<'a> {
         let (folder, naming) = if source.is_dir() {
             (source, Naming::Stem(kind))
         } else {
-            let mut parts =
-                source.file_name().unwrap_or_default().as_bytes().split(|&byte| byte == b'*');
+            let name = source.file_name().unwrap_or_default().as_bytes();
+            let parts: Vec<&[u8]> = name.split(|&byte| byte == b'*').collect();
             let folder =
                 source.parent().filter(|folder| folder != &Path::new("")).unwrap_or(Path::new("."));
-            match (
-                parts.next(),
-                parts.next(),
-                parts.next(),
-                folder.as_os_str().as_bytes().contains(&b'*'),
-            ) {
-                (Some(before), Some(after), None, false) => {
-                    (folder, Naming::Pattern(before, after))
-                }
-                _ => {
-                    return refuse(
-                        "a pattern has one *, in the file's name. Subfolders are searched anyway"
-                            .into(),
-                    );
-                }
+            if parts.len() != 2 || folder.as_os_str().as_bytes().contains(&b'*') {
+                return refuse(
+                    "a pattern has one *, in the file's name. Subfolders are searched anyway"
+                        .into(),
+                );
             }
+            (folder, Naming::Pattern(parts[0], parts[1]))
         };
-        let (all, mut files) = (scan_tree(folder, kind, budget)?, Packed::new(budget));
+        let all = scan_tree(folder, kind, budget)?;
+        let mut files = Packed::new(budget);
         let matching = all.iter().map(|row| row.0).filter(|path| naming.key(path).is_some());
         matching.for_each(|path| files.push(path, NO_LABEL));
         files.sort_by(|a, b| (naming.key(a), a).cmp(&(naming.key(b), b)));
         let listing = Self { source, folder, naming, files: files.finish()? };
 
-        let twins = listing
+        let same_key = listing
             .paths()
             .zip(listing.paths().skip(1))
             .find(|(a, b)| listing.key(a) == listing.key(b));
-        if let Some([a, b]) = twins.map(|(a, b)| [a, b].map(String::from_utf8_lossy)) {
+        if let Some([a, b]) = same_key.map(|(a, b)| [a, b].map(String::from_utf8_lossy)) {
             return refuse(format!(
                 "{a:?} and {b:?} have the same stem. Give a pattern that picks one, such as \"*.png\""
             ));

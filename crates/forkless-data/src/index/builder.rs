@@ -1,4 +1,6 @@
-//! Fills an index: in memory, and in a file once it has grown large or slow to make.
+//! Opens or makes the index of a folder, a manifest or some shards, each of which calls [`load`].
+//!
+//! Rows are collected in memory, and move to a file once the index has grown large or slow to make.
 
 use std::{
     fs::File,
@@ -13,51 +15,55 @@ use xxhash_rust::xxh3::xxh3_128;
 
 use super::{
     Index, OWNER, Rows,
-    home::{Draft, Home, VARIABLE},
+    locations::{FOLDER_VARIABLE, Locations, PendingFile},
     packed::Packed,
     saved::{Summary, Writer},
 };
 use crate::{is_url, progress::Progress};
 
-/// An index that takes more memory, or more time, is saved.
+/// An index is saved if it takes more memory than this, or longer to make than `SLOW_TIME`.
 pub(crate) const LARGE_BYTES: u64 = 16 << 20;
-const SLOW: Duration = Duration::from_secs(5);
+const SLOW_TIME: Duration = Duration::from_secs(5);
+/// Memory for class names is reserved in steps of this many bytes.
 const CLASS_CHUNK: u64 = 16 << 10;
 
 /// Where an index comes from.
-pub(crate) trait Source: Send + Sync + 'static {
+pub(crate) trait IndexSource: Send + Sync + 'static {
     /// The manifest, the folder or the first shard.
     fn path(&self) -> &Path;
 
     /// What its relative paths start from.
     fn root(&self) -> &Path;
 
-    /// Everything but the files that decides the rows.
+    /// The options that decide which rows it has. The name of the saved index is a hash of this
+    /// text, so a change to it makes every user index their data again.
     fn identity(&self) -> String;
 
-    /// Whether the files are still as they were when `fill` gave these notes.
-    fn is_unchanged(&self, notes: &[u8]) -> bool;
+    /// Whether the files are still as they were when `fill` returned `source_state`.
+    fn is_unchanged(&self, source_state: &[u8]) -> bool;
 
-    /// Adds the rows, and may stop early once `index.is_done()`.
+    /// Adds the rows, and may stop early once `index.is_done()`. Returns the state of the files,
+    /// such as their times, in any form that `is_unchanged` can read.
     fn fill(&self, index: &mut IndexBuilder<'_>) -> Result<Vec<u8>, Error>;
 }
 
+/// Where the rows go.
 enum Target {
     Memory(Packed),
-    File(Writer, Draft),
-    /// Another rank has saved it meanwhile.
+    File(Writer, PendingFile),
+    /// Another rank has saved the index meanwhile.
     Found(File, Summary),
     Failed(Error),
 }
 
 pub(crate) struct IndexBuilder<'a> {
-    source: &'a dyn Source,
+    source: &'a dyn IndexSource,
     pub budget: &'a Budget,
     target: Target,
     /// Absent once saving has been tried.
-    home: Option<Home>,
-    /// The saved index is known to be damaged.
-    ignores_saved: bool,
+    locations: Option<Locations>,
+    /// The saved index is known to be damaged, so it must not be used.
+    is_repair: bool,
     summary: Summary,
     class_memory: Vec<Reservation>,
     class_bytes: u64,
@@ -66,114 +72,120 @@ pub(crate) struct IndexBuilder<'a> {
     start: Instant,
 }
 
-/// Opens the saved index of `source` if it is still right, and otherwise makes one.
-pub(crate) fn load(source: impl Source, budget: &Budget) -> Result<Index, Error> {
-    let (root, source) = (absolute(source.root()), Arc::new(source));
-    let (rows, summary) = match find(&*source, &home(&*source)) {
-        Some((file, summary)) => (Rows::Saved(file.into(), source), summary),
-        None => match IndexBuilder::run(&*source, budget, false)? {
-            (Target::Found(file, summary), ..) => (Rows::Saved(file.into(), source), summary),
-            (Target::Memory(packed), summary, classes) => {
-                return Ok(Index { root, rows: Rows::Packed(packed), summary, memory: classes });
-            }
-            _ => unreachable!("a finished index is in memory or in a file"),
-        },
-    };
-    Ok(Index { root, rows, memory: vec![budget.reserve(OWNER, summary.size_bytes())?], summary })
+/// A finished index.
+#[allow(clippy::large_enum_variant, reason = "a dataset has one")]
+enum Built {
+    InMemory { rows: Packed, summary: Summary, class_memory: Vec<Reservation> },
+    Saved(File, Summary),
 }
 
-/// Writes a damaged index anew. The rows are the same, unless the source has changed.
-pub(super) fn repair(source: &dyn Source, notes: &[u8]) -> io::Result<File> {
-    // A loading thread may not wait for its budget.
-    let rebuilt = std::thread::scope(|scope| {
-        scope.spawn(|| IndexBuilder::run(source, &Budget::new(u64::MAX), true)).join()
-    });
-    match rebuilt {
-        Ok(Ok((Target::Found(file, summary), ..))) if summary.notes == notes => Ok(file),
-        _ => Err(io::Error::other(
-            "the dataset's saved index is damaged, and cannot be made again as it was; open the dataset again",
-        )),
+/// Opens the saved index of `source` if it is up to date, and otherwise makes one.
+pub(crate) fn load(source: impl IndexSource, budget: &Budget) -> Result<Index, Error> {
+    let root = absolute(source.root());
+    let built = match find_saved(&source, &locations(&source)) {
+        Some((file, summary)) => Built::Saved(file, summary),
+        None => IndexBuilder::new(&source, budget).build()?,
+    };
+    match built {
+        Built::InMemory { rows, summary, class_memory } => {
+            Ok(Index { root, rows: Rows::Packed(rows), summary, memory: class_memory })
+        }
+        Built::Saved(file, summary) => {
+            let memory = vec![budget.reserve(OWNER, summary.size_bytes())?];
+            Ok(Index { root, rows: Rows::Saved(file.into(), Arc::new(source)), summary, memory })
+        }
     }
 }
 
-pub(crate) fn absolute(path: &Path) -> std::path::PathBuf {
-    let local = || {
-        std::path::absolute(path)
-            .unwrap_or_else(|_| std::env::current_dir().unwrap_or_default().join(path))
+/// Writes a damaged index anew. The rows are the same, unless the source has changed.
+pub(super) fn repair(source: &dyn IndexSource, source_state: &[u8]) -> io::Result<File> {
+    // A thread that loads samples may not wait for a budget, so this gets a thread of its own,
+    // and a budget without a limit.
+    let rebuild = || {
+        let budget = Budget::new(u64::MAX);
+        let mut builder = IndexBuilder::new(source, &budget);
+        builder.is_repair = true;
+        builder.save();
+        builder.build()
     };
-    if is_url(path) { path.into() } else { local() }
-}
-
-fn home(source: &dyn Source) -> Home {
-    Home::new(xxh3_128(
-        format!(
-            "{:?} {:?} {}",
-            crate::without_secrets(&absolute(source.path())),
-            absolute(source.root()),
-            source.identity()
-        )
-        .as_bytes(),
+    let rebuilt = std::thread::scope(|scope| scope.spawn(rebuild).join());
+    if let Ok(Ok(Built::Saved(file, summary))) = rebuilt
+        && summary.source_state == source_state
+    {
+        return Ok(file);
+    }
+    Err(io::Error::other(
+        "the dataset's saved index is damaged, and cannot be made again as it was; open the dataset again",
     ))
 }
 
-fn find(source: &dyn Source, home: &Home) -> Option<(File, Summary)> {
-    home.files().find_map(|file| {
-        Summary::read(&file)
-            .filter(|summary| source.is_unchanged(&summary.notes))
-            .map(|summary| (file, summary))
-    })
+pub(crate) fn absolute(path: &Path) -> std::path::PathBuf {
+    if is_url(path) {
+        return path.into();
+    }
+    std::path::absolute(path)
+        .unwrap_or_else(|_| std::env::current_dir().unwrap_or_default().join(path))
+}
+
+fn locations(source: &dyn IndexSource) -> Locations {
+    let path = crate::without_secrets(&absolute(source.path()));
+    let root = absolute(source.root());
+    let identity = format!("{path:?} {root:?} {}", source.identity());
+    Locations::new(xxh3_128(identity.as_bytes()))
+}
+
+fn find_saved(source: &dyn IndexSource, locations: &Locations) -> Option<(File, Summary)> {
+    for file in locations.open_files() {
+        if let Some(summary) = Summary::read(&file)
+            && source.is_unchanged(&summary.source_state)
+        {
+            return Some((file, summary));
+        }
+    }
+    None
 }
 
 impl<'a> IndexBuilder<'a> {
-    fn run(
-        source: &'a dyn Source,
-        budget: &'a Budget,
-        ignores_saved: bool,
-    ) -> Result<(Target, Summary, Vec<Reservation>), Error> {
-        let (summary, class_memory, class_bytes, len) = Default::default();
-        let (target, home, progress) =
-            (Target::Memory(Packed::new(budget)), Some(home(source)), Progress::new(source.path()));
-        let mut builder = Self {
+    fn new(source: &'a dyn IndexSource, budget: &'a Budget) -> Self {
+        Self {
             source,
             budget,
-            target,
-            home,
-            ignores_saved,
-            summary,
-            class_memory,
-            class_bytes,
-            len,
-            progress,
+            target: Target::Memory(Packed::new(budget)),
+            locations: Some(locations(source)),
+            is_repair: false,
+            summary: Summary::default(),
+            class_memory: Vec::new(),
+            class_bytes: 0,
+            len: 0,
+            progress: Progress::new(source.path()),
             start: Instant::now(),
-        };
-        if ignores_saved {
-            builder.save();
         }
-        builder.summary.notes = source.fill(&mut builder)?;
-        builder.look_up();
-        let Self { target, mut summary, mut class_memory, class_bytes, .. } = builder;
-        let target = match target {
-            Target::Memory(mut packed) => {
-                packed.relabel(&std::mem::take(&mut summary.labels));
-                summary.len = packed.len();
+    }
+
+    fn build(mut self) -> Result<Built, Error> {
+        self.summary.source_state = self.source.fill(&mut self)?;
+        self.report_and_save_if_due();
+        let Self { target, budget, mut summary, mut class_memory, class_bytes, .. } = self;
+        match target {
+            Target::Memory(mut rows) => {
+                rows.relabel(&std::mem::take(&mut summary.labels));
+                summary.len = rows.len();
                 let has_all_classes = class_memory.len() as u64 * CLASS_CHUNK >= class_bytes;
-                if !has_all_classes || packed.is_refused() {
+                if !has_all_classes || rows.is_refused() {
                     class_memory.clear();
-                    return Err(packed.refusal(class_bytes.next_multiple_of(CLASS_CHUNK)));
+                    return Err(rows.refusal(class_bytes.next_multiple_of(CLASS_CHUNK)));
                 }
-                Target::Memory(packed.finish()?)
+                Ok(Built::InMemory { rows: rows.finish()?, summary, class_memory })
             }
-            Target::File(writer, draft) => {
-                let written = writer.finish(std::mem::take(&mut summary), budget)?;
-                let (file, summary) = written
-                    .and_then(|saved| draft.publish().map(|()| saved))
-                    .map_err(|cause| unwritable(&draft, &cause))?;
-                Target::Found(file, summary)
+            Target::File(writer, pending) => {
+                let cannot_save = |cause| unwritable(&pending, &cause);
+                let (file, summary) = writer.finish(summary, budget)?.map_err(cannot_save)?;
+                pending.publish().map_err(cannot_save)?;
+                Ok(Built::Saved(file, summary))
             }
-            Target::Failed(error) => return Err(error),
-            found => found,
-        };
-        Ok((target, summary, class_memory))
+            Target::Found(file, summary) => Ok(Built::Saved(file, summary)),
+            Target::Failed(error) => Err(error),
+        }
     }
 
     /// Whether more rows would make no difference.
@@ -190,25 +202,23 @@ impl<'a> IndexBuilder<'a> {
         self.len += 1;
         match &mut self.target {
             Target::Memory(packed) => packed.push(path, label),
-            Target::File(writer, draft) => {
-                let written = writer.push(path, label, self.budget);
-                if let Err(error) =
-                    written.and_then(|result| result.map_err(|cause| unwritable(draft, &cause)))
-                {
-                    self.target = Target::Failed(error);
-                }
-            }
-            _ => {}
+            Target::File(writer, pending) => match writer.push(path, label, self.budget) {
+                Ok(Ok(())) => {}
+                Ok(Err(cause)) => self.target = Target::Failed(unwritable(pending, &cause)),
+                Err(refusal) => self.target = Target::Failed(refusal),
+            },
+            Target::Found(..) | Target::Failed(_) => {}
         }
         if self.len.is_multiple_of(1 << 12) {
-            self.look_up();
+            self.report_and_save_if_due();
         }
     }
 
-    /// Reports progress, and starts saving if it is time to.
-    pub fn look_up(&mut self) {
+    /// Reports progress, and starts saving if the index has become large or slow to make.
+    pub fn report_and_save_if_due(&mut self) {
         self.progress.report(self.len);
-        if matches!(&self.target, Target::Memory(rows) if rows.size_bytes() > LARGE_BYTES || self.start.elapsed() > SLOW)
+        if let Target::Memory(rows) = &self.target
+            && (rows.size_bytes() > LARGE_BYTES || self.start.elapsed() > SLOW_TIME)
         {
             self.save();
         }
@@ -216,24 +226,27 @@ impl<'a> IndexBuilder<'a> {
 
     /// Moves the rows to a file, if one can be written. It waits for a rank that is doing the same.
     pub fn save(&mut self) {
-        let (Some(home), Target::Memory(rows)) = (self.home.take(), &self.target) else { return };
-        let Some(draft) = home.draft() else {
+        let Some(locations) = self.locations.take() else { return };
+        let Target::Memory(rows) = &self.target else { return };
+        let Some(pending) = locations.lock_for_writing() else {
             return tracing::warn!(
-                "a large index stays in memory, as it cannot be saved. Set {VARIABLE} to a folder that can be written to"
+                "a large index stays in memory, as it cannot be saved. Set {FOLDER_VARIABLE} to a folder that can be written to"
             );
         };
         if rows.is_refused() {
             return;
         }
-        if let Some((file, summary)) = find(self.source, &home).filter(|_| !self.ignores_saved) {
+        if !self.is_repair
+            && let Some((file, summary)) = find_saved(self.source, &locations)
+        {
             self.target = Target::Found(file, summary);
             return;
         }
-        let Ok(writer) = draft.create().and_then(|file| Writer::new(file, self.budget)) else {
+        let Ok(writer) = pending.create().and_then(|file| Writer::new(file, self.budget)) else {
             return;
         };
         if let Target::Memory(rows) =
-            std::mem::replace(&mut self.target, Target::File(writer, draft))
+            std::mem::replace(&mut self.target, Target::File(writer, pending))
         {
             self.len = 0;
             rows.iter().for_each(|(path, label)| self.push(path, label));
@@ -242,7 +255,7 @@ impl<'a> IndexBuilder<'a> {
 
     /// Adds a class and returns its label.
     pub fn push_class(&mut self, name: &str) -> i64 {
-        // The list's entry, and the tables' while a manifest is read.
+        // The name is kept in the list of classes, and in two tables while a manifest is read.
         self.class_bytes += 4 * (name.len() as u64 + 64);
         while (self.class_memory.len() as u64) * CLASS_CHUNK < self.class_bytes {
             let Ok(more) = self.budget.reserve(OWNER, CLASS_CHUNK) else { break };
@@ -262,9 +275,9 @@ impl<'a> IndexBuilder<'a> {
     }
 }
 
-fn unwritable(draft: &Draft, cause: &io::Error) -> Error {
+fn unwritable(pending: &PendingFile, cause: &io::Error) -> Error {
     Error::System(format!(
-        "cannot save the index in {:?} ({cause}). Make room there, or set {VARIABLE} to another folder",
-        draft.folder()
+        "cannot save the index in {:?} ({cause}). Make room there, or set {FOLDER_VARIABLE} to another folder",
+        pending.folder()
     ))
 }

@@ -1,7 +1,10 @@
-//! The samples of a dataset: each one's path and label.
+//! The index of a dataset: each sample's path and label. Folders, manifests and shards make one
+//! through `builder`, and the `forkless` crate looks samples up in it.
+//!
+//! A small index is in memory (`packed`). A large one is in a file (`saved`).
 
 mod builder;
-mod home;
+mod locations;
 mod packed;
 mod saved;
 
@@ -16,7 +19,7 @@ use std::{
     sync::{Arc, PoisonError, RwLock},
 };
 
-pub(crate) use builder::{IndexBuilder, LARGE_BYTES, Source, absolute, load};
+pub(crate) use builder::{IndexBuilder, IndexSource, LARGE_BYTES, absolute, load};
 use forkless_core::{Error, Reservation};
 pub use packed::Packed;
 use saved::Summary;
@@ -30,7 +33,8 @@ pub const NO_LABEL: i64 = -1;
 /// Labels have 56 bits, so they lie strictly within plus and minus this.
 pub const LABEL_BOUND: i64 = 1 << 55;
 
-/// The samples of a dataset, charged to a budget. A large one is in a file, and takes next to none.
+/// The samples of a dataset. Its memory is charged to a budget. A large index is read from a file,
+/// and takes almost no memory.
 pub struct Index {
     root: PathBuf,
     rows: Rows,
@@ -41,7 +45,7 @@ pub struct Index {
 #[allow(clippy::large_enum_variant, reason = "a dataset has one")]
 enum Rows {
     Packed(Packed),
-    Saved(RwLock<File>, Arc<dyn Source>),
+    Saved(RwLock<File>, Arc<dyn IndexSource>),
 }
 
 #[allow(clippy::len_without_is_empty)]
@@ -75,21 +79,37 @@ impl Index {
     }
 
     pub(crate) fn row(&self, index: u64) -> io::Result<(Cow<'_, [u8]>, i64)> {
-        let (file, source) = match &self.rows {
-            Rows::Packed(rows) => return Ok((rows.get(index).0.into(), rows.get(index).1)),
-            Rows::Saved(file, source) => (file, source),
-        };
+        match &self.rows {
+            Rows::Packed(rows) => {
+                let (path, label) = rows.get(index);
+                Ok((path.into(), label))
+            }
+            Rows::Saved(file, source) => {
+                let (path, label) = self.saved_row(file, &**source, index)?;
+                Ok((path.into(), label))
+            }
+        }
+    }
+
+    /// Reads a row from the saved file. If the file is damaged, it is first written again.
+    fn saved_row(
+        &self,
+        file: &RwLock<File>,
+        source: &dyn IndexSource,
+        index: u64,
+    ) -> io::Result<(Vec<u8>, i64)> {
         let first_try =
             self.summary.row(&file.read().unwrap_or_else(PoisonError::into_inner), index);
-        let (path, label) = first_try.or_else(|_| {
-            // Another thread may have repaired it meanwhile.
-            let mut file = file.write().unwrap_or_else(PoisonError::into_inner);
-            self.summary.row(&file, index).or_else(|_| {
-                *file = builder::repair(&**source, &self.summary.notes)?;
-                self.summary.row(&file, index)
-            })
-        })?;
-        Ok((path.into(), label))
+        if first_try.is_ok() {
+            return first_try;
+        }
+        let mut file = file.write().unwrap_or_else(PoisonError::into_inner);
+        // Another thread may have repaired it while this one waited for the lock.
+        if let Ok(row) = self.summary.row(&file, index) {
+            return Ok(row);
+        }
+        *file = builder::repair(source, &self.summary.source_state)?;
+        self.summary.row(&file, index)
     }
 
     /// The name of each label, where the source gives names.
@@ -97,8 +117,8 @@ impl Index {
         &self.summary.classes
     }
 
-    /// A hash of the names and labels of samples from all over it. It leaves out their folders,
-    /// since data moves between runs.
+    /// A hash of the file names and labels of samples spread over the whole index. It leaves out
+    /// their folders, since data may be moved between runs.
     pub fn fingerprint(&self) -> u64 {
         self.fingerprint_by(|path| {
             &path[memchr::memrchr(b'/', path).map_or(0, |slash| slash + 1)..]
@@ -109,20 +129,24 @@ impl Index {
         const SAMPLES: u64 = 256;
         let spread = (0..self.len()).step_by(self.len().div_ceil(SAMPLES).max(1) as usize);
         let rows = spread.chain(self.len().checked_sub(1)).flat_map(|index| self.row(index));
-        // A signed address has another query every time.
+        // The query of a signed address differs every time, so it is left out.
         let unsigned = |path: &[u8]| memchr::memchr(b'?', path).unwrap_or(path.len());
         rows.fold(0, |hash, (path, label)| {
             xxh3_64_with_seed(name(&path[..unsigned(&path)]), hash ^ label as u64)
         })
     }
 
-    pub(crate) fn notes(&self) -> &[u8] {
-        &self.summary.notes
+    /// What [`IndexSource::fill`] returned when the index was made.
+    pub(crate) fn source_state(&self) -> &[u8] {
+        &self.summary.source_state
     }
 
     /// What the index takes from its budget.
     pub fn charged_bytes(&self) -> u64 {
-        let rows = if let Rows::Packed(rows) = &self.rows { rows.size_bytes() } else { 0 };
+        let rows = match &self.rows {
+            Rows::Packed(rows) => rows.size_bytes(),
+            Rows::Saved(..) => 0,
+        };
         rows + self.memory.iter().map(Reservation::bytes).sum::<u64>()
     }
 }

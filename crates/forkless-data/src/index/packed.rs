@@ -1,4 +1,5 @@
-//! Every sample's path and label in two flat buffers: the path's bytes and 13 more a sample.
+//! The rows of an index in memory, as two flat buffers. A sample takes its path's bytes and 13
+//! more. The builder collects rows here, and so do the scans of folders and shards.
 
 use std::cmp::Ordering;
 
@@ -29,7 +30,8 @@ fn path_of<'a>(paths: &'a [u8], entry: &Entry) -> &'a [u8] {
     &rest[..memchr::memchr(0, rest).expect("every path ends in NUL")]
 }
 
-/// Rows in memory. If the budget runs out it goes on counting, to report the whole size.
+/// Rows in memory. If the budget runs out, rows are no longer stored but still counted, so that the
+/// error can state the size of the whole index.
 #[derive(Debug)]
 pub struct Packed {
     paths: Buffer,
@@ -43,13 +45,20 @@ pub struct Packed {
 impl Packed {
     /// No rows yet.
     pub fn new(budget: &Budget) -> Self {
-        let [paths, entries] = [(); 2].map(|()| Buffer::empty(budget, OWNER));
-        Self { paths, entries, budget: budget.clone(), len: 0, path_bytes: 0, refused: None }
+        Self {
+            paths: Buffer::empty(budget, OWNER),
+            entries: Buffer::empty(budget, OWNER),
+            budget: budget.clone(),
+            len: 0,
+            path_bytes: 0,
+            refused: None,
+        }
     }
 
     /// Adds a sample. `path` holds no NUL, and `label` fits in 56 bits.
     pub fn push(&mut self, path: &[u8], label: i64) {
-        let (offset, at) = (self.path_bytes, self.len * size_of::<Entry>());
+        let offset = self.path_bytes;
+        let at = self.len * size_of::<Entry>();
         self.path_bytes += path.len() + 1;
         self.len += 1;
         if self.refused.is_none() {
@@ -75,7 +84,7 @@ impl Packed {
         self.refused.is_some()
     }
 
-    /// Trims it to its size.
+    /// Gives back its spare capacity. An error if the budget refused any row.
     pub(crate) fn finish(mut self) -> Result<Self, Error> {
         if self.is_refused() {
             return Err(self.refusal(0));
@@ -85,14 +94,16 @@ impl Packed {
         Ok(self)
     }
 
-    /// The error for all of its rows, and `more` bytes.
+    /// The error that says how much memory all of its rows would take, with `more` bytes added.
     pub(crate) fn refusal(mut self, more: u64) -> Error {
-        let (bytes, budget, cause) =
-            (self.size_bytes() + more, self.budget.clone(), self.refused.take());
+        let bytes = self.size_bytes() + more;
+        let budget = self.budget.clone();
+        let cause = self.refused.take();
         drop(self);
-        cause
-            .filter(|cause| !matches!(cause, Error::Budget(_)))
-            .unwrap_or_else(|| budget.refusal(OWNER, bytes).into())
+        match cause {
+            None | Some(Error::Budget(_)) => budget.refusal(OWNER, bytes).into(),
+            Some(other) => other,
+        }
     }
 
     pub(crate) fn get(&self, index: u64) -> (&[u8], i64) {
@@ -110,14 +121,17 @@ impl Packed {
             .sort_unstable_by(|a, b| order(path_of(&self.paths, a), path_of(&self.paths, b)));
     }
 
-    /// Searches paths that are sorted as `compare` has it.
+    /// A binary search. The paths must be sorted in the order that `compare` uses.
     pub(crate) fn contains_by(&self, compare: impl Fn(&[u8]) -> Ordering) -> bool {
         self.entries().binary_search_by(|entry| compare(path_of(&self.paths, entry))).is_ok()
     }
 
-    /// Replaces each label by the one at its place in `labels`, if there are any.
+    /// Replaces each label `n` by `labels[n]`. An empty list changes nothing.
     pub(super) fn relabel(&mut self, labels: &[i64]) {
-        let len = if labels.is_empty() { 0 } else { self.entries().len() };
+        if labels.is_empty() {
+            return;
+        }
+        let len = self.entries().len();
         for entry in &mut self.entries.as_chunks_mut().0[..len] {
             *entry = pack(offset_of(entry), labels[label_of(entry) as usize]);
         }
@@ -128,7 +142,8 @@ impl Packed {
     }
 }
 
-/// Grows a page at a time in a small budget, so that spare capacity is never why it overflows.
+/// Makes `buffer` at least `len` long. In a small budget it grows a page at a time, so that spare
+/// capacity is never the reason for a refusal.
 pub(super) fn grow(buffer: &mut Buffer, budget: &Budget, len: usize) -> Result<(), Error> {
     if len <= buffer.len() {
         return Ok(());

@@ -1,4 +1,5 @@
-//! An index in a file, which is read by position: a mapping would count as resident memory.
+//! The file format of a saved index. `builder` writes it, and `Index` reads rows from it with
+//! `pread`, since a mapping would count as resident memory.
 //!
 //! The file has [`MAGIC`] and a version; blocks of rows; the offset of each block and of their end;
 //! the [`Summary`]; and the summary's offset and checksum. A row is its path, NUL and 7 bytes of
@@ -23,15 +24,16 @@ const MAX_BLOCK_BYTES: u64 = BLOCK_ROWS * (256 << 10);
 /// A larger file is only sampled when it is opened. Every block is checked when it is read.
 const BLOCKS_CHECKED: u64 = 256;
 
-/// All but the rows.
+/// Everything in an index except its rows.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub(super) struct Summary {
     pub len: u64,
     pub classes: Vec<String>,
     /// The label that each stored one stands for, if they have been renumbered.
     pub labels: Vec<i64>,
-    /// What the source was like, in its own form.
-    pub notes: Vec<u8>,
+    /// What `IndexSource::fill` returned. It shows whether the source has changed since.
+    pub source_state: Vec<u8>,
+    /// Where the offsets of the blocks start.
     table_at: u64,
 }
 
@@ -56,7 +58,7 @@ impl Writer {
         })
     }
 
-    /// The outer error is the budget's.
+    /// The outer error is a refusal by the budget, and the inner one a failure to write.
     pub fn push(
         &mut self,
         path: &[u8],
@@ -87,11 +89,12 @@ impl Writer {
     ) -> Result<io::Result<(File, Summary)>, Error> {
         let last = if self.block.is_empty() { Ok(()) } else { self.end_block(budget)? };
         let table = &self.table[..8 * self.rows.div_ceil(BLOCK_ROWS) as usize];
-        (summary.len, summary.table_at) = (self.rows, self.written);
+        summary.len = self.rows;
+        summary.table_at = self.written;
         let bytes = postcard::to_allocvec(&summary).expect("it is plain data");
-        let [end, summary_at, checksum] =
-            [self.written, self.written + table.len() as u64 + 8, xxh3_64(&bytes)]
-                .map(u64::to_le_bytes);
+        let end = self.written.to_le_bytes();
+        let summary_at = (self.written + table.len() as u64 + 8).to_le_bytes();
+        let checksum = xxh3_64(&bytes).to_le_bytes();
         let written = last.and_then(|()| {
             [table, &end, &bytes, &summary_at, &checksum]
                 .iter()
@@ -106,31 +109,36 @@ impl Writer {
 impl Summary {
     /// `None` if the file is of another version, or is damaged.
     pub fn read(file: &File) -> Option<Self> {
-        let (mut start, end) = ([0; 12], file.metadata().ok()?.len().checked_sub(16)?);
+        let end = file.metadata().ok()?.len().checked_sub(16)?;
+        let mut start = [0; 12];
         file.read_exact_at(&mut start, 0).ok()?;
         let [summary_at, checksum] = two_numbers(file, end).ok()?;
-        let len = end.checked_sub(summary_at).filter(|&len| {
-            len < 1 << 30 && start[..8] == *MAGIC && start[8..] == VERSION.to_le_bytes()
-        })?;
+        if start[..8] != *MAGIC || start[8..] != VERSION.to_le_bytes() {
+            return None;
+        }
+        let len = end.checked_sub(summary_at).filter(|&len| len < 1 << 30)?;
         let mut bytes = vec![0; len as usize];
         file.read_exact_at(&mut bytes, summary_at).ok()?;
-        let summary: Self =
-            is_intact(xxh3_64(&bytes), checksum).then(|| postcard::from_bytes(&bytes).ok())??;
+        if !is_intact(xxh3_64(&bytes), checksum) {
+            return None;
+        }
+        let summary: Self = postcard::from_bytes(&bytes).ok()?;
         let blocks = summary.len.div_ceil(BLOCK_ROWS);
-        let mut checked = (0..blocks).step_by(blocks.div_ceil(BLOCKS_CHECKED).max(1) as usize);
-        checked.all(|block| summary.row(file, block * BLOCK_ROWS).is_ok()).then_some(summary)
+        let step = blocks.div_ceil(BLOCKS_CHECKED).max(1);
+        for block in (0..blocks).step_by(step as usize) {
+            summary.row(file, block * BLOCK_ROWS).ok()?;
+        }
+        Some(summary)
     }
 
     /// A row's path and label.
     pub fn row(&self, file: &File, index: u64) -> io::Result<(Vec<u8>, i64)> {
-        let (number, damaged) =
-            (index / BLOCK_ROWS, || io::Error::from(io::ErrorKind::InvalidData));
+        let number = index / BLOCK_ROWS;
+        let damaged = || io::Error::from(io::ErrorKind::InvalidData);
         let [start, end] = two_numbers(file, self.table_at + 8 * number)?;
-        let mut block = vec![
-            0;
-            end.checked_sub(start).filter(|&len| len <= MAX_BLOCK_BYTES).ok_or_else(damaged)?
-                as usize
-        ];
+        let len =
+            end.checked_sub(start).filter(|&len| len <= MAX_BLOCK_BYTES).ok_or_else(damaged)?;
+        let mut block = vec![0; len as usize];
         file.read_exact_at(&mut block, start)?;
         let (mut rows, checksum) = block.split_last_chunk().ok_or_else(damaged)?;
         if !is_intact(xxh3_64_with_seed(rows, number), u64::from_le_bytes(*checksum)) {
@@ -148,11 +156,12 @@ impl Summary {
 
     /// About how much memory it takes.
     pub fn size_bytes(&self) -> u64 {
-        (self.classes.iter().map(|name| name.len() + 64).sum::<usize>() + self.notes.len()) as u64
+        (self.classes.iter().map(|name| name.len() + 64).sum::<usize>() + self.source_state.len())
+            as u64
     }
 }
 
-/// A fuzzer would never get past a checksum.
+/// Checksums are ignored while fuzzing, since a fuzzer would never get past one.
 fn is_intact(found: u64, stated: u64) -> bool {
     found == stated || cfg!(fuzzing)
 }

@@ -13,7 +13,7 @@ use forkless_core::{Budget, Error, SourceError};
 
 use crate::{
     Index, Kind, NO_LABEL,
-    index::{IndexBuilder, LARGE_BYTES, Source, load},
+    index::{IndexBuilder, IndexSource, LARGE_BYTES, load},
     store::{Version, version_of},
     text,
 };
@@ -60,7 +60,7 @@ struct Manifest {
     version: Version,
 }
 
-impl Source for Manifest {
+impl IndexSource for Manifest {
     fn path(&self) -> &Path {
         &self.path
     }
@@ -74,8 +74,8 @@ impl Source for Manifest {
         format!("manifest {kind:?} {path_column:?} {label_column:?} {class_names}")
     }
 
-    fn is_unchanged(&self, notes: &[u8]) -> bool {
-        notes == self.version.stamp.to_le_bytes()
+    fn is_unchanged(&self, source_state: &[u8]) -> bool {
+        source_state == self.version.stamp.to_le_bytes()
     }
 
     fn fill(&self, index: &mut IndexBuilder<'_>) -> Result<Vec<u8>, Error> {

@@ -1,4 +1,5 @@
-//! Reads a shard's headers, and groups its members into samples as WebDataset does.
+//! Reads one shard's tar headers, and groups its members into samples as WebDataset does. It is
+//! called for each shard while the index is made.
 
 use std::{
     io::{self, Read, Seek, SeekFrom},
@@ -30,11 +31,16 @@ pub(super) fn read(
     rows: &mut Packed,
 ) -> Result<(), String> {
     let mut stream = open_stream(path, version).map_err(unreadable)?;
-    check_is_plain(&mut stream).map_err(unreadable)??;
+    check_is_uncompressed(&mut stream).map_err(unreadable)??;
     let mut archive = tar::Archive::new(stream);
-    let (mut key, mut found, mut end, mut others) =
-        (Vec::new(), vec![None; wanted.len()], 0, Vec::new());
-    let mut is_near = false;
+    // These three describe the sample that is being collected.
+    let mut key = Vec::new();
+    let mut found = vec![None; wanted.len()];
+    let mut has_misnamed_member = false;
+    // Where the last member ends.
+    let mut end = 0;
+    // Some extensions that were not asked for, to show in an error.
+    let mut other_extensions = Vec::new();
     for entry in archive.entries_with_seek().map_err(unreadable)?.raw(false) {
         let entry = entry.map_err(|cause| {
             if end + BLOCK > version.len { cut_short() } else { damaged(end, &cause) }
@@ -45,36 +51,41 @@ pub(super) fn read(
             return Err(cut_short());
         }
         end = range.end.next_multiple_of(BLOCK);
-        let (name, kind) = (entry.path_bytes(), entry.header().entry_type());
-        let Some((own_key, extension)) = split(&name).filter(|_| !kind.is_dir()) else { continue };
-        let is_meant = |choices: &String| {
+        let name = entry.path_bytes();
+        let kind = entry.header().entry_type();
+        if kind.is_dir() {
+            continue;
+        }
+        let Some((own_key, extension)) = split(&name) else { continue };
+        let matches = |choices: &String| {
             choices.split(';').any(|choice| choice.as_bytes().eq_ignore_ascii_case(extension))
         };
         if own_key != key {
-            finish(
-                &std::mem::replace(&mut key, own_key.into()),
-                &mut found,
-                std::mem::take(&mut is_near),
-                rows,
-            );
+            push_sample(&key, &mut found, has_misnamed_member, rows);
+            key = own_key.into();
+            has_misnamed_member = false;
         }
-        if !wanted.iter().any(is_meant) {
-            // As for `St. Bernard.jpg`, which must not go missing unnoticed.
+        if !wanted.iter().any(matches) {
+            // `St. Bernard.jpg` has the extension ` Bernard.jpg`. It must not go missing unnoticed.
             let last = extension.rsplit(|&byte| byte == b'.').next().unwrap_or_default();
             let mut choices = wanted.iter().flat_map(|choices| choices.split(';'));
-            is_near |= choices.any(|choice| choice.as_bytes().eq_ignore_ascii_case(last))
+            has_misnamed_member |= choices
+                .any(|choice| choice.as_bytes().eq_ignore_ascii_case(last))
                 && is_usable(&name);
             let extension = String::from_utf8_lossy(extension).into_owned();
-            others.extend((others.len() < 8 && !others.contains(&extension)).then_some(extension));
+            if other_extensions.len() < 8 && !other_extensions.contains(&extension) {
+                other_extensions.push(extension);
+            }
             continue;
         }
-        let (is_usable, name) = (is_usable(&name), String::from_utf8_lossy(&name));
+        let is_usable = is_usable(&name);
+        let name = String::from_utf8_lossy(&name);
         if !(kind.is_file() || kind.is_contiguous()) || !is_usable {
             return Err(format!(
                 "its member {name:?} is not a plain file. Pack it again, with tar's --dereference and --hard-dereference"
             ));
         }
-        for (found, _) in found.iter_mut().zip(wanted).filter(|(_, choices)| is_meant(choices)) {
+        for (found, _) in found.iter_mut().zip(wanted).filter(|(_, choices)| matches(choices)) {
             if found.replace((range.clone(), extension.into())).is_some() {
                 return Err(format!(
                     "its sample has two members like {name:?}. Give each sample its own name, up to the first dot"
@@ -82,17 +93,18 @@ pub(super) fn read(
             }
         }
     }
-    finish(&key, &mut found, is_near, rows);
+    push_sample(&key, &mut found, has_misnamed_member, rows);
     check_end(archive.into_inner(), end, version.len)?;
     if version.len - end > USUAL_PADDING {
-        let (name, zeros) = (crate::without_secrets(path), version.len - end);
+        let name = crate::without_secrets(path);
+        let zeros = version.len - end;
         tracing::warn!(
             "{name:?} ends in {zeros} bytes of zeros. If its download was interrupted, samples are missing"
         );
     }
-    if rows.len() == 0 && !others.is_empty() {
+    if rows.len() == 0 && !other_extensions.is_empty() {
         return Err(format!(
-            "no member ends in {wanted:?}; they end in {others:?}. Name those in fields"
+            "no member ends in {wanted:?}; they end in {other_extensions:?}. Name those in fields"
         ));
     }
     Ok(())
@@ -109,9 +121,15 @@ fn is_usable(name: &[u8]) -> bool {
     name.len() <= MAX_NAME_BYTES && memchr::memchr2(0, SEPARATOR, name).is_none()
 }
 
-/// With `is_near`, it is a sample even if it has no member.
-fn finish(key: &[u8], found: &mut [Option<Found>], is_near: bool, rows: &mut Packed) {
-    if !is_near && found.iter().all(Option::is_none) {
+/// Adds a sample's row, and empties `found`. A key with none of the wanted members gets no row,
+/// unless it `has_misnamed_member`: then it gets one, so that loading it reports what is missing.
+fn push_sample(
+    key: &[u8],
+    found: &mut [Option<Found>],
+    has_misnamed_member: bool,
+    rows: &mut Packed,
+) {
+    if !has_misnamed_member && found.iter().all(Option::is_none) {
         return;
     }
     let mut row = key.to_vec();
@@ -125,13 +143,15 @@ fn finish(key: &[u8], found: &mut [Option<Found>], is_near: bool, rows: &mut Pac
 }
 
 /// The inner error is for a shard that is compressed.
-fn check_is_plain(stream: &mut (impl Read + Seek)) -> io::Result<Result<(), String>> {
+fn check_is_uncompressed(stream: &mut (impl Read + Seek)) -> io::Result<Result<(), String>> {
     let mut start = Vec::new();
     stream.take(BLOCK).read_to_end(&mut start)?;
     stream.rewind()?;
+    if start.get(257..262) == Some(b"ustar") {
+        return Ok(Ok(()));
+    }
     let command =
         match start[..] {
-            _ if start.get(257..262) == Some(b"ustar") => return Ok(Ok(())),
             [0x1f, 0x8b, ..] => "gunzip",
             [b'B', b'Z', b'h', ..] => "bunzip2",
             [0xfd, b'7', b'z', b'X', b'Z', ..] => "unxz",
@@ -147,7 +167,8 @@ fn check_is_plain(stream: &mut (impl Read + Seek)) -> io::Result<Result<(), Stri
     )))
 }
 
-/// An archive ends in zeros. Without them it may have lost samples, and anything after them would be.
+/// An archive ends in zeros. If they are missing, samples may have been lost. If anything follows
+/// them, the samples in that part would be left out.
 fn check_end(mut stream: impl Read + Seek, end: u64, len: u64) -> Result<(), String> {
     if end + BLOCK > len {
         return Err(cut_short());
@@ -157,12 +178,12 @@ fn check_end(mut stream: impl Read + Seek, end: u64, len: u64) -> Result<(), Str
         .seek(SeekFrom::Start(end))
         .and_then(|_| stream.take(1 << 20).read_to_end(&mut rest))
         .map_err(unreadable)?;
-    match rest.iter().all(|&byte| byte == 0) && end + rest.len() as u64 == len {
-        true => Ok(()),
-        false => Err(format!(
+    if rest.iter().any(|&byte| byte != 0) || end + rest.len() as u64 != len {
+        return Err(format!(
             "it goes on after its end at byte {end}, as when tar files are joined or partly written. Pack or fetch it again"
-        )),
+        ));
     }
+    Ok(())
 }
 
 fn cut_short() -> String {

@@ -1,5 +1,7 @@
-//! Tar shards in WebDataset's layout: the files of a sample follow one another, and share their
-//! name up to its first dot.
+//! Indexes tar shards in WebDataset's layout, and tells the `forkless` crate where each sample's
+//! members are.
+//!
+//! The files of a sample follow one another, and share their name up to its first dot.
 
 mod members;
 mod pattern;
@@ -14,17 +16,17 @@ use members::SEPARATOR;
 
 use crate::{
     Index, Member, Packed, Place,
-    index::{IndexBuilder, Source, absolute, load},
+    index::{IndexBuilder, IndexSource, absolute, load},
     is_url, parallel,
     store::{Version, version_of},
 };
 
 const THREADS: usize = 8;
-/// A piece of an object, and the connection that brings it.
-const BYTES_A_DOWNLOAD: u64 = 5 << 20;
-/// The index of more than this is saved.
+/// The memory of one download: a piece of the object, and its connection.
+const BYTES_PER_DOWNLOAD: u64 = 5 << 20;
+/// The index is saved if the shards add up to more than this.
 const LARGE_BYTES: u64 = 256 << 20;
-/// About how much is read at once.
+/// Shuffling keeps neighbouring samples together, in runs of about this size that are read at once.
 const RUN_BYTES: u64 = 2 << 20;
 
 /// The samples of some shards.
@@ -32,17 +34,18 @@ const RUN_BYTES: u64 = 2 << 20;
 pub struct Shards {
     index: Index,
     shards: Vec<(PathBuf, Version)>,
+    /// For each shard, the number of samples in it and in all shards before it.
     ends: Vec<u64>,
     extensions: Vec<String>,
 }
 
-struct Archives {
+struct ShardFiles {
     shards: Vec<(PathBuf, Version)>,
     extensions: Vec<String>,
 }
 
 /// Each shard's version and where its samples end.
-type Notes = Vec<(Version, u64)>;
+type ShardStates = Vec<(Version, u64)>;
 
 impl Shards {
     /// Indexes the members that end in `extensions`, each of which may be several, as `jpg;png`.
@@ -55,20 +58,21 @@ impl Shards {
             pattern::expand(pattern).map_err(|problem| SourceError::new(pattern, None, problem))
         };
         let paths = patterns.iter().map(expand).collect::<Result<Vec<_>, _>>()?.concat();
-        let look = |path: &PathBuf| match version_of(path) {
+        let with_version = |path: &PathBuf| match version_of(path) {
             Ok(version) => Ok((absolute(path), version)),
             Err(cause) => Err(SourceError::new(path, None, members::unreadable(cause))),
         };
-        let shards = parallel::try_map(&paths, 4 * THREADS, look)?;
+        let shards = parallel::try_map(&paths, 4 * THREADS, with_version)?;
         if shards.is_empty() || extensions.is_empty() {
             return Err(Error::InvalidArgument(
                 "give at least one shard, and one field that is read from its members".into(),
             ));
         }
         let index =
-            load(Archives { shards: shards.clone(), extensions: extensions.clone() }, budget)?;
-        let notes: Notes = postcard::from_bytes(index.notes()).expect("they have been checked");
-        Ok(Self { index, shards, ends: notes.iter().map(|shard| shard.1).collect(), extensions })
+            load(ShardFiles { shards: shards.clone(), extensions: extensions.clone() }, budget)?;
+        let states: ShardStates =
+            postcard::from_bytes(index.source_state()).expect("they have been checked");
+        Ok(Self { index, shards, ends: states.iter().map(|shard| shard.1).collect(), extensions })
     }
 
     /// The number of samples.
@@ -77,7 +81,7 @@ impl Shards {
         self.index.len()
     }
 
-    /// What shuffling must know.
+    /// What shuffling needs to know of the shards: where they end, and how long a run is.
     pub fn layout(&self) -> ShardLayout<'_> {
         let sample_bytes =
             self.shards.iter().map(|shard| shard.1.len).sum::<u64>() / self.len().max(1);
@@ -87,16 +91,10 @@ impl Shards {
         }
     }
 
-    /// What a sample's members are named, but for their extensions.
+    /// The name that a sample's members share, without their extensions.
     pub fn key(&self, index: u64) -> io::Result<Vec<u8>> {
-        Ok(self
-            .index
-            .row(index)?
-            .0
-            .split(|&byte| byte == SEPARATOR)
-            .next()
-            .unwrap_or_default()
-            .into())
+        let (row, _) = self.index.row(index)?;
+        Ok(key_of(&row).into())
     }
 
     /// A sample's member with the extension at `slot`, and whether it has one.
@@ -104,10 +102,8 @@ impl Shards {
         let (row, _) = self.index.row(index)?;
         let (path, version) = &self.shards[self.ends.partition_point(|&end| end <= index)];
         let mut parts = row.split(|&byte| byte == SEPARATOR);
-        let (key, mut cells) = (
-            parts.next().unwrap_or_default(),
-            parts.nth(slot).unwrap_or_default().splitn(3, |&byte| byte == b','),
-        );
+        let key = parts.next().unwrap_or_default();
+        let mut cells = parts.nth(slot).unwrap_or_default().splitn(3, |&byte| byte == b',');
         let mut number = || str::from_utf8(cells.next()?).ok()?.parse::<u64>().ok();
         let range = number().zip(number()).map(|(start, end)| start..end);
         let name = [key, b".", cells.next().unwrap_or(self.extensions[slot].as_bytes())].concat();
@@ -117,11 +113,9 @@ impl Shards {
         Ok((place, range.is_some()))
     }
 
-    /// A hash of the keys of samples from all over them.
+    /// A hash of the layout, and of the keys of samples spread over all the shards.
     pub fn fingerprint(&self) -> u64 {
-        let keys = self
-            .index
-            .fingerprint_by(|row| &row[..memchr::memchr(SEPARATOR, row).unwrap_or(row.len())]);
+        let keys = self.index.fingerprint_by(key_of);
         self.ends
             .iter()
             .chain([&self.layout().run])
@@ -134,7 +128,11 @@ impl Shards {
     }
 }
 
-impl Source for Archives {
+fn key_of(row: &[u8]) -> &[u8] {
+    &row[..memchr::memchr(SEPARATOR, row).unwrap_or(row.len())]
+}
+
+impl IndexSource for ShardFiles {
     fn path(&self) -> &Path {
         &self.shards[0].0
     }
@@ -149,39 +147,39 @@ impl Source for Archives {
         format!("shards {names:?} {:?}", self.extensions)
     }
 
-    fn is_unchanged(&self, notes: &[u8]) -> bool {
-        postcard::from_bytes::<Notes>(notes).is_ok_and(|notes| {
-            notes.iter().map(|shard| shard.0).eq(self.shards.iter().map(|shard| shard.1))
+    fn is_unchanged(&self, states: &[u8]) -> bool {
+        postcard::from_bytes::<ShardStates>(states).is_ok_and(|states| {
+            states.iter().map(|shard| shard.0).eq(self.shards.iter().map(|shard| shard.1))
         })
     }
 
     fn fill(&self, index: &mut IndexBuilder<'_>) -> Result<Vec<u8>, Error> {
-        let (budget, is_remote) = (index.budget, self.shards.iter().any(|shard| is_url(&shard.0)));
+        let budget = index.budget;
+        let is_remote = self.shards.iter().any(|shard| is_url(&shard.0));
         if is_remote || self.shards.iter().map(|shard| shard.1.len).sum::<u64>() > LARGE_BYTES {
             index.save();
         }
-        let threads = (budget.limit_bytes() / 4 / BYTES_A_DOWNLOAD).clamp(1, THREADS as u64);
-        let _downloads =
-            budget.reserve("the index", if is_remote { threads * BYTES_A_DOWNLOAD } else { 0 })?;
+        let threads = (budget.limit_bytes() / 4 / BYTES_PER_DOWNLOAD).clamp(1, THREADS as u64);
+        let _downloads = budget
+            .reserve("the index", if is_remote { threads * BYTES_PER_DOWNLOAD } else { 0 })?;
         let read = |(path, version): &(PathBuf, Version)| {
             let mut rows = Packed::new(budget);
             members::read(path, *version, &self.extensions, &mut rows)
                 .map_err(|problem| SourceError::new(path, None, problem))?;
             rows.finish()
         };
-        let mut notes = Notes::new();
-        for some in self.shards.chunks(2 * threads as usize) {
+        let mut states = ShardStates::new();
+        for group in self.shards.chunks(2 * threads as usize) {
             if index.is_done() {
                 break;
             }
-            for ((_, version), rows) in
-                some.iter().zip(parallel::try_map(some, threads as usize, read)?)
-            {
+            let rows_of_each = parallel::try_map(group, threads as usize, read)?;
+            for ((_, version), rows) in group.iter().zip(rows_of_each) {
                 rows.iter().for_each(|(row, label)| index.push(row, label));
-                notes.push((*version, index.len()));
+                states.push((*version, index.len()));
             }
-            index.look_up();
+            index.report_and_save_if_due();
         }
-        Ok(postcard::to_allocvec(&notes).expect("it is plain data"))
+        Ok(postcard::to_allocvec(&states).expect("it is plain data"))
     }
 }

@@ -1,4 +1,4 @@
-//! Brace patterns, as WebDataset writes lists of shards.
+//! Expands the brace patterns in which WebDataset writes lists of shards, for `Shards::open`.
 
 use std::{
     ffi::OsStr,
@@ -10,7 +10,8 @@ pub(super) const MAX_SHARDS: usize = 1 << 20;
 
 /// `a-{08..10}.tar` and `{a,b}.tar`, any number of times in a pattern.
 pub(super) fn expand(pattern: &Path) -> Result<Vec<PathBuf>, String> {
-    let (mut names, mut rest) = (vec![Vec::new()], pattern.as_os_str().as_bytes());
+    let mut names = vec![Vec::new()];
+    let mut rest = pattern.as_os_str().as_bytes();
     while !rest.is_empty() {
         let braces = memchr::memchr(b'{', rest)
             .and_then(|open| Some((open, open + memchr::memchr(b'}', &rest[open..])?)));
@@ -35,22 +36,25 @@ fn choices(braces: &[u8]) -> Result<Vec<Vec<u8>>, String> {
     if inner.contains(&b'{') {
         return Err("its braces are nested. Give a list of patterns".into());
     }
-    let ends = str::from_utf8(inner).ok().and_then(|inner| inner.split_once(".."));
-    let Some((ends, first, last)) = ends
-        .and_then(|ends| Some((ends, ends.0.parse::<u64>().ok()?, ends.1.parse::<u64>().ok()?)))
-    else {
-        // As in a shell, braces without a comma or a range are themselves.
-        return Ok(if inner.contains(&b',') {
-            inner.split(|&byte| byte == b',').map(Vec::from).collect()
-        } else {
-            vec![braces.into()]
-        });
-    };
+    if let Some((first, last)) = str::from_utf8(inner).ok().and_then(|inner| inner.split_once(".."))
+        && let (Ok(from), Ok(to)) = (first.parse(), last.parse())
+    {
+        let is_padded = [first, last].iter().any(|end| end.len() > 1 && end.starts_with('0'));
+        let width = if is_padded { first.len().max(last.len()) } else { 0 };
+        return numbers(from, to, width);
+    }
+    if inner.contains(&b',') {
+        return Ok(inner.split(|&byte| byte == b',').map(Vec::from).collect());
+    }
+    // As in a shell, braces without a comma or a range stand for themselves.
+    Ok(vec![braces.into()])
+}
+
+/// Counts up or down from `first` to `last`, with zeros in front to make `width` digits.
+fn numbers(first: u64, last: u64, width: usize) -> Result<Vec<Vec<u8>>, String> {
     if first.abs_diff(last) >= MAX_SHARDS as u64 {
         return Err(too_many());
     }
-    let is_padded = [ends.0, ends.1].iter().any(|end| end.len() > 1 && end.starts_with('0'));
-    let width = if is_padded { ends.0.len().max(ends.1.len()) } else { 0 };
     let number = |step: u64| if first <= last { first + step } else { first - step };
     Ok((0..=first.abs_diff(last)).map(|step| format!("{:0width$}", number(step)).into()).collect())
 }

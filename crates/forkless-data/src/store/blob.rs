@@ -1,4 +1,5 @@
-//! A file's contents, open for reading.
+//! A file's contents, open for reading. Decoders read through a [`Blob`], so they need not know
+//! whether the bytes are in a file, in a shard or in memory.
 
 use std::{
     fmt,
@@ -94,23 +95,28 @@ impl Blob {
         }
     }
 
-    /// Reads it from its start. Most headers fit in the buffer.
+    /// A reader that starts at its first byte. Most files' headers fit in the reader's buffer.
     pub fn reader(&self) -> io::BufReader<impl Read + Seek + use<'_>> {
-        io::BufReader::with_capacity(4 << 10, Reader(self, 0))
+        io::BufReader::with_capacity(4 << 10, Reader { blob: self, position: 0 })
     }
 }
 
-struct Reader<'a>(&'a Blob, u64);
+struct Reader<'a> {
+    blob: &'a Blob,
+    position: u64,
+}
 
 impl Read for Reader<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.0.read_at(buffer, self.1).inspect(|len| self.1 += *len as u64)
+        let len = self.blob.read_at(buffer, self.position)?;
+        self.position += len as u64;
+        Ok(len)
     }
 }
 
 impl Seek for Reader<'_> {
     fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
-        seek(&mut self.1, self.0.len(), to)
+        seek(&mut self.position, self.blob.len(), to)
     }
 }
 

@@ -1,9 +1,9 @@
-//! Opening a sample's file.
+//! Opens a sample's file on disk and takes its stamp, for [`Place`](super::Place).
 
 use std::{
-    fs::{File, Metadata, OpenOptions},
+    fs::{File, Metadata},
     io,
-    os::unix::fs::{MetadataExt, OpenOptionsExt},
+    os::unix::fs::MetadataExt,
     path::Path,
     time::{Duration, UNIX_EPOCH},
 };
@@ -11,10 +11,11 @@ use std::{
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::Stamp;
+use crate::sys;
 
 /// Opens a regular file. A pipe or device is refused, as it could hang.
 pub fn open_regular(path: &Path) -> io::Result<(File, Metadata)> {
-    let file = OpenOptions::new().read(true).custom_flags(libc::O_NONBLOCK).open(path)?;
+    let file = sys::open_without_blocking(path)?;
     let metadata = file.metadata()?;
     match metadata.file_type() {
         kind if kind.is_file() => Ok((file, metadata)),

@@ -1,4 +1,5 @@
-//! Where a file's bytes are, and getting at them: on disk, inside a shard, or in an object store.
+//! Says where a file's bytes are, and reads them: on disk, inside a shard, or in an object store.
+//! The `forkless` crate reads every sample through a [`Place`].
 
 mod blob;
 mod file;
@@ -24,12 +25,12 @@ use serde::{Deserialize, Serialize};
 pub(crate) use stream::{Version, open_stream, version_of};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128_with_seed};
 
-/// A file, an object, or a member of a shard that is either.
+/// A file on disk, an object in a store, or a member of a shard. The shard may be in either place.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Place {
     /// A path or an address, which need not be UTF-8.
     path: std::ffi::OsString,
-    /// The part that is meant, if not all.
+    /// The member that is meant, if `path` is a shard.
     pub member: Option<Member>,
 }
 
@@ -39,7 +40,7 @@ pub struct Place {
 pub struct Member {
     pub name: Vec<u8>,
     pub range: Range<u64>,
-    /// The shard's, when it was indexed.
+    /// The stamp that the shard had when it was indexed.
     pub stamp: u64,
 }
 
@@ -52,7 +53,7 @@ pub struct Stamp {
     pub is_young: bool,
 }
 
-/// Gives a buffer of a length, if there is room for one.
+/// Gives a buffer of the given length, or `None` if there is no room for one.
 pub type Allocate<'a, B> = &'a mut dyn FnMut(usize) -> Option<B>;
 
 impl Place {
@@ -66,7 +67,7 @@ impl Place {
         self.path.as_ref()
     }
 
-    /// What users know it as.
+    /// Its name in messages, without the secrets of an address.
     pub fn name(&self) -> PathBuf {
         let mut name = without_secrets(self.path()).into_os_string();
         if let Some(member) = &self.member {
@@ -80,13 +81,13 @@ impl Place {
         is_url(self.path())
     }
 
-    /// Tells it from every other place, and one `variant` of its contents from another.
+    /// A cache key. It differs for every place, and for every `variant` of the contents.
     pub fn key(&self, variant: u64) -> u128 {
         let start = self.member.as_ref().map_or(0, |member| member.range.start);
         xxh3_128_with_seed(self.path.as_bytes(), xxh3_64(bytemuck::cast_slice(&[start, variant])))
     }
 
-    /// The same from any working directory.
+    /// The same place, with a path that does not depend on the working directory.
     pub fn absolute(&self) -> io::Result<Self> {
         let path = if self.is_remote() {
             self.path.clone()
@@ -98,14 +99,17 @@ impl Place {
 
     /// Its stamp now. That of a shard in an object store is checked only when it is read.
     pub fn stamp(&self) -> io::Result<Stamp> {
-        match (self.is_remote(), &self.member) {
-            (true, Some(member)) => Ok(Stamp { hash: member.stamp, is_young: false }),
-            (true, None) => Ok(Stamp { hash: remote::head(self.path())?.stamp, is_young: false }),
-            (false, _) => self.stamp_of(&fs::metadata(self.path())?),
+        if !self.is_remote() {
+            return self.stamp_of(&fs::metadata(self.path())?);
         }
+        let hash = match &self.member {
+            Some(member) => member.stamp,
+            None => remote::head(self.path())?.stamp,
+        };
+        Ok(Stamp { hash, is_young: false })
     }
 
-    /// Opens one that is not remote.
+    /// Opens it. It must not be remote.
     pub fn open(&self) -> io::Result<(Blob, Stamp)> {
         let (file, metadata) = open_regular(self.path())?;
         let range = self.member.as_ref().map_or(0..metadata.len(), |member| member.range.clone());
@@ -118,16 +122,15 @@ impl Place {
         allocate: Allocate<'_, B>,
     ) -> io::Result<(Option<B>, Stamp)> {
         if self.is_remote() {
-            let (bytes, version) = remote::get(
-                self.path(),
-                self.member.as_ref().map(|member| member.range.clone()),
-                allocate,
-            )?;
+            let range = self.member.as_ref().map(|member| member.range.clone());
+            let (bytes, version) = remote::get(self.path(), range, allocate)?;
             return Ok((bytes, self.checked(version.stamp)?));
         }
         let (blob, stamp) = self.open()?;
         let mut bytes = allocate(blob.len() as usize);
-        bytes.iter_mut().try_for_each(|bytes| blob.read_exact_at(bytes.as_mut(), 0))?;
+        if let Some(bytes) = &mut bytes {
+            blob.read_exact_at(bytes.as_mut(), 0)?;
+        }
         Ok((bytes, stamp))
     }
 
@@ -139,12 +142,13 @@ impl Place {
         }
     }
 
+    /// `hash` as a stamp. An error if this is a member, and its shard had another when it was indexed.
     fn checked(&self, hash: u64) -> io::Result<Stamp> {
-        match &self.member {
-            Some(member) if member.stamp != hash => Err(io::Error::other(
+        if self.member.as_ref().is_some_and(|member| member.stamp != hash) {
+            return Err(io::Error::other(
                 "its shard has changed since it was indexed; open the dataset again",
-            )),
-            _ => Ok(Stamp { hash, is_young: false }),
+            ));
         }
+        Ok(Stamp { hash, is_young: false })
     }
 }

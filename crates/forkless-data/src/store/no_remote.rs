@@ -1,4 +1,4 @@
-//! What stands in for object stores in a build without them.
+//! Takes the place of `remote` in a build without the `s3` feature. Every call is an error.
 
 use std::{io, ops::Range, path::Path};
 

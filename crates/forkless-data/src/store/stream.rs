@@ -1,4 +1,5 @@
-//! Reading a manifest or a shard from end to end, to index it.
+//! Opens a file or an object to be read from start to end. Manifests and shards are indexed this
+//! way.
 
 use std::{
     fs::{self, File, Metadata},
@@ -12,10 +13,11 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::{blob::seek, is_url, remote};
 
-/// One request's worth of an object.
+/// How many bytes of an object one request asks for.
 const PIECE: u64 = 4 << 20;
 
-/// What a file or an object is at one time. A change of owner or of machine leaves it the same.
+/// Identifies the contents of a file or an object by their size and time. It stays the same when
+/// the file gets another owner, or is seen from another machine.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Version {
     pub len: u64,
@@ -37,7 +39,7 @@ pub(crate) trait Stream: Read + Seek {}
 
 impl<T: Read + Seek> Stream for T {}
 
-/// An object that is no longer of `version` gives an error.
+/// Reading an object fails if it has changed since `version` was taken.
 pub(crate) fn open_stream(path: &Path, version: Version) -> io::Result<Box<dyn Stream>> {
     if !is_url(path) {
         return Ok(Box::new(File::open(path)?));
@@ -53,26 +55,37 @@ struct Object {
     piece_at: u64,
 }
 
+impl Object {
+    /// Downloads the piece that starts at the current position.
+    fn fetch_piece(&mut self) -> io::Result<()> {
+        self.piece = Vec::new();
+        let wanted = self.position..self.version.len.min(self.position + PIECE);
+        // Not every server can send a part, so none is asked for when the piece is all there is.
+        let range = if wanted == (0..self.version.len) { None } else { Some(wanted) };
+        let allocate = &mut |len| (len as u64 <= PIECE).then(|| vec![0; len]);
+        match remote::get(&self.url, range, allocate)? {
+            (Some(piece), found) if found == self.version => {
+                self.piece = piece;
+                self.piece_at = self.position;
+                Ok(())
+            }
+            _ => Err(io::Error::other("it changed while it was being read")),
+        }
+    }
+}
+
 impl Read for Object {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let (start, len) = (self.position, self.version.len);
-        if start >= len {
+        if self.position >= self.version.len {
             return Ok(0);
         }
-        if !(self.piece_at..self.piece_at + self.piece.len() as u64).contains(&start) {
-            self.piece = Vec::new();
-            // Not every server can send a part.
-            let range = Some(start..len.min(start + PIECE)).filter(|range| *range != (0..len));
-            let (piece, found) = remote::get(&self.url, range, &mut |len| {
-                (len as u64 <= PIECE).then(|| vec![0; len])
-            })?;
-            let changed = || io::Error::other("it changed while it was being read");
-            (self.piece, self.piece_at) =
-                (piece.filter(|_| found == self.version).ok_or_else(changed)?, start);
+        if !(self.piece_at..self.piece_at + self.piece.len() as u64).contains(&self.position) {
+            self.fetch_piece()?;
         }
-        (&self.piece[(start - self.piece_at) as usize..])
-            .read(buffer)
-            .inspect(|len| self.position += *len as u64)
+        let mut rest = &self.piece[(self.position - self.piece_at) as usize..];
+        let len = rest.read(buffer)?;
+        self.position += len as u64;
+        Ok(len)
     }
 }
 

@@ -1,4 +1,5 @@
-//! A process's connections to object stores, set up from its environment.
+//! The process's connections to object stores, set up from its environment variables. Every request
+//! in `remote` goes through them.
 
 use std::{
     collections::HashMap,
@@ -39,17 +40,17 @@ struct Connections(Arc<OnceLock<HttpClient>>);
 
 impl HttpConnector for Connections {
     fn connect(&self, options: &ClientOptions) -> object_store::Result<HttpClient> {
-        let client = self
-            .0
-            .get()
-            .cloned()
-            .map_or_else(|| ReqwestConnector::default().connect(options), Ok)?;
+        if let Some(client) = self.0.get() {
+            return Ok(client.clone());
+        }
+        let client = ReqwestConnector::default().connect(options)?;
         Ok(self.0.get_or_init(|| client).clone())
     }
 }
 
 impl Clients {
-    /// A forked child has none of its parent's threads, so it gets its own.
+    /// The clients of this process. A forked child has none of its parent's threads, so it gets
+    /// new ones.
     pub fn of_process() -> io::Result<&'static Self> {
         static CLIENTS: Mutex<Option<&'static Clients>> = Mutex::new(None);
         let mut known = lock(&CLIENTS);
@@ -65,7 +66,8 @@ impl Clients {
         let timeout = timeout.ok_or_else(|| {
             io::Error::other(format!("{TIMEOUT} must be a number of seconds above 0"))
         })?;
-        // The program may have chosen its own already. The other provider takes minutes to build.
+        // This fails if the program has chosen a provider already, which is fine. We use ring because
+        // rustls's default provider takes minutes to build.
         #[allow(deprecated)]
         let _ = rustls::crypto::ring::default_provider().install_default();
         let threads = forkless_core::machine::cores().div_ceil(4).min(8);
@@ -74,17 +76,18 @@ impl Clients {
             .thread_name("forkless-net")
             .enable_all()
             .build()?;
-        let (buckets, connections) = Default::default();
-        Ok(known.insert(Box::leak(Box::new(Self {
+        let clients = Self {
             process: process::id(),
             runtime,
             timeout,
-            buckets,
-            connections,
-        }))))
+            buckets: Mutex::default(),
+            connections: Connections::default(),
+        };
+        Ok(known.insert(Box::leak(Box::new(clients))))
     }
 
-    /// It runs on a thread of its own if the caller is a task of another runtime, which may not block on this one.
+    /// Runs `work` and waits for it. A task of another tokio runtime may not block on ours, so
+    /// for such a caller the waiting is done on a new thread.
     pub fn block_on<T: Send>(&self, work: impl Future<Output = T> + Send) -> T {
         if tokio::runtime::Handle::try_current().is_err() {
             return self.runtime.block_on(work);
@@ -145,7 +148,8 @@ impl Clients {
         let builder =
             if is_plain_http(&builder)? { builder.with_allow_http(true) } else { builder };
         // A limit on the whole transfer would depend on the object's size, so only silence has one.
-        let (silence, never) = (format!("{}ms", self.timeout.as_millis()), "30days".to_owned());
+        let silence = format!("{}ms", self.timeout.as_millis());
+        let never = "30days".to_owned();
         let limits = [
             (ClientConfigKey::ReadTimeout, silence.clone()),
             (ClientConfigKey::ConnectTimeout, silence),
@@ -163,15 +167,16 @@ impl Clients {
     }
 
     /// For how long a request is repeated.
-    pub fn patience(&self) -> Duration {
+    pub fn retry_time(&self) -> Duration {
         4 * self.timeout
     }
 
     fn retries(&self) -> RetryConfig {
-        // A pause is drawn from below `base` times the last, so with the default of 2 they do not grow.
+        // Each pause is random, and less than `base` times the one before. With the default base
+        // of 2, pauses would not grow.
         let max_backoff = self.timeout / 2 + Duration::from_millis(101);
         let backoff = BackoffConfig { max_backoff, base: 4.0, ..BackoffConfig::default() };
-        RetryConfig { backoff, max_retries: 1000, retry_timeout: self.patience() }
+        RetryConfig { backoff, max_retries: 1000, retry_timeout: self.retry_time() }
     }
 }
 
@@ -188,7 +193,7 @@ fn is_plain_http(builder: &AmazonS3Builder) -> io::Result<bool> {
     }
 }
 
-/// object_store would panic at what cannot stand in an address or a header.
+/// Refuses settings that cannot stand in an address or a header. object_store would panic at them.
 fn check_names(builder: &AmazonS3Builder) -> io::Result<()> {
     let names = [
         (Key::Bucket, "the bucket's name"),

@@ -1,4 +1,4 @@
-//! An object store's errors in words that hold no secrets.
+//! Turns object_store's errors into messages that hold no secrets, for the rest of `remote`.
 
 use std::{env, error::Error as _, io};
 
@@ -23,19 +23,20 @@ pub(super) fn explain(error: &Error) -> io::Error {
         }
         _ => {
             let causes = std::iter::successors(error.source(), |cause| (*cause).source());
-            let (outer, inner) = (
-                scrubbed(&error.to_string()),
-                causes.last().map(|cause| scrubbed(&cause.to_string())),
-            );
-            let more =
-                inner.filter(|inner| !outer.contains(inner)).map(|inner| format!(": {inner}"));
-            io::Error::other(format!("{outer}{}", more.unwrap_or_default()))
+            let outer = redact(&error.to_string());
+            match causes.last().map(|cause| redact(&cause.to_string())) {
+                Some(inner) if !outer.contains(&inner) => {
+                    io::Error::other(format!("{outer}: {inner}"))
+                }
+                Some(_) | None => io::Error::other(outer),
+            }
         }
     }
 }
 
-/// Without a reply's body, which may repeat the request, and without addresses' secrets.
-fn scrubbed(text: &str) -> String {
+/// Removes credentials, the secrets in addresses, and a reply's body, which may repeat the request.
+/// Only the error code in the body is kept.
+fn redact(text: &str) -> String {
     let code =
         text.split_once("<Code>").and_then(|(_, rest)| rest.split_once('<')).map(|code| code.0);
     let body_at = text

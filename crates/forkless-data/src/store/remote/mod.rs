@@ -1,4 +1,5 @@
-//! Objects behind `s3://` and `http(s)://` addresses. Each call waits on the calling thread.
+//! Reads objects behind `s3://` and `http(s)://` addresses, for the rest of `store`. Each call
+//! blocks the calling thread until it is done.
 
 mod clients;
 mod message;
@@ -20,7 +21,8 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::{Allocate, Version};
 
-/// For a reply that breaks off. object_store itself repeats requests that get none, or an error.
+/// How often a transfer that breaks off is tried. object_store itself repeats the requests that
+/// get no reply, or an error.
 const ATTEMPTS: u32 = 4;
 const SHORTER: &str = "it has become shorter since it was indexed; open the dataset again";
 
@@ -51,15 +53,19 @@ pub(super) fn get<B: AsMut<[u8]>>(
     range: Option<Range<u64>>,
     allocate: Allocate<'_, B>,
 ) -> io::Result<(Option<B>, Version)> {
-    let (clients, mut kept, mut attempt) = (Clients::of_process()?, None::<B>, 0);
+    let clients = Clients::of_process()?;
     if range.as_ref().is_some_and(Range::is_empty) {
         return Ok((allocate(0), head(url)?));
     }
     let start = Instant::now();
+    let mut attempt = 0;
+    // The buffer of a failed attempt, which the next one can use again.
+    let mut kept: Option<B> = None;
     loop {
         let options = GetOptions { range: range.clone().map(Into::into), ..GetOptions::default() };
         let reply = clients.block_on(request(clients, url, options))?;
-        let (version, len) = (version(&reply), (reply.range.end - reply.range.start) as usize);
+        let version = version(&reply);
+        let len = (reply.range.end - reply.range.start) as usize;
         if range.as_ref().is_some_and(|range| *range != reply.range) {
             return Err(io::Error::other(SHORTER));
         }
@@ -72,7 +78,8 @@ pub(super) fn get<B: AsMut<[u8]>>(
         match clients.block_on(receive(reply, buffer.as_mut())) {
             Ok(()) => return Ok((Some(buffer), version)),
             Err(cause)
-                if attempt == ATTEMPTS || (attempt > 1 && start.elapsed() > clients.patience()) =>
+                if attempt == ATTEMPTS
+                    || (attempt > 1 && start.elapsed() > clients.retry_time()) =>
             {
                 return Err(io::Error::other(format!(
                     "its transfer broke off {attempt} times: {cause}"
