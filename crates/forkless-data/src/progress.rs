@@ -1,43 +1,47 @@
-//! Says that indexing goes on, once it has taken long enough for anyone to wonder.
+//! Shows on stderr that indexing goes on, once it has taken long enough for anyone to wonder. The
+//! index builder calls it.
 
 use std::{
-    io::{IsTerminal, Write, stderr},
+    io::{Write, stderr},
     path::Path,
     time::{Duration, Instant},
 };
 
+use indicatif::{ProgressBar, ProgressStyle};
+
+const FIRST_REPORT_AFTER: Duration = Duration::from_secs(2);
+const TERMINAL_INTERVAL: Duration = Duration::from_secs(1);
+const LOG_INTERVAL: Duration = Duration::from_secs(60);
+
 pub(crate) struct Progress {
     source: String,
-    next: Instant,
-    is_shown: bool,
+    next_report: Instant,
+    /// Made at the first report. It clears its line when it is dropped.
+    bar: Option<ProgressBar>,
 }
 
 impl Progress {
     pub fn new(source: &Path) -> Self {
         let source = format!("{:?}", crate::without_secrets(source));
-        Self { source, next: Instant::now() + Duration::from_secs(2), is_shown: false }
+        Self { source, next_report: Instant::now() + FIRST_REPORT_AFTER, bar: None }
     }
 
-    /// A terminal has one line that changes. A log has a line now and then.
+    /// A terminal gets one line that changes. A log gets a new line now and then.
     pub fn report(&mut self, samples: u64) {
-        if Instant::now() < self.next {
+        if Instant::now() < self.next_report {
             return;
         }
-        self.is_shown = stderr().is_terminal();
-        self.next = Instant::now() + Duration::from_secs(if self.is_shown { 1 } else { 60 });
-        let (start, end) = if self.is_shown { ("\r", "") } else { ("", "\n") };
-        let _ = write!(
-            stderr(),
-            "{start}forkless: indexing {}, {samples} samples so far{end}",
-            self.source
-        );
-    }
-}
-
-impl Drop for Progress {
-    fn drop(&mut self) {
-        if self.is_shown {
-            let _ = write!(stderr(), "\r\x1b[K");
+        let message = format!("forkless: indexing {}, {samples} samples so far", self.source);
+        let bar = self.bar.get_or_insert_with(|| {
+            let style = ProgressStyle::with_template("{msg}").expect("the template is valid");
+            ProgressBar::no_length().with_style(style)
+        });
+        if bar.is_hidden() {
+            let _ = writeln!(stderr(), "{message}");
+            self.next_report = Instant::now() + LOG_INTERVAL;
+        } else {
+            bar.set_message(message);
+            self.next_report = Instant::now() + TERMINAL_INTERVAL;
         }
     }
 }
