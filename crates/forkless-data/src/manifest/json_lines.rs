@@ -1,56 +1,26 @@
-//! JSON Lines: an object for each sample. They are read as the rows of a table of their keys.
+//! Reads JSON Lines, which have an object for each sample, for the manifest reader. The keys are
+//! taken as a table's headings, and each object as one of its rows.
 
 use std::borrow::Cow;
 
 use serde_json::{Map, Value};
 
-use super::{layout::Problem, lines::Line};
-use crate::text;
+use super::cells::trim;
 
 /// No path or label is longer.
 const MAX_CELL_BYTES: usize = 4 << 10;
 const MAX_KEYS: usize = 1 << 10;
-/// Stands for a value that can be neither a path nor a label.
-pub(super) const NESTED: &str = "[...]";
 
-pub(super) struct Keys(Vec<String>);
+/// The cell for a value that can be neither a path nor a label.
+pub(super) const UNUSABLE: &[u8] = b"[...]";
 
-impl Keys {
-    /// Turns `lines` into rows of cells between tabs, under a header of all their keys.
-    pub fn take_over(lines: &mut Vec<Line>) -> Result<Self, Problem> {
-        let mut keys = Self(Vec::new());
-        for line in lines.iter() {
-            for (key, _) in object(&line.text).map_err(|problem| (line.number, problem))? {
-                if keys.0.len() < MAX_KEYS && !keys.0.contains(&key) {
-                    keys.0.push(key);
-                }
-            }
-        }
-        for line in lines.iter_mut() {
-            keys.convert(line).map_err(|problem| (line.number, problem))?;
-        }
-        let text = row(keys.0.iter().map(Cow::from));
-        lines.insert(0, Line { number: lines[0].number, text });
-        Ok(keys)
-    }
+/// The remedy for JSON that is not JSON Lines.
+pub(super) const NOT_LINES: &str = "Write one object a line, as `jq -c '.[]'` makes of a list. For COCO's \
+                                    annotations use Coco, or `coco` in a config";
 
-    pub fn convert(&self, line: &mut Line) -> Result<(), String> {
-        let object = object(&line.text)?;
-        let cell = |key: &String| match object.get(key) {
-            None | Some(Value::Null) => "".into(),
-            Some(Value::String(text)) if text.len() <= MAX_CELL_BYTES && !text.contains('\0') => {
-                text.into()
-            }
-            Some(Value::Number(number)) => number.to_string().into(),
-            Some(Value::Bool(truth)) => u8::from(*truth).to_string().into(),
-            Some(_) => NESTED.into(),
-        };
-        line.text = row(self.0.iter().map(cell));
-        Ok(())
-    }
-}
+pub(super) type Object = Map<String, Value>;
 
-/// Whether a file that starts so is JSON, and no table whose first name has a bracket.
+/// Whether a file that begins with `start` is JSON, and not a table whose first name has a bracket.
 pub(super) fn is_json(start: &[u8]) -> bool {
     let mut marks = start.iter().filter(|byte| !byte.is_ascii_whitespace());
     matches!(
@@ -59,38 +29,60 @@ pub(super) fn is_json(start: &[u8]) -> bool {
     )
 }
 
-pub(super) const NOT_LINES: &str = "Write one object a line, as `jq -c '.[]'` makes of a list. For COCO's \
-                                    annotations use Coco, or `coco` in a config";
-
-fn object(line: &[u8]) -> Result<Map<String, Value>, String> {
-    let line = text(line);
-    let parsed = serde_json::from_str(&line)
-        .or_else(|error| serde_json::from_str(&without_nans(&line)).map_err(|_| error));
-    let object: Map<_, _> = parsed.map_err(|error| {
+pub(super) fn parse(line: &str) -> Result<Object, String> {
+    let parsed = serde_json::from_str(line)
+        .or_else(|error| serde_json::from_str(&without_nans(line)).map_err(|_| error));
+    let object: Object = parsed.map_err(|error| {
         format!("it is not a whole JSON object, from column {}. {NOT_LINES}", error.column())
     })?;
-    match object.get("images").zip(object.get("annotations")) {
-        Some((Value::Array(_), Value::Array(_))) => {
-            Err(format!("it is a whole dataset. {NOT_LINES}"))
+    let has_list = |key| object.get(key).is_some_and(Value::is_array);
+    if has_list("images") && has_list("annotations") {
+        return Err(format!("it is a whole dataset. {NOT_LINES}"));
+    }
+    Ok(object)
+}
+
+/// Adds the keys of `object` that are new.
+pub(super) fn collect_keys(object: &Object, keys: &mut Vec<String>) {
+    for key in object.keys() {
+        if keys.len() < MAX_KEYS && !keys.contains(key) {
+            keys.push(key.clone());
         }
-        _ => Ok(object),
     }
 }
 
-/// Python writes `NaN` and `Infinity`, which JSON lacks.
-fn without_nans(line: &str) -> String {
-    let mut is_text = false;
-    let mend = |piece: &str| {
-        let backslashes =
-            piece.trim_end_matches('"').chars().rev().take_while(|&c| c == '\\').count();
-        let words = if is_text { &[][..] } else { &["-Infinity", "Infinity", "NaN"] };
-        is_text ^= backslashes % 2 == 0;
-        words.iter().fold(piece.to_owned(), |piece, word| piece.replace(word, "null"))
-    };
-    line.split_inclusive('"').map(mend).collect()
+/// The value at `key` as a cell. It is empty if the value is absent or null.
+pub(super) fn cell<'a>(object: &'a Object, key: &str) -> Cow<'a, [u8]> {
+    match object.get(key) {
+        None | Some(Value::Null) => Cow::default(),
+        Some(Value::String(text)) if text.len() <= MAX_CELL_BYTES && !text.contains('\0') => {
+            trim(text.as_bytes()).into()
+        }
+        Some(Value::Number(number)) => number.to_string().into_bytes().into(),
+        Some(Value::Bool(true)) => b"1".into(),
+        Some(Value::Bool(false)) => b"0".into(),
+        Some(Value::String(_) | Value::Array(_) | Value::Object(_)) => UNUSABLE.into(),
+    }
 }
 
-fn row<'a>(cells: impl Iterator<Item = Cow<'a, str>>) -> Vec<u8> {
-    let quoted = cells.map(|cell| format!("\"{}\"", cell.replace('"', "\"\"")));
-    quoted.collect::<Vec<_>>().join("\t").into()
+/// Python writes `NaN` and `Infinity`, which JSON lacks. Outside strings, they become `null`.
+fn without_nans(line: &str) -> String {
+    let mut mended = String::new();
+    let mut is_in_string = false;
+    for piece in line.split_inclusive('"') {
+        if is_in_string {
+            mended += piece;
+        } else {
+            mended += &piece
+                .replace("-Infinity", "null")
+                .replace("Infinity", "null")
+                .replace("NaN", "null");
+        }
+        // A quote after an odd number of backslashes is escaped.
+        let backslashes = piece.trim_end_matches('"').chars().rev().take_while(|&c| c == '\\');
+        if backslashes.count() % 2 == 0 {
+            is_in_string = !is_in_string;
+        }
+    }
+    mended
 }

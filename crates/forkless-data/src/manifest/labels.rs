@@ -1,4 +1,5 @@
-//! A manifest's labels: all numbers, or all class names.
+//! Turns a manifest's label cells into labels, for the manifest reader. They must be all numbers,
+//! or all class names.
 
 use std::collections::HashMap;
 
@@ -8,6 +9,15 @@ use crate::index::{IndexBuilder, LABEL_BOUND};
 
 const MAX_CLASSES: usize = 1 << 20;
 
+/// What a label's text looks like.
+#[derive(Clone, Copy, PartialEq)]
+enum Form {
+    Name,
+    Whole(i64),
+    /// A fraction, a number that is too large, or one that could be read in two ways.
+    BadNumber,
+}
+
 #[derive(Default)]
 pub(super) struct Labels {
     /// Every label is a name, exactly as it is written.
@@ -15,8 +25,9 @@ pub(super) struct Labels {
     /// The first label, and whether it is a number.
     first: Option<(String, bool)>,
     classes: HashMap<String, i64>,
-    /// The class names by what is left of them without case and a final full stop.
-    loosely: HashMap<String, String>,
+    /// Each class name under a loose form of it, in lower case and without a final full stop. Two
+    /// names with the same loose form are probably one class.
+    by_loose_name: HashMap<String, String>,
 }
 
 impl Labels {
@@ -29,15 +40,19 @@ impl Labels {
     }
 
     pub fn read(&mut self, label: &str, index: &mut IndexBuilder<'_>) -> Result<i64, String> {
-        let number = number(label).filter(|_| !self.forced_names);
+        let form = if self.forced_names { Form::Name } else { form_of(label) };
         let (first, are_numbers) =
-            self.first.get_or_insert_with(|| (label.to_owned(), number.is_some()));
-        let problem = match (*are_numbers, number) {
-            (true, Some(Some(whole))) => return Ok(whole),
-            (false, None) => return self.class(label, index),
-            (true, Some(None)) => "is not a whole number below 2^55".to_owned(),
-            (true, None) => format!("is a name, but the first, {first:?}, is a number"),
-            (false, Some(_)) => format!("is a number, but the first, {first:?}, is a name"),
+            self.first.get_or_insert_with(|| (label.to_owned(), form != Form::Name));
+        let problem = match form {
+            Form::Whole(whole) if *are_numbers => return Ok(whole),
+            Form::BadNumber if *are_numbers => "is not a whole number below 2^55".to_owned(),
+            Form::Whole(_) | Form::BadNumber => {
+                format!("is a number, but the first, {first:?}, is a name")
+            }
+            Form::Name if *are_numbers => {
+                format!("is a name, but the first, {first:?}, is a number")
+            }
+            Form::Name => return self.class(label, index),
         };
         Err(ambiguous(label, &problem))
     }
@@ -53,8 +68,8 @@ impl Labels {
             ));
         }
         let loose = name.trim_end_matches('.').nfkc().flat_map(char::to_lowercase).collect();
-        if let Some(other) =
-            self.loosely.insert(loose, name.to_owned()).filter(|_| !self.forced_names)
+        if let Some(other) = self.by_loose_name.insert(loose, name.to_owned())
+            && !self.forced_names
         {
             return Err(ambiguous(name, &format!("may be {other:?} spelled another way")));
         }
@@ -70,17 +85,26 @@ fn ambiguous(label: &str, problem: &str) -> String {
     )
 }
 
-/// `None` for a name, and `Some(None)` for a number that cannot be a label.
-pub(super) fn number(label: &str) -> Option<Option<i64>> {
+/// Whether a cell is a number of any kind, even one that cannot be a label.
+pub(super) fn is_number(cell: &[u8]) -> bool {
+    str::from_utf8(cell).is_ok_and(|cell| form_of(cell) != Form::Name)
+}
+
+fn form_of(label: &str) -> Form {
     if let Ok(whole) = label.parse::<i64>() {
-        return Some((whole.unsigned_abs() < LABEL_BOUND as u64).then_some(whole));
+        let fits = whole.unsigned_abs() < LABEL_BOUND as u64;
+        return if fits { Form::Whole(whole) } else { Form::BadNumber };
     }
     if !label.bytes().all(|byte| byte.is_ascii_digit() || b"+-.,eE".contains(&byte)) {
-        return None;
+        return Form::Name;
     }
-    let value: f64 = label.replace(',', ".").parse().ok()?;
+    let Ok(value) = label.replace(',', ".").parse::<f64>() else { return Form::Name };
     // `1,000` and `1.000` are one or a thousand, depending on who wrote them.
     let may_be_grouped = label.rsplit_once([',', '.']).is_some_and(|(_, digits)| digits.len() == 3);
     let is_exact = value.fract() == 0.0 && value.abs() < (1u64 << 53) as f64;
-    Some((is_exact && (value == 0.0 || !may_be_grouped)).then_some(value as i64))
+    if is_exact && (value == 0.0 || !may_be_grouped) {
+        Form::Whole(value as i64)
+    } else {
+        Form::BadNumber
+    }
 }

@@ -1,16 +1,17 @@
-//! Works out a manifest's delimiter, header and columns from its first lines.
-
-use std::borrow::Cow;
+//! Works out a manifest's delimiter, header and columns from its first lines. The reader calls it
+//! once, before it adds any sample.
 
 use super::{
     ManifestOptions,
-    cells::{Cells, Split},
+    cells::{Split, Splitter},
+    json_lines::{self, Object},
+    labels::is_number,
     lines::Line,
     paths::Paths,
 };
 use crate::{Kind, text};
 
-/// Headings of a label column, the most telling first, without case or punctuation.
+/// Headings of a label column, the most certain first, without case or punctuation.
 const LABEL_HEADINGS: &[&str] = &[
     "label",
     "labels",
@@ -31,10 +32,26 @@ const LABEL_HEADINGS: &[&str] = &[
 /// Headings of a column that numbers the rows.
 const ROW_NUMBER_HEADINGS: &[&str] = &["id", "index", "idx", "no", "row", "unnamed0", "imageid"];
 
-pub(super) struct Layout {
-    pub split: Split,
+/// For how many lines the disk is asked whether a cell is a file.
+const LINES_LOOKED_UP: usize = 12;
+
+/// A line number, and what is wrong there.
+pub(super) type Problem = (u64, String);
+
+/// The cells of one line, without empty ones at the end.
+type Row = Vec<Vec<u8>>;
+
+/// Which cells of a row are used, counted from 0.
+#[derive(Clone, Copy)]
+pub(super) struct Columns {
     pub path: usize,
     pub label: Option<usize>,
+}
+
+/// The form of a manifest that is not JSON.
+pub(super) struct Layout {
+    pub split: Split,
+    pub columns: Columns,
     /// How many cells a row may have.
     pub width: usize,
     /// How many lines are titles and the header.
@@ -42,167 +59,266 @@ pub(super) struct Layout {
     pub header: Option<Vec<u8>>,
 }
 
-/// A line number, and what is wrong there.
-pub(super) type Problem = (u64, String);
+/// The first samples of a manifest, and their header.
+struct Table<'a> {
+    /// Without case or punctuation. Empty if there is no header.
+    headings: Vec<String>,
+    rows: &'a [Row],
+    header_line: u64,
+    first_row_line: u64,
+}
 
-pub(super) fn detect(
+/// How much a column looks like the paths. The fields are compared in this order.
+#[derive(Clone, Copy, Default, PartialEq, PartialOrd)]
+struct Score {
+    files_on_disk: usize,
+    cells_named_like_samples: usize,
+    rows_with_a_number: usize,
+}
+
+/// The column that seems to hold the paths.
+struct PathColumn {
+    column: usize,
+    /// The first row in which it names a file.
+    first_row: usize,
+    score: Score,
+}
+
+/// The layout of a manifest that starts with `lines`.
+pub(super) fn of_text(
     lines: &[Line],
     paths: &Paths<'_>,
     options: &ManifestOptions,
-    is_json: bool,
 ) -> Result<Layout, Problem> {
-    let found = match is_json {
-        true => find_files(
-            &lines[1..],
-            paths,
-            &[Split::At(b'\t'), Split::Never][..1 + usize::from(!lines[0].text.contains(&b'\t'))],
-        )
-        .map(|(split, column, _)| (split, column, 1)),
-        false => find_files(lines, paths, &Split::ALL),
-    };
-    // With nothing else to go by, the user's word for it counts.
-    let stated =
-        || Some((Split::At(b'\t'), 0, 1)).filter(|_| is_json && options.path_column.is_some());
-    let (split, guessed_path, preamble) = found.or_else(stated).ok_or_else(|| {
-        let what = match paths.kind {
-            Kind::Images => "picture",
-            Kind::Videos => "video",
-            Kind::Rasters => "mask, depth map or flow",
-            Kind::Arrays => "array",
-            Kind::Texts => "text file",
-        };
-        let remedy = "Write one `path label` a line, with each file's extension, and check `root`";
-        (lines[0].number, format!("no line names a {what}. {remedy}"))
-    })?;
-    let is_sample = |line: &&Line| {
-        !is_json
-            && is_like(&split.cells(&line.text), &split.cells(&lines[preamble].text), guessed_path)
-    };
-    let preamble = preamble - lines[..preamble].iter().rev().take_while(is_sample).count();
-    let first = &lines[preamble];
-    let rows: Vec<Cells<'_>> =
-        lines[preamble..].iter().map(|line| split.cells(&line.text)).collect();
-    // A title has fewer cells than the rows have. Units may stand between the header and the rows.
-    let headings = |line: &Line| -> Vec<String> {
-        split.cells(&line.text).iter().map(|cell| normalise(&text(cell))).collect()
-    };
-    let candidates = lines[..preamble].iter().filter(|line| headings(line).len() >= rows[0].len());
-    let header_line = candidates.max_by_key(|line| {
-        let headings = headings(line);
-        (
-            headings.iter().any(|heading| LABEL_HEADINGS.contains(&&**heading)),
-            headings.iter().filter(|heading| !heading.is_empty()).count(),
-        )
-    });
-    let header = header_line.map(headings).unwrap_or_default();
-    let width = header.len().max(rows[0].len());
+    let (split, found) =
+        best_split(lines, paths).ok_or_else(|| no_samples(lines[0].number, paths.kind))?;
+    let rows = split_lines(lines, split);
+    let is_sample = |row: &&Row| is_bad_sample(row, &rows[found.first_row], found.column);
+    let bad_samples = rows[..found.first_row].iter().rev().take_while(is_sample).count();
+    let preamble = found.first_row - bad_samples;
 
-    let column = |option: &str, choice: &str| {
-        let by_number =
-            || choice.parse::<usize>().ok().filter(|n| (1..=width).contains(n)).map(|n| n - 1);
-        header.iter().position(|heading| *heading == normalise(choice)).or_else(by_number).ok_or_else(|| {
-            let problem = format!(
-                "{option} is {choice:?}, but there is no such column. Give a heading of {header:?}, \
-                 or a number from 1 to {width}"
-            );
-            (header_line.unwrap_or(first).number, problem)
-        })
-    };
-    let path =
-        options.path_column.as_ref().map_or(Ok(guessed_path), |c| column("path_column", c))?;
-    let is_used =
-        |at: &usize| rows.iter().any(|row| row.get(*at).is_some_and(|cell| !cell.is_empty()));
-    let is_row_number = |at: usize| {
-        header.get(at).is_some_and(|heading| {
-            ROW_NUMBER_HEADINGS.contains(&&**heading) || (at == 0 && heading.is_empty())
-        })
-    };
-    let others: Vec<usize> =
-        (0..width).filter(|&at| at != path && !is_row_number(at)).filter(is_used).collect();
-    let headed = LABEL_HEADINGS.iter().find_map(|name| {
-        (0..width).find(|&at| at != path && header.get(at).is_some_and(|heading| heading == name))
-    });
-    let label = match (&options.label_column, &others[..]) {
-        (Some(choice), _) if choice.is_empty() => None,
-        (Some(choice), _) => Some(column("label_column", choice)?),
-        _ if headed.is_some() => headed,
-        (None, []) => None,
-        (None, [only]) => Some(*only),
-        _ => {
-            let problem = format!(
-                "{} columns could hold the label. Choose one by heading or number with \
-                 label_column, or put quotes around text that holds the delimiter",
-                others.len()
-            );
-            return Err((first.number, problem));
-        }
+    let header = find_header(&rows[..preamble], rows[preamble].len());
+    let table = Table {
+        headings: header.map(|at| headings(&rows[at])).unwrap_or_default(),
+        rows: &rows[preamble..],
+        header_line: lines[header.unwrap_or(preamble)].number,
+        first_row_line: lines[preamble].number,
     };
     Ok(Layout {
         split,
-        path,
-        label,
-        width,
+        columns: table.choose_columns(found.column, options)?,
+        width: table.width(),
         preamble,
-        header: header_line.map(|line| line.text.clone()),
+        header: header.map(|at| lines[at].text.clone()),
     })
 }
 
-/// Whether a line above the first that names a file is a bad sample, and no title or header.
-fn is_like(line: &Cells<'_>, row: &Cells<'_>, path: usize) -> bool {
-    let is_number = |cell: &[u8]| super::labels::number(&text(cell)).is_some();
-    let Some(name) = line.get(path).filter(|name| line.len() == row.len() && !name.contains(&b' '))
-    else {
-        return false;
+/// Which of `keys` are used in JSON Lines that start with `objects`, at line `first_line`.
+pub(super) fn of_json(
+    keys: &[String],
+    objects: &[Object],
+    first_line: u64,
+    paths: &Paths<'_>,
+    options: &ManifestOptions,
+) -> Result<Columns, Problem> {
+    let row =
+        |object| -> Row { keys.iter().map(|key| json_lines::cell(object, key).into()).collect() };
+    let rows: Vec<Row> = objects.iter().map(row).collect();
+    let guessed_path = match find_path_column(&rows, paths) {
+        Some(found) => found.column,
+        // No value looks like a path, but the user has said which key holds it.
+        None if options.path_column.is_some() => 0,
+        None => return Err(no_samples(first_line, paths.kind)),
     };
-    let mut others =
-        line.iter().zip(row).enumerate().filter(|(at, _)| *at != path).map(|(_, pair)| pair);
-    let is_same = |(own, other): (&Cow<'_, [u8]>, &Cow<'_, [u8]>)| {
-        is_number(own) == is_number(other) && !LABEL_HEADINGS.contains(&&*normalise(&text(own)))
+    let table = Table {
+        headings: keys.iter().map(|key| normalise(key)).collect(),
+        rows: &rows,
+        header_line: first_line,
+        first_row_line: first_line,
     };
-    let extension = memchr::memrchr(b'.', name).and_then(|dot| name.get(dot + 1));
-    let is_path = extension.is_some_and(u8::is_ascii_alphabetic)
-        || (name.contains(&b'/') && row[path].contains(&b'/'));
-    is_path && others.all(is_same)
+    table.choose_columns(guessed_path, options)
 }
 
-/// The split and column under which most lines name a file, and the first line that does.
-fn find_files(
-    lines: &[Line],
-    paths: &Paths<'_>,
-    splits: &[Split],
-) -> Option<(Split, usize, usize)> {
-    let is_named_like_one = |cell: &[u8]| paths.kind.could_be(cell);
-    let mut best = ((0, 0, 0), None);
-    for &split in splits {
-        let rows: Vec<Cells<'_>> = lines.iter().map(|line| split.cells(&line.text)).collect();
-        let widest = rows.iter().map(|row| row.len()).max().unwrap_or(0);
-        // A delimiter that most lines lack is part of a name, or of the title.
-        let divided = lines.iter().zip(&rows).filter(|(line, row)| match split {
-            Split::At(delimiter) if delimiter != b' ' => line.text.contains(&delimiter),
-            _ => row.len() > 1,
-        });
-        let mostly_divided = divided.count() * 2 >= lines.len() || widest > 1 && lines.len() < 8;
-        for column in (0..widest).filter(|_| split == Split::Never || mostly_divided) {
-            let cells = || rows.iter().map(|row| row.get(column).map_or(&[][..], |cell| cell));
-            let named = cells().filter(|cell| is_named_like_one(cell)).count();
-            // Asking the disk is what tells `cat, dog.jpg` the name from a label and a name.
-            let asked =
-                cells().take(LINES_LOOKED_UP).filter(|cell| named == 0 || is_named_like_one(cell));
-            let numbered = rows
-                .iter()
-                .filter(|row| row.iter().any(|cell| super::labels::number(&text(cell)).is_some()));
-            let score = (asked.filter(|cell| paths.exists(cell)).count(), named, numbered.count());
-            if score > best.0 && score.0 + named > 0 {
-                let first = cells().position(|cell| is_named_like_one(cell) || paths.exists(cell));
-                best = (score, first.map(|first| (split, column, first)));
+impl Table<'_> {
+    fn width(&self) -> usize {
+        self.headings.len().max(self.rows[0].len())
+    }
+
+    fn choose_columns(
+        &self,
+        guessed_path: usize,
+        options: &ManifestOptions,
+    ) -> Result<Columns, Problem> {
+        let path = match &options.path_column {
+            Some(choice) => self.column_named("path_column", choice)?,
+            None => guessed_path,
+        };
+        let label = match options.label_column.as_deref() {
+            Some("") => None,
+            Some(choice) => Some(self.column_named("label_column", choice)?),
+            None => self.guess_label_column(path)?,
+        };
+        Ok(Columns { path, label })
+    }
+
+    /// The column that the user has given for `option`: a heading, or a number from 1.
+    fn column_named(&self, option: &str, choice: &str) -> Result<usize, Problem> {
+        let headings = &self.headings;
+        let width = self.width();
+        if let Some(column) = headings.iter().position(|heading| *heading == normalise(choice)) {
+            return Ok(column);
+        }
+        if let Ok(number) = choice.parse::<usize>()
+            && (1..=width).contains(&number)
+        {
+            return Ok(number - 1);
+        }
+        let problem = format!(
+            "{option} is {choice:?}, but there is no such column. Give a heading of {headings:?}, \
+             or a number from 1 to {width}"
+        );
+        Err((self.header_line, problem))
+    }
+
+    /// The column with a label's heading, or else the only other column that holds anything.
+    fn guess_label_column(&self, path: usize) -> Result<Option<usize>, Problem> {
+        let others = || (0..self.width()).filter(|&column| column != path);
+        let heading = |column: usize| self.headings.get(column).map(String::as_str);
+        for &wanted in LABEL_HEADINGS {
+            if let Some(column) = others().find(|&column| heading(column) == Some(wanted)) {
+                return Ok(Some(column));
             }
         }
+        let numbers_the_rows = |column: usize| match heading(column) {
+            Some("") => column == 0,
+            Some(heading) => ROW_NUMBER_HEADINGS.contains(&heading),
+            None => false,
+        };
+        let is_used = |column: usize| self.rows.iter().any(|row| !cell(row, column).is_empty());
+        let candidates: Vec<usize> =
+            others().filter(|&column| !numbers_the_rows(column) && is_used(column)).collect();
+        if candidates.len() > 1 {
+            let problem = format!(
+                "{} columns could hold the label. Choose one by heading or number with \
+                 label_column, or put quotes around text that holds the delimiter",
+                candidates.len()
+            );
+            return Err((self.first_row_line, problem));
+        }
+        Ok(candidates.first().copied())
     }
-    best.1
 }
 
-const LINES_LOOKED_UP: usize = 12;
+/// The split under which a column looks most like the paths.
+fn best_split(lines: &[Line], paths: &Paths<'_>) -> Option<(Split, PathColumn)> {
+    let mut best: Option<(Split, PathColumn)> = None;
+    for split in Split::ALL {
+        let rows = split_lines(lines, split);
+        if divides_most_lines(split, lines, &rows)
+            && let Some(found) = find_path_column(&rows, paths)
+            && best.as_ref().is_none_or(|(_, best)| found.score > best.score)
+        {
+            best = Some((split, found));
+        }
+    }
+    best
+}
 
+fn split_lines(lines: &[Line], split: Split) -> Vec<Row> {
+    let mut splitter = Splitter::new(split);
+    lines
+        .iter()
+        .map(|line| splitter.cells(&line.text).into_iter().map(Vec::from).collect())
+        .collect()
+}
+
+/// A delimiter that most lines lack is part of a name, or of the title. In a very short file, one
+/// divided line is enough.
+fn divides_most_lines(split: Split, lines: &[Line], rows: &[Row]) -> bool {
+    let with_several_cells = rows.iter().filter(|row| row.len() > 1).count();
+    let divided = match split {
+        Split::Never => return true,
+        Split::At(b' ') | Split::LastBlank | Split::FirstBlank => with_several_cells,
+        Split::At(delimiter) => lines.iter().filter(|line| line.text.contains(&delimiter)).count(),
+    };
+    divided * 2 >= lines.len() || (with_several_cells > 0 && lines.len() < 8)
+}
+
+/// The column with the best score, unless no cell names a file.
+fn find_path_column(rows: &[Row], paths: &Paths<'_>) -> Option<PathColumn> {
+    let is_named_like_a_sample = |cell: &[u8]| paths.kind.could_be(cell);
+    let has_a_number = |row: &&Row| row.iter().any(|cell| is_number(cell));
+    let rows_with_a_number = rows.iter().filter(has_a_number).count();
+    let mut best: Option<PathColumn> = None;
+    for column in 0..rows.iter().map(Vec::len).max().unwrap_or(0) {
+        let cells = || rows.iter().map(|row| cell(row, column));
+        let named = cells().filter(|cell| is_named_like_a_sample(cell)).count();
+        // Only the disk can tell whether `cat, dog.jpg` is one name, or a label and a name.
+        let to_look_up =
+            cells().take(LINES_LOOKED_UP).filter(|cell| named == 0 || is_named_like_a_sample(cell));
+        let files_on_disk = to_look_up.filter(|cell| paths.exists(cell)).count();
+        let score = Score { files_on_disk, cells_named_like_samples: named, rows_with_a_number };
+        if files_on_disk + named > 0 && best.as_ref().is_none_or(|best| score > best.score) {
+            let first_row =
+                cells().position(|cell| is_named_like_a_sample(cell) || paths.exists(cell))?;
+            best = Some(PathColumn { column, first_row, score });
+        }
+    }
+    best
+}
+
+/// Whether `row`, which names no file, is a sample with a bad path, and not a title or a header.
+/// It is compared with `sample`, the first row that does name a file.
+fn is_bad_sample(row: &Row, sample: &Row, path: usize) -> bool {
+    let Some(name) = row.get(path) else { return false };
+    if row.len() != sample.len() || name.contains(&b' ') {
+        return false;
+    }
+    let extension = memchr::memrchr(b'.', name).and_then(|dot| name.get(dot + 1));
+    let is_a_path = extension.is_some_and(u8::is_ascii_alphabetic)
+        || (name.contains(&b'/') && sample[path].contains(&b'/'));
+    let is_like_the_sample = |column: usize| {
+        is_number(&row[column]) == is_number(&sample[column])
+            && !LABEL_HEADINGS.contains(&heading(&row[column]).as_str())
+    };
+    is_a_path && (0..row.len()).filter(|&column| column != path).all(is_like_the_sample)
+}
+
+/// Which of the rows above the samples is the header. A title has fewer than `width` cells, and a
+/// row of units, which may stand below the header, has fewer words.
+fn find_header(preamble: &[Row], width: usize) -> Option<usize> {
+    (0..preamble.len()).filter(|&at| preamble[at].len() >= width).max_by_key(|&at| {
+        let headings = headings(&preamble[at]);
+        let names_the_label = headings.iter().any(|heading| LABEL_HEADINGS.contains(&&**heading));
+        (names_the_label, headings.iter().filter(|heading| !heading.is_empty()).count())
+    })
+}
+
+fn no_samples(line: u64, kind: Kind) -> Problem {
+    let what = match kind {
+        Kind::Images => "picture",
+        Kind::Videos => "video",
+        Kind::Rasters => "mask, depth map or flow",
+        Kind::Arrays => "array",
+        Kind::Texts => "text file",
+    };
+    let remedy = "Write one `path label` a line, with each file's extension, and check `root`";
+    (line, format!("no line names a {what}. {remedy}"))
+}
+
+fn cell(row: &Row, column: usize) -> &[u8] {
+    row.get(column).map_or(&[], Vec::as_slice)
+}
+
+fn headings(row: &Row) -> Vec<String> {
+    row.iter().map(|cell| heading(cell)).collect()
+}
+
+fn heading(cell: &[u8]) -> String {
+    normalise(&text(cell))
+}
+
+/// Without case or punctuation.
 fn normalise(heading: &str) -> String {
     heading.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
 }

@@ -1,4 +1,7 @@
-//! A manifest's lines, whatever its encoding and line ends.
+//! Reads a manifest line by line for the manifest reader, whatever its line ends.
+//!
+//! A CSV library cannot do this part: lines are needed before the delimiter is known, and `path
+//! label` lists have none.
 
 use std::{
     io::{self, BufRead, BufReader, Read},
@@ -14,7 +17,7 @@ use crate::{
 };
 
 const MAX_LINE_BYTES: usize = 64 << 10;
-/// Such lines hold captions and embeddings too.
+/// Lines of JSON may be longer, since they also hold captions and embeddings.
 const MAX_JSON_LINE_BYTES: usize = 1 << 20;
 
 #[derive(Clone, Default)]
@@ -33,16 +36,13 @@ pub(super) struct Lines<'a> {
 
 impl<'a> Lines<'a> {
     pub fn open(path: &'a Path, version: Version) -> Result<Self, SourceError> {
-        let decoded = open_stream(path, version)
-            .and_then(as_utf8)
-            .map_err(|cause| unreadable(path, &cause))?;
-        let (mut decoded, mut start) = (decoded, Vec::new());
-        (&mut decoded)
-            .take(256)
-            .read_to_end(&mut start)
-            .map_err(|cause| unreadable(path, &cause))?;
-        let (is_json, whole) = (is_json(&start), io::Cursor::new(start).chain(decoded));
-        let reader = BufReader::with_capacity(64 << 10, Box::new(whole) as Box<dyn Read>);
+        let unreadable = |cause| unreadable(path, &cause);
+        let mut file = open_stream(path, version).and_then(as_utf8).map_err(unreadable)?;
+        let mut start = Vec::new();
+        file.by_ref().take(256).read_to_end(&mut start).map_err(unreadable)?;
+        let is_json = is_json(&start);
+        let whole: Box<dyn Read> = Box::new(io::Cursor::new(start).chain(file));
+        let reader = BufReader::with_capacity(64 << 10, whole);
         Ok(Self { path, reader, number: 0, after_carriage_return: false, is_json })
     }
 
@@ -61,7 +61,7 @@ impl<'a> Lines<'a> {
                     return Err(self.error(line, "a quote is never closed. Close it, or remove it"));
                 }
             }
-            // Files joined with `cat` have a byte order mark at each seam.
+            // Files joined with `cat` have a byte order mark at the start of each part.
             if line.text.starts_with("\u{feff}".as_bytes()) {
                 line.text.drain(..3);
             }
@@ -74,6 +74,7 @@ impl<'a> Lines<'a> {
         }
     }
 
+    /// Adds the next line of the file to `line`. False at the end of the file.
     fn append(&mut self, line: &mut Line) -> Result<bool, SourceError> {
         let start = line.text.len();
         self.number += 1;
@@ -84,7 +85,8 @@ impl<'a> Lines<'a> {
                 continue;
             }
             let end = memchr::memchr3(b'\n', b'\r', 0, buffer);
-            let (taken, ending) = (end.unwrap_or(buffer.len()), end.map(|end| buffer[end]));
+            let taken = end.unwrap_or(buffer.len());
+            let ending = end.map(|end| buffer[end]);
             line.text.extend_from_slice(&buffer[..taken]);
             self.reader.consume(taken + usize::from(end.is_some()));
             if ending == Some(0) {
@@ -116,10 +118,12 @@ impl<'a> Lines<'a> {
 
 /// A quote opens a cell only at the cell's start, so `12" pizza.jpg` opens none.
 fn ends_inside_quotes(text: &[u8]) -> bool {
-    let (mut inside, mut closed_at) = (false, None);
+    let mut inside = false;
+    let mut closed_at = None;
     for at in memchr::memchr_iter(b'"', text) {
         if inside {
-            (inside, closed_at) = (false, Some(at));
+            inside = false;
+            closed_at = Some(at);
         } else {
             inside = at == 0 || b",;\t|".contains(&text[at - 1]) || closed_at == Some(at - 1);
         }

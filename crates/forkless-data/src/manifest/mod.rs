@@ -1,4 +1,8 @@
-//! A text file that lists samples, one a line.
+//! Indexes a manifest: a text file that lists samples, one a line. The `forkless` crate calls
+//! [`read_manifest`].
+//!
+//! `lines` reads the file, and `layout` works out its form from the first lines. Each line is then
+//! divided by `cells` or `json_lines`, and `paths` and `labels` interpret its two cells.
 
 mod cells;
 mod json_lines;
@@ -17,13 +21,14 @@ use crate::{
     store::{Version, version_of},
     text,
 };
-use json_lines::{Keys, NESTED};
+use cells::Splitter;
 use labels::Labels;
 use layout::Layout;
 pub(crate) use lines::unreadable;
 use lines::{Line, Lines};
 pub(crate) use paths::Paths;
 
+/// A manifest's form is worked out from this many lines.
 const LINES_EXAMINED: usize = 64;
 
 /// Settles what a manifest leaves ambiguous.
@@ -33,7 +38,7 @@ pub struct ManifestOptions {
     pub kind: Kind,
     /// The heading, or the number from 1, of the column of paths.
     pub path_column: Option<String>,
-    /// Likewise for labels. Empty for none.
+    /// The same for the column of labels. An empty string means that there are no labels.
     pub label_column: Option<String>,
     /// Take labels as names even where they look like numbers.
     pub class_names: bool,
@@ -79,110 +84,162 @@ impl IndexSource for Manifest {
     }
 
     fn fill(&self, index: &mut IndexBuilder<'_>) -> Result<Vec<u8>, Error> {
-        // Taken again, so that a repair notices a change.
+        // The version is taken again, so that the repair of a saved index notices a changed file.
         let version =
             version_of(&self.path).map_err(|cause| lines::unreadable(&self.path, &cause))?;
         if version.len > LARGE_BYTES / 2 {
             index.save();
         }
-        read_rows(self, version, index).map(|()| version.stamp.to_le_bytes().into())
+        let reader = Reader {
+            manifest: self,
+            lines: Lines::open(&self.path, version)?,
+            paths: Paths::new(&self.root, self.options.kind),
+            labels: Labels::new(self.options.class_names),
+            index,
+        };
+        reader.read()?;
+        Ok(version.stamp.to_le_bytes().into())
     }
 }
 
-fn read_rows(
-    Manifest { path: manifest, root, options, .. }: &Manifest,
-    version: Version,
-    index: &mut IndexBuilder<'_>,
-) -> Result<(), Error> {
-    let mut lines = Lines::open(manifest, version)?;
-    let (mut first_lines, mut line) = (Vec::new(), Line::default());
-    while first_lines.len() < LINES_EXAMINED && lines.read(&mut line)? {
-        first_lines.push(line.clone());
-    }
-    if first_lines.is_empty() {
-        return Err(
-            SourceError::new(manifest, None, "it is empty. Write one `path label` a line").into()
-        );
-    }
-    let error = |(number, problem)| SourceError::new(manifest, Some(number), problem);
-    let paths = Paths::new(root, options.kind);
-    let keys =
-        lines.is_json.then(|| Keys::take_over(&mut first_lines)).transpose().map_err(error)?;
-    let layout = layout::detect(&first_lines, &paths, options, lines.is_json).map_err(error)?;
-    let samples = &first_lines[layout.preamble..];
-    let has_number = |line: &&Line| {
-        layout
-            .label
-            .and_then(|at| labels::number(&text(layout.split.cells(&line.text).get(at)?)))
-            .is_some()
-    };
-    if let Some(line) = first_lines[..layout.preamble].last().filter(has_number) {
-        tracing::warn!(
-            "{}",
-            error((line.number, "it names no file, so it is taken for a title".into()))
-        );
-    }
-    let mut rows = Rows { layout, paths, labels: Labels::new(options.class_names), index };
-    for line in samples {
-        rows.add(&line.text).map_err(|problem| error((line.number, problem)))?;
-    }
-    while !rows.index.is_done() && lines.read(&mut line)? {
-        let converted = keys.iter().try_for_each(|keys| keys.convert(&mut line));
-        converted
-            .and_then(|()| rows.add(&line.text))
-            .map_err(|problem| error((line.number, problem)))?;
-    }
-    if rows.labels.has_classes() {
-        rows.index.sort_classes();
-    }
-    Ok(())
-}
-
-struct Rows<'a, 'i> {
-    layout: Layout,
+/// Adds the samples of one manifest to an index.
+struct Reader<'a, 'i> {
+    manifest: &'a Manifest,
+    lines: Lines<'a>,
     paths: Paths<'a>,
     labels: Labels,
     index: &'a mut IndexBuilder<'i>,
 }
 
-impl Rows<'_, '_> {
-    fn add(&mut self, line: &[u8]) -> Result<(), String> {
-        // Files joined with `cat` repeat their header.
-        if self.layout.header.as_deref() == Some(line) {
-            return Ok(());
+impl Reader<'_, '_> {
+    fn read(mut self) -> Result<(), SourceError> {
+        let mut first_lines = Vec::new();
+        let mut line = Line::default();
+        while first_lines.len() < LINES_EXAMINED && self.lines.read(&mut line)? {
+            first_lines.push(line.clone());
         }
-        let cells = self.layout.split.cells(line);
-        if cells.len() > self.layout.width {
-            return Err(format!(
-                "the row has {} cells where the first has {}. Put quotes around text that holds \
-                 the delimiter",
-                cells.len(),
-                self.layout.width
-            ));
+        if first_lines.is_empty() {
+            let problem = "it is empty. Write one `path label` a line";
+            return Err(SourceError::new(&self.manifest.path, None, problem));
         }
-        let cell = |at: usize, what: &str| {
-            let cell = cells.get(at).filter(|cell| !cell.is_empty());
-            if cell.is_some_and(|cell| **cell == *NESTED.as_bytes()) {
+        if self.lines.is_json {
+            self.read_json(&first_lines)?;
+        } else {
+            self.read_text(&first_lines)?;
+        }
+        if self.labels.has_classes() {
+            self.index.sort_classes();
+        }
+        Ok(())
+    }
+
+    fn read_text(&mut self, first_lines: &[Line]) -> Result<(), SourceError> {
+        let Layout { split, columns, width, preamble, header } =
+            layout::of_text(first_lines, &self.paths, &self.manifest.options)
+                .map_err(|(line, problem)| self.error(line, problem))?;
+        let mut splitter = Splitter::new(split);
+        let (titles, samples) = first_lines.split_at(preamble);
+        if let Some(title) = titles.last()
+            && let Some(label) = columns.label
+            && splitter.cells(&title.text).get(label).is_some_and(|cell| labels::is_number(cell))
+        {
+            let problem = "it names no file, so it is taken for a title";
+            tracing::warn!("{}", self.error(title.number, problem.into()));
+        }
+
+        self.for_each_line(samples, |reader, line| {
+            // Files joined with `cat` repeat their header.
+            if header.as_deref() == Some(line) {
+                return Ok(());
+            }
+            let cells = splitter.cells(line);
+            if cells.len() > width {
                 return Err(format!(
-                    "its {what} is a list, an object or a long text. Give one value, or choose another key, or for no label \"\", with {what}_column"
+                    "the row has {} cells where the first has {width}. Put quotes around text that \
+                     holds the delimiter",
+                    cells.len()
                 ));
             }
-            cell.ok_or_else(|| {
-                format!(
-                    "the row has no {what}. Give it one, remove the row, or check {what}_column"
-                )
-            })
-        };
-        let path = self.paths.local(cell(self.layout.path, "path")?);
+            let cell = |column: usize| cells.get(column).copied().unwrap_or_default();
+            reader.add_sample(cell(columns.path), columns.label.map(cell))
+        })
+    }
+
+    fn read_json(&mut self, first_lines: &[Line]) -> Result<(), SourceError> {
+        let parse = |line: &[u8]| json_lines::parse(&text(line));
+        let mut keys = Vec::new();
+        let mut objects = Vec::new();
+        for line in first_lines {
+            let object = parse(&line.text).map_err(|problem| self.error(line.number, problem))?;
+            json_lines::collect_keys(&object, &mut keys);
+            objects.push(object);
+        }
+        let columns = layout::of_json(
+            &keys,
+            &objects,
+            first_lines[0].number,
+            &self.paths,
+            &self.manifest.options,
+        )
+        .map_err(|(line, problem)| self.error(line, problem))?;
+
+        self.for_each_line(first_lines, |reader, line| {
+            let object = parse(line)?;
+            let cell = |column: usize| json_lines::cell(&object, &keys[column]);
+            reader.add_sample(&cell(columns.path), columns.label.map(cell).as_deref())
+        })
+    }
+
+    /// Calls `add` for the lines that have been read already, and then for the rest of the file.
+    fn for_each_line(
+        &mut self,
+        already_read: &[Line],
+        mut add: impl FnMut(&mut Self, &[u8]) -> Result<(), String>,
+    ) -> Result<(), SourceError> {
+        for line in already_read {
+            add(self, &line.text).map_err(|problem| self.error(line.number, problem))?;
+        }
+        let mut line = Line::default();
+        while !self.index.is_done() && self.lines.read(&mut line)? {
+            add(self, &line.text).map_err(|problem| self.error(line.number, problem))?;
+        }
+        Ok(())
+    }
+
+    /// `label` is `None` if the manifest has no labels.
+    fn add_sample(&mut self, path: &[u8], label: Option<&[u8]>) -> Result<(), String> {
+        check_cell(path, "path")?;
+        let path = self.paths.local(path);
         let is_sum = |word: &&str| word.as_bytes().eq_ignore_ascii_case(&path);
         if ["total", "grand total", "sum"].iter().any(is_sum) && !self.paths.exists(&path) {
             return Err("the row is a spreadsheet's sum, not a sample. Remove it".into());
         }
-        let label = match self.layout.label {
-            Some(at) => self.labels.read(&text(cell(at, "label")?), self.index)?,
+        let label = match label {
+            Some(label) => {
+                check_cell(label, "label")?;
+                self.labels.read(&text(label), self.index)?
+            }
             None => NO_LABEL,
         };
         self.index.push(&path, label);
         Ok(())
+    }
+
+    fn error(&self, line: u64, problem: String) -> SourceError {
+        SourceError::new(&self.manifest.path, Some(line), problem)
+    }
+}
+
+/// `what` is "path" or "label".
+fn check_cell(cell: &[u8], what: &str) -> Result<(), String> {
+    match cell {
+        [] => Err(format!(
+            "the row has no {what}. Give it one, remove the row, or check {what}_column"
+        )),
+        json_lines::UNUSABLE => Err(format!(
+            "its {what} is a list, an object or a long text. Give one value, or choose another \
+             key, or for no label \"\", with {what}_column"
+        )),
+        _ => Ok(()),
     }
 }
