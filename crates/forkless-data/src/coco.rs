@@ -17,7 +17,7 @@ use serde::{
 
 use crate::{
     Index, Kind, NO_LABEL, Packed,
-    encoding::open_text,
+    encoding::{Charset, open_text},
     manifest::{Paths, unreadable},
 };
 
@@ -103,7 +103,8 @@ impl Coco {
         }
         let Lists { images, annotations, categories } = lists.map_err(|cause| {
     let problem = format!(
-        "it is not COCO's JSON for detection: {cause}. Each annotation needs a bbox of four numbers"
+        "it is not COCO's JSON for detection: {cause}. Each annotation needs a bbox of four \
+                 numbers, and the file must be UTF-8, or UTF-16 with a byte order mark"
     );
     SourceError::new(path, Some(cause.line().max(1) as u64), problem)
 })?;
@@ -111,7 +112,7 @@ impl Coco {
 
         let mut position_of_id = HashMap::new();
         let mut names = Packed::new(budget);
-        let mut paths = Paths::new(root, Kind::Images);
+        let mut paths = Paths::new(root, Kind::Images, Charset::Utf8);
         for (at, Image { id, file_name, .. }) in images.iter().enumerate() {
             if position_of_id.insert(*id, at).is_some() {
                 return Err(refuse(format!(
@@ -121,7 +122,9 @@ impl Coco {
             if file_name.contains('\0') {
                 return Err(refuse(format!("the file_name of image {id} holds NUL. Correct it")));
             }
-            names.push(&paths.local(file_name.as_bytes()), NO_LABEL);
+            let name =
+                paths.local(file_name.as_bytes()).map_err(|problem| refuse(problem.into()))?;
+            names.push(&name, NO_LABEL);
         }
         let mut by_image = vec![Vec::new(); images.len()];
         let known: HashSet<i64> = categories.iter().map(|category| category.id).collect();

@@ -1,6 +1,6 @@
 //! Manifests as people save them.
 
-use std::fs;
+use std::{ffi::OsStr, fs, os::unix::ffi::OsStrExt};
 
 use forkless_core::{Budget, Error, Rng};
 use forkless_data::*;
@@ -58,13 +58,46 @@ fn every_spelling_gives_the_same_samples() {
         format!("{mark}{clean}").encode_utf16().flat_map(bytes).collect()
     };
     let windows_1252: Vec<u8> = clean.chars().map(|c| c as u8).collect();
-    for bytes in [
-        utf16("\u{feff}", u16::to_le_bytes),
-        utf16("\u{feff}", u16::to_be_bytes),
-        utf16("", u16::to_le_bytes),
-        windows_1252,
-    ] {
+    for bytes in
+        [utf16("\u{feff}", u16::to_le_bytes), utf16("\u{feff}", u16::to_be_bytes), windows_1252]
+    {
         assert_eq!(read(&bytes), expected, "{bytes:?}");
+    }
+}
+
+#[test]
+fn text_in_no_known_encoding_is_an_error_with_the_remedy() {
+    let utf16 = |bytes: fn(u16) -> [u8; 2]| "a.jpg 1\n".encode_utf16().flat_map(bytes).collect();
+    let late_accent = ["a.jpg,cat\n".repeat(110_000).as_bytes(), b"b.jpg,caf\xe9\n"].concat();
+    for (bytes, line) in [
+        (utf16(u16::to_le_bytes), 1),
+        (utf16(u16::to_be_bytes), 1),
+        (late_accent, 110_001),
+        (b"a.jpg,caf\xe9\nb.jpg,caf\xc3\xa9\n".to_vec(), 2),
+        (b"a.jpg,1\n\x94\x4c\x82\xcc\x8e\xca\x90\x5e\x81\x41\x82\xa9\x82\xed\x82\xa2\x82\xa2.jpg,2".to_vec(), 2),
+    ] {
+        let result = read_with(&bytes, &[], &ManifestOptions::default());
+        let Err(Error::Source(error)) = result else { panic!("line {line} gave {result:?}") };
+        assert!(error.line == Some(line) && error.problem.contains("UTF-8"), "{error}");
+    }
+}
+
+#[test]
+fn names_that_are_not_utf8_on_disk_load() {
+    let names: [&[u8]; 3] =
+        ["é.jpg".as_bytes(), b"caf\xe9.jpg", b"\x94\x4c\x82\xcc\x81\x41\xff.jpg"];
+    for listed in [&names[..], &names[1..], &names[1..2], &names[2..]] {
+        let folder = tempfile::tempdir().unwrap();
+        let paths: Vec<_> =
+            listed.iter().map(|name| folder.path().join(OsStr::from_bytes(name))).collect();
+        paths.iter().for_each(|path| fs::write(path, "").unwrap());
+        let manifest = folder.path().join("list.txt");
+        fs::write(&manifest, listed.join(&b'\n')).unwrap();
+        let options = ManifestOptions::default();
+        let index =
+            read_manifest(&manifest, folder.path(), &options, &Budget::new(1 << 30)).unwrap();
+        let found: Vec<_> = (0..index.len()).map(|at| index.get(at).unwrap().0).collect();
+        assert_eq!(found, paths);
     }
 }
 

@@ -9,7 +9,7 @@ use super::{
     lines::Line,
     paths::Paths,
 };
-use crate::{Kind, text};
+use crate::{Kind, encoding::Charset};
 
 /// Headings of a label column, the most certain first, without case or punctuation.
 const LABEL_HEADINGS: &[&str] = &[
@@ -93,13 +93,14 @@ pub(super) fn of_text(
     let (split, found) =
         best_split(lines, paths).ok_or_else(|| no_samples(lines[0].number, paths.kind))?;
     let rows = split_lines(lines, split);
-    let is_sample = |row: &&Row| is_bad_sample(row, &rows[found.first_row], found.column);
+    let is_sample =
+        |row: &&Row| is_bad_sample(row, &rows[found.first_row], found.column, paths.charset);
     let bad_samples = rows[..found.first_row].iter().rev().take_while(is_sample).count();
     let preamble = found.first_row - bad_samples;
 
-    let header = find_header(&rows[..preamble], rows[preamble].len());
+    let header = find_header(&rows[..preamble], rows[preamble].len(), paths.charset);
     let table = Table {
-        headings: header.map(|at| headings(&rows[at])).unwrap_or_default(),
+        headings: header.map(|at| headings(&rows[at], paths.charset)).unwrap_or_default(),
         rows: &rows[preamble..],
         header_line: lines[header.unwrap_or(preamble)].number,
         first_row_line: lines[preamble].number,
@@ -269,7 +270,7 @@ fn find_path_column(rows: &[Row], paths: &Paths<'_>) -> Option<PathColumn> {
 
 /// Whether `row`, which names no file, is a sample with a bad path, and not a title or a header.
 /// It is compared with `sample`, the first row that does name a file.
-fn is_bad_sample(row: &Row, sample: &Row, path: usize) -> bool {
+fn is_bad_sample(row: &Row, sample: &Row, path: usize, charset: Charset) -> bool {
     let Some(name) = row.get(path) else { return false };
     if row.len() != sample.len() || name.contains(&b' ') {
         return false;
@@ -279,16 +280,16 @@ fn is_bad_sample(row: &Row, sample: &Row, path: usize) -> bool {
         || (name.contains(&b'/') && sample[path].contains(&b'/'));
     let is_like_the_sample = |column: usize| {
         is_number(&row[column]) == is_number(&sample[column])
-            && !LABEL_HEADINGS.contains(&heading(&row[column]).as_str())
+            && !LABEL_HEADINGS.contains(&heading(&row[column], charset).as_str())
     };
     is_a_path && (0..row.len()).filter(|&column| column != path).all(is_like_the_sample)
 }
 
 /// Which of the rows above the samples is the header. A title has fewer than `width` cells, and a
 /// row of units, which may stand below the header, has fewer words.
-fn find_header(preamble: &[Row], width: usize) -> Option<usize> {
+fn find_header(preamble: &[Row], width: usize, charset: Charset) -> Option<usize> {
     (0..preamble.len()).filter(|&at| preamble[at].len() >= width).max_by_key(|&at| {
-        let headings = headings(&preamble[at]);
+        let headings = headings(&preamble[at], charset);
         let names_the_label = headings.iter().any(|heading| LABEL_HEADINGS.contains(&&**heading));
         (names_the_label, headings.iter().filter(|heading| !heading.is_empty()).count())
     })
@@ -310,12 +311,13 @@ fn cell(row: &Row, column: usize) -> &[u8] {
     row.get(column).map_or(&[], Vec::as_slice)
 }
 
-fn headings(row: &Row) -> Vec<String> {
-    row.iter().map(|cell| heading(cell)).collect()
+fn headings(row: &Row, charset: Charset) -> Vec<String> {
+    row.iter().map(|cell| heading(cell, charset)).collect()
 }
 
-fn heading(cell: &[u8]) -> String {
-    normalise(&text(cell))
+/// A heading that cannot be decoded is no error, since its column may not be used.
+fn heading(cell: &[u8], charset: Charset) -> String {
+    normalise(&charset.decode(cell).unwrap_or_else(|_| String::from_utf8_lossy(cell)))
 }
 
 /// Without case or punctuation.

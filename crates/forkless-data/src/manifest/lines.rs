@@ -13,6 +13,7 @@ use forkless_core::SourceError;
 use super::json_lines::{NOT_LINES, is_json};
 use crate::{
     as_utf8,
+    encoding::{Charset, DETECTION_BYTES},
     store::{Version, open_stream},
 };
 
@@ -32,6 +33,7 @@ pub(super) struct Lines<'a> {
     number: u64,
     after_carriage_return: bool,
     pub is_json: bool,
+    pub charset: Charset,
 }
 
 impl<'a> Lines<'a> {
@@ -39,11 +41,12 @@ impl<'a> Lines<'a> {
         let unreadable = |cause| unreadable(path, &cause);
         let mut file = open_stream(path, version).and_then(as_utf8).map_err(unreadable)?;
         let mut start = Vec::new();
-        file.by_ref().take(256).read_to_end(&mut start).map_err(unreadable)?;
+        file.by_ref().take(DETECTION_BYTES as u64).read_to_end(&mut start).map_err(unreadable)?;
         let is_json = is_json(&start);
+        let charset = Charset::detect(&start);
         let whole: Box<dyn Read> = Box::new(io::Cursor::new(start).chain(file));
         let reader = BufReader::with_capacity(64 << 10, whole);
-        Ok(Self { path, reader, number: 0, after_carriage_return: false, is_json })
+        Ok(Self { path, reader, number: 0, after_carriage_return: false, is_json, charset })
     }
 
     /// Reads the next line that is not blank or a comment. False at the end of the file.
@@ -90,7 +93,8 @@ impl<'a> Lines<'a> {
             line.text.extend_from_slice(&buffer[..taken]);
             self.reader.consume(taken + usize::from(end.is_some()));
             if ending == Some(0) {
-                let problem = "this is not a text file. Give a folder, or a list of files saved as CSV or text";
+                let problem = "this is not a text file, or it is UTF-16 without a byte order mark. \
+                               Give a folder, or a list of files saved as CSV or text in UTF-8";
                 return Err(self.error(line, problem));
             }
             if self.is_json && line.text.len() > MAX_JSON_LINE_BYTES {

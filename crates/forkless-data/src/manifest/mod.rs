@@ -17,9 +17,9 @@ use forkless_core::{Budget, Error, SourceError};
 
 use crate::{
     Index, Kind, NO_LABEL,
+    encoding::Charset,
     index::{IndexBuilder, IndexSource, LARGE_BYTES, load},
     store::{Version, version_of},
-    text,
 };
 use cells::Splitter;
 use labels::Labels;
@@ -90,13 +90,10 @@ impl IndexSource for Manifest {
         if version.len > LARGE_BYTES / 2 {
             index.save();
         }
-        let reader = Reader {
-            manifest: self,
-            lines: Lines::open(&self.path, version)?,
-            paths: Paths::new(&self.root, self.options.kind),
-            labels: Labels::new(self.options.class_names),
-            index,
-        };
+        let lines = Lines::open(&self.path, version)?;
+        let paths = Paths::new(&self.root, self.options.kind, lines.charset);
+        let labels = Labels::new(self.options.class_names);
+        let reader = Reader { manifest: self, lines, paths, labels, index };
         reader.read()?;
         Ok(version.stamp.to_le_bytes().into())
     }
@@ -166,7 +163,8 @@ impl Reader<'_, '_> {
     }
 
     fn read_json(&mut self, first_lines: &[Line]) -> Result<(), SourceError> {
-        let parse = |line: &[u8]| json_lines::parse(&text(line));
+        let charset = self.lines.charset;
+        let parse = |line: &[u8]| json_lines::parse(&charset.decode(line)?);
         let mut keys = Vec::new();
         let mut objects = Vec::new();
         for line in first_lines {
@@ -174,6 +172,8 @@ impl Reader<'_, '_> {
             json_lines::collect_keys(&object, &mut keys);
             objects.push(object);
         }
+        // From here on, cells come out of parsed objects, so they are UTF-8.
+        self.paths.charset = Charset::Utf8;
         let columns = layout::of_json(
             &keys,
             &objects,
@@ -209,7 +209,7 @@ impl Reader<'_, '_> {
     /// `label` is `None` if the manifest has no labels.
     fn add_sample(&mut self, path: &[u8], label: Option<&[u8]>) -> Result<(), String> {
         check_cell(path, "path")?;
-        let path = self.paths.local(path);
+        let path = self.paths.local(path)?;
         let is_sum = |word: &&str| word.as_bytes().eq_ignore_ascii_case(&path);
         if ["total", "grand total", "sum"].iter().any(is_sum) && !self.paths.exists(&path) {
             return Err("the row is a spreadsheet's sum, not a sample. Remove it".into());
@@ -217,7 +217,7 @@ impl Reader<'_, '_> {
         let label = match label {
             Some(label) => {
                 check_cell(label, "label")?;
-                self.labels.read(&text(label), self.index)?
+                self.labels.read(&self.paths.charset.decode(label)?, self.index)?
             }
             None => NO_LABEL,
         };

@@ -134,5 +134,5 @@ fn read_text(path: &Path) -> Result<String, String> {
     if text.len() as u64 > MAX_BYTES {
         return Err("it is over 1 MiB, too large for a config. List samples in a manifest".into());
     }
-    Ok(forkless_data::text(&text).into_owned())
+    Ok(forkless_data::text(&text)?.into_owned())
 }

@@ -181,7 +181,7 @@ impl Recordset {
         if column.kind == Kind::TextFiles {
             return Ok(Header::Text(bytes));
         }
-        let text = forkless_data::text(&bytes);
+        let text = String::from_utf8_lossy(&bytes);
         let number = text
             .trim_start_matches('\u{feff}')
             .trim()
