@@ -1,4 +1,5 @@
-//! Why an image cannot be loaded. The engine adds the file's name.
+//! Why an image cannot be loaded. Every decoder and transform returns this error, and the engine
+//! adds the file's name.
 
 use std::io;
 

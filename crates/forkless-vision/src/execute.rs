@@ -1,5 +1,8 @@
-//! Runs a plan. The first resize takes rows as they leave the decoder, so a photo is never whole
-//! in memory at its full size.
+//! Runs a plan on a file or on pixels, and says beforehand how much memory that takes. The
+//! `forkless` crate calls it for every image and frame.
+//!
+//! The first resize takes rows as they leave the decoder, so a photo is never whole in memory at
+//! its full size.
 
 use std::time::{Duration, Instant};
 
@@ -47,7 +50,9 @@ pub fn memory(source: Source<'_>, plan: &Plan) -> Memory {
             resampling.table_bytes()
         }
         Kernel::Filter(filtering) => filtering.heap_bytes(),
-        _ => 40 * step.output.width as u64,
+        Kernel::Remap { .. } | Kernel::Transpose | Kernel::Warp(_) | Kernel::Colour(..) => {
+            40 * step.output.width as u64
+        }
     });
     Memory {
         scratch: decoder.scratch.saturating_add(even).saturating_add(odd),
@@ -64,7 +69,8 @@ pub fn execute(
     scratch: &mut [u8],
     output: &mut [u8],
 ) -> Result<Duration, ImageError> {
-    let (program, channels) = (Program::compile(plan), plan.channels.count());
+    let program = Program::compile(plan);
+    let channels = plan.channels.count();
     let mut store = Store::new(plan, &program, output);
     let [even, odd] = buffer_lens(&program, channels);
     let (mut current, scratch) = scratch.split_at_mut(even);
@@ -72,7 +78,9 @@ pub fn execute(
 
     let (streamed, mut size, steps) = first_stage(&program);
     let taps = streamed.map(resize::Resampling::taps);
-    let (start, mut transforming, mut done) = (Instant::now(), Duration::ZERO, 0);
+    let start = Instant::now();
+    let mut transforming = Duration::ZERO;
+    let mut done = 0;
     source.decode(plan, &program.window, scratch, &mut |strip: Rows<'_>| {
         let start = Instant::now();
         if program.steps.is_empty() {
@@ -92,8 +100,8 @@ pub fn execute(
     drop(taps);
 
     for step in steps {
-        let (from, to) =
-            (Rows::new(current, size, channels), RowsMut::new(next, step.output, channels));
+        let from = Rows::new(current, size, channels);
+        let to = RowsMut::new(next, step.output, channels);
         match &step.kernel {
             Kernel::ResizeRows(resampling) => resize::rows(from, &resampling.taps(), to),
             Kernel::ResizeColumns(resampling) => resize::columns(from, &resampling.taps(), to),
@@ -103,7 +111,8 @@ pub fn execute(
             Kernel::Colour(change, part) => colour::change(*change, from, part, to),
             Kernel::Filter(filtering) => filtering.run(from, to),
         }
-        (current, next, size) = (next, current, step.output);
+        std::mem::swap(&mut current, &mut next);
+        size = step.output;
     }
     if !program.steps.is_empty() {
         store.write(Rows::new(current, size, channels), 0);
@@ -114,7 +123,7 @@ pub fn execute(
 
 /// Decodes `window` of a file once, for several plans to run on as a [`Source::Part`].
 ///
-/// `scratch` is as [`part_memory`] says, and ends up with the pixels at its start.
+/// `scratch` has the length that [`part_memory`] gives. The pixels are left at its start.
 pub fn decode_part(
     header: &Header,
     bytes: &[u8],
@@ -122,7 +131,8 @@ pub fn decode_part(
     scratch: &mut [u8],
 ) -> Result<(), ImageError> {
     let (pixels, scratch) = scratch.split_at_mut(part_len(window));
-    let (plan, mut done) = (Plan::new(header.size, Channels::Rgb), 0);
+    let plan = Plan::new(header.size, Channels::Rgb);
+    let mut done = 0;
     Source::File(header, bytes).decode(&plan, window, scratch, &mut |strip: Rows<'_>| {
         remap::copy(strip, RowsMut::new(pixels, window.size(), 3).part(done, strip.size.height));
         done += strip.size.height;
@@ -139,17 +149,18 @@ fn part_len(window: &Rect) -> usize {
     Source::part_layout(window.size()).1.next_multiple_of(64)
 }
 
-/// The resize that runs on the decoder's strips, the size that they add up to, and the steps left.
+/// Splits off the first step if it can run on strips of rows as they leave the decoder. Gives that
+/// resize, the size of what the strips add up to, and the remaining steps.
 fn first_stage(program: &Program) -> (Option<&resize::Resampling>, Size, &[Step]) {
-    match &program.steps[..] {
-        [Step { kernel: Kernel::ResizeRows(resampling), output, .. }, rest @ ..] => {
-            (Some(resampling), *output, rest)
-        }
-        steps => (None, program.window.size(), steps),
+    if let [Step { kernel: Kernel::ResizeRows(resampling), output, .. }, rest @ ..] =
+        &program.steps[..]
+    {
+        return (Some(resampling), *output, rest);
     }
+    (None, program.window.size(), &program.steps)
 }
 
-/// Steps write to two buffers in turn.
+/// The lengths of the two buffers that the steps write to in turn.
 fn buffer_lens(program: &Program, channels: usize) -> [usize; 2] {
     let (_, first, steps) = first_stage(program);
     let mut lens = [0; 2];

@@ -1,4 +1,4 @@
-//! Sizes, rectangles and affine maps, in pixels.
+//! Sizes, rectangles and affine maps, in pixels. The whole crate uses them, and so does video.
 
 use std::{fmt, ops::Range};
 
@@ -91,7 +91,8 @@ impl Matrix {
 
     /// This map, followed by `next`.
     pub(crate) fn then(self, next: Self) -> Self {
-        let ([a, b, c, d, e, f], [p, q, _, r, s, _]) = (self.0, next.0);
+        let [a, b, c, d, e, f] = self.0;
+        let [p, q, _, r, s, _] = next.0;
         let [x, y] = next.apply([c, f]);
         Self([p * a + q * d, p * b + q * e, x, r * a + s * d, r * b + s * e, y])
     }

@@ -1,4 +1,5 @@
-//! MixUp and CutMix, which blend the samples of a finished batch.
+//! MixUp and CutMix, which blend the samples of a finished batch. The `forkless` crate applies them
+//! just before it delivers the batch.
 
 use bytemuck::{Pod, cast_slice_mut};
 use forkless_core::{DType, Rng, bridge::Stack};
@@ -41,15 +42,14 @@ impl Default for Mix {
 impl Mix {
     /// At least one of the two alphas must be set.
     pub fn new(num_classes: usize) -> Self {
-        let (mixup_alpha, cutmix_alpha, label_smoothing, reverse) = Default::default();
         Self {
             num_classes,
-            mixup_alpha,
-            cutmix_alpha,
+            mixup_alpha: 0.0,
+            cutmix_alpha: 0.0,
             p: 1.0,
             cutmix_share: 0.5,
-            label_smoothing,
-            reverse,
+            label_smoothing: 0.0,
+            reverse: false,
         }
     }
 
@@ -86,7 +86,8 @@ impl Mix {
     /// Says what is wrong with the arguments.
     #[doc(hidden)]
     pub fn validate(&self) -> Result<(), String> {
-        let (classes, alphas) = (self.num_classes, [self.mixup_alpha, self.cutmix_alpha]);
+        let classes = self.num_classes;
+        let alphas = [self.mixup_alpha, self.cutmix_alpha];
         require((1..=1 << 24).contains(&classes), || {
             format!("num_classes is {classes}, but must be the number of classes")
         })?;
@@ -106,14 +107,16 @@ impl Mix {
     /// A label before it is mixed.
     #[doc(hidden)]
     pub fn one_hot(&self, label: i64) -> Result<Vec<f32>, String> {
-        let (classes, rest) = (self.num_classes, self.label_smoothing / self.num_classes as f64);
+        let classes = self.num_classes;
+        let rest = self.label_smoothing / self.num_classes as f64;
         let mut shares = vec![rest as f32; classes];
-        *shares.get_mut(label as usize).ok_or_else(|| {
-            format!(
+        let Some(own) = shares.get_mut(label as usize) else {
+            return Err(format!(
                 "its label is {label}, but mixing takes labels from 0 to {}; correct num_classes",
                 classes - 1
-            )
-        })? = (1.0 - self.label_smoothing + rest) as f32;
+            ));
+        };
+        *own = (1.0 - self.label_smoothing + rest) as f32;
         Ok(shares)
     }
 
@@ -137,22 +140,26 @@ impl Mix {
             let (sides, per_pixel) = shape.split_at(shape.len() - usize::from(is_channels_last));
             let size = Size::new(sides[sides.len() - 2], sides[sides.len() - 1]);
             if cuts && cut.is_none() {
-                let area = cut.insert((draw_box(size, own_share, rng), size)).0.size().area();
-                own_share = 1.0 - area as f64 / size.area() as f64;
+                let drawn = draw_box(size, own_share, rng);
+                own_share = 1.0 - drawn.size().area() as f64 / size.area() as f64;
+                cut = Some((drawn, size));
             }
             let pixel_bytes = per_pixel.iter().product::<usize>() * dtype.size();
-            self.rings(rows).into_iter().for_each(|ring| match &cut {
+            self.groups(rows).into_iter().for_each(|group| match &cut {
                 Some((cut, drawn_for)) => {
-                    pass_box_on(ring, &scaled(cut, *drawn_for, size), size, pixel_bytes)
+                    paste_boxes(group, &scaled(cut, *drawn_for, size), size, pixel_bytes)
                 }
-                None => blend(ring, dtype, own_share),
+                None => blend(group, dtype, own_share),
             });
         }
-        self.rings(labels.rows).into_iter().for_each(|ring| blend(ring, labels.dtype, own_share));
+        self.groups(labels.rows)
+            .into_iter()
+            .for_each(|group| blend(group, labels.dtype, own_share));
     }
 
-    /// Groups in which each row takes from the one before, and the first from the last.
-    fn rings<'a>(&self, mut rows: Vec<&'a mut [u8]>) -> Vec<Vec<&'a mut [u8]>> {
+    /// Divides the batch into groups. In a group, each sample is mixed with the one before it, and
+    /// the first with the last.
+    fn groups<'a>(&self, mut rows: Vec<&'a mut [u8]>) -> Vec<Vec<&'a mut [u8]>> {
         if !self.reverse {
             return vec![rows];
         }
@@ -166,10 +173,8 @@ impl Mix {
 
 fn draw_box(size: Size, own_share: f64, rng: &mut Rng) -> Rect {
     let [rows, columns] = [size.height, size.width].map(|side| {
-        let (centre, reach) = (
-            rng.below(side as u64) as usize,
-            (0.5 * (1.0 - own_share).sqrt() * side as f64) as usize,
-        );
+        let centre = rng.below(side as u64) as usize;
+        let reach = (0.5 * (1.0 - own_share).sqrt() * side as f64) as usize;
         centre.saturating_sub(reach)..(centre + reach).min(side)
     });
     Rect { rows, columns }
@@ -183,10 +188,10 @@ fn scaled(cut: &Rect, from: Size, to: Size) -> Rect {
     }
 }
 
-fn pass_box_on(mut ring: Vec<&mut [u8]>, cut: &Rect, size: Size, pixel_bytes: usize) {
-    let Some((first, others)) = ring.split_first_mut() else { return };
-    let (line_bytes, span) =
-        (size.width * pixel_bytes, cut.columns.start * pixel_bytes..cut.columns.end * pixel_bytes);
+fn paste_boxes(mut group: Vec<&mut [u8]>, cut: &Rect, size: Size, pixel_bytes: usize) {
+    let Some((first, others)) = group.split_first_mut() else { return };
+    let line_bytes = size.width * pixel_bytes;
+    let span = cut.columns.start * pixel_bytes..cut.columns.end * pixel_bytes;
     for other in others {
         let lines = first.chunks_mut(line_bytes).zip(other.chunks_mut(line_bytes)).enumerate();
         for (_, (ours, theirs)) in lines.filter(|(at, _)| cut.rows.contains(&(at % size.height))) {
@@ -195,34 +200,35 @@ fn pass_box_on(mut ring: Vec<&mut [u8]>, cut: &Rect, size: Size, pixel_bytes: us
     }
 }
 
-fn blend(ring: Vec<&mut [u8]>, dtype: DType, own_share: f64) {
+fn blend(group: Vec<&mut [u8]>, dtype: DType, own_share: f64) {
     let shares = [own_share as f32, (1.0 - own_share) as f32];
     match dtype {
-        DType::F32 => blend_as(ring, shares, |value: f32| value, |value| value),
-        DType::F16 => blend_as(ring, shares, f16::to_f32, f16::from_f32),
-        DType::BF16 => blend_as(ring, shares, bf16::to_f32, bf16::from_f32),
-        _ => blend_as(ring, shares, |value: u8| value.into(), nearest_byte),
+        DType::F32 => blend_as(group, shares, |value: f32| value, |value| value),
+        DType::F16 => blend_as(group, shares, f16::to_f32, f16::from_f32),
+        DType::BF16 => blend_as(group, shares, bf16::to_f32, bf16::from_f32),
+        _ => blend_as(group, shares, |value: u8| value.into(), nearest_byte),
     }
 }
 
 /// A block at a time, so that what is overwritten can be kept on the stack.
 fn blend_as<T: Pod>(
-    ring: Vec<&mut [u8]>,
+    group: Vec<&mut [u8]>,
     [own, other]: [f32; 2],
     widen: impl Fn(T) -> f32,
     narrow: impl Fn(f32) -> T,
 ) {
     const BLOCK: usize = 4096;
-    let mut ring: Vec<&mut [T]> =
-        ring.into_iter().filter(|row| !row.is_empty()).map(cast_slice_mut).collect();
-    let (mut before, len) = ([T::zeroed(); BLOCK], ring.first().map_or(0, |row| row.len()));
+    let mut group: Vec<&mut [T]> =
+        group.into_iter().filter(|row| !row.is_empty()).map(cast_slice_mut).collect();
+    let mut before = [T::zeroed(); BLOCK];
+    let len = group.first().map_or(0, |row| row.len());
     for start in (0..len).step_by(BLOCK) {
         let before = &mut before[..BLOCK.min(len - start)];
-        before.copy_from_slice(&ring[ring.len() - 1][start..][..before.len()]);
+        before.copy_from_slice(&group[group.len() - 1][start..][..before.len()]);
         vectorised(
             #[inline(always)]
             || {
-                for row in &mut ring {
+                for row in &mut group {
                     for (value, before) in row[start..].iter_mut().zip(&mut *before) {
                         (*value, *before) =
                             (narrow(widen(*before) * other + widen(*value) * own), *value);

@@ -1,4 +1,5 @@
-//! The steps of a plan that work on 8-bit pixels.
+//! The operations of a plan that work on 8-bit pixels. Transforms add them to a plan, and `program`
+//! turns them into kernels.
 
 use serde::{Deserialize, Serialize};
 
@@ -115,7 +116,7 @@ pub enum Filter {
     },
 }
 
-/// One step. Each sees only what the one before has left.
+/// One operation on an image. Its input is the output of the one before.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[allow(missing_docs)]
 pub enum Op {
@@ -150,11 +151,16 @@ impl Op {
 
     /// The ops that turn upright an image whose EXIF orientation, from 1 to 8, is given.
     pub fn orienting(orientation: u8) -> impl Iterator<Item = Self> {
-        let steps = [
-            (matches!(orientation, 5..=8), Self::Transpose),
-            (matches!(orientation, 2 | 3 | 6 | 7), Self::FlipHorizontal),
-            (matches!(orientation, 3 | 4 | 7 | 8), Self::FlipVertical),
-        ];
-        steps.into_iter().filter_map(|(wanted, op)| wanted.then_some(op))
+        let mut ops = smallvec::SmallVec::<[Self; 3]>::new();
+        if matches!(orientation, 5..=8) {
+            ops.push(Self::Transpose);
+        }
+        if matches!(orientation, 2 | 3 | 6 | 7) {
+            ops.push(Self::FlipHorizontal);
+        }
+        if matches!(orientation, 3 | 4 | 7 | 8) {
+            ops.push(Self::FlipVertical);
+        }
+        ops.into_iter()
     }
 }

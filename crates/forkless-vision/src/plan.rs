@@ -1,4 +1,5 @@
-//! What is to be done to one image, with every random choice already made.
+//! What is to be done to one image, with every random choice already made. A `Chain` makes a
+//! [`Plan`], and `execute` runs it.
 
 use forkless_core::DType;
 use serde::{Deserialize, Serialize};
@@ -23,7 +24,10 @@ pub enum Channels {
 impl Channels {
     /// How many there are.
     pub fn count(self) -> usize {
-        if self == Self::Rgb { 3 } else { 1 }
+        match self {
+            Self::Rgb => 3,
+            Self::Gray => 1,
+        }
     }
 }
 
@@ -98,7 +102,7 @@ pub struct Output {
     pub tones: SmallVec<[Tone; 2]>,
     pub dtype: DType,
     pub layout: Layout,
-    /// How many planes on from one channel the next begins: 1, or the frames of a `CTHW` clip.
+    /// The distance from one channel to the next, in planes: 1, or the frame count of a `CTHW` clip.
     pub plane_step: usize,
     /// The three channels have been made equal, and only one is written.
     pub is_gray: bool,
@@ -148,14 +152,16 @@ impl Plan {
 
     /// The shape of the result.
     pub fn shape(&self) -> [usize; 3] {
-        let (Size { height, width }, channels) = (self.size(), self.output_channels().count());
-        match self.output.layout.is_channels_last() {
-            false => [channels, height, width],
-            true => [height, width, channels],
+        let Size { height, width } = self.size();
+        let channels = self.output_channels().count();
+        if self.output.layout.is_channels_last() {
+            [height, width, channels]
+        } else {
+            [channels, height, width]
         }
     }
 
-    /// The bytes from the first of the result to its last.
+    /// How many bytes the result spans. In a `CTHW` clip, other frames lie between its channels.
     pub fn output_bytes(&self) -> usize {
         let planes = (self.output_channels().count() - 1) * self.output.plane_step + 1;
         self.size().area().saturating_mul(planes * self.output.dtype.size())

@@ -1,4 +1,7 @@
-//! A plan worked backwards from its result, so that each step computes only what the next reads.
+//! Compiles a plan into the kernels that `execute` runs.
+//!
+//! We go through the plan's operations from last to first, to find the pixels that each one needs.
+//! So a step computes only what the next one reads.
 
 use crate::{
     Colour, Interpolation, Op, Padding, Plan, Rect, Rescaling, Size,
@@ -20,7 +23,7 @@ pub(crate) enum Kernel {
     },
     Transpose,
     Warp(Warp),
-    /// With the part of its input that is wanted.
+    /// The change, and the part of its input that is wanted.
     Colour(Colour, Rect),
     Filter(Filtering),
 }
@@ -32,8 +35,9 @@ pub(crate) struct Step {
     ignores_flips: bool,
 }
 
-/// Crops have no step: they only narrow the window. Final flips, and a last reordering of channels
-/// that go to planes, are done while storing.
+/// The kernels that a plan needs, in order. A crop needs none, since it only narrows the window.
+/// Final flips need none either, nor does a last reordering of channels that go to separate planes:
+/// both are done while the result is stored.
 pub(crate) struct Program {
     /// The part of the source that is needed.
     pub window: Rect,
@@ -63,26 +67,25 @@ impl Program {
         let has_planes =
             plan.output_channels().count() == 3 && !plan.output.layout.is_channels_last();
         for (op, input) in plan.ops.iter().zip(inputs).rev() {
-            match op {
-                Op::Colour(Colour::Permute(order))
-                    if has_planes
-                        && program.steps.is_empty()
-                        && (0..3).all(|channel| order.contains(&channel)) =>
-                {
-                    let later = program.planes;
-                    order
-                        .iter()
-                        .zip(later)
-                        .for_each(|(&channel, plane)| program.planes[usize::from(channel)] = plane);
+            if let Op::Colour(Colour::Permute(order)) = op
+                && has_planes
+                && program.steps.is_empty()
+                && (0..3).all(|channel| order.contains(&channel))
+            {
+                let later = program.planes;
+                for (&channel, plane) in order.iter().zip(later) {
+                    program.planes[usize::from(channel)] = plane;
                 }
-                _ => program.prepend(op, input),
+            } else {
+                program.prepend(op, input);
             }
         }
         program.steps.reverse();
         program
     }
 
-    /// Moves `window` from the op's output to its input.
+    /// Puts `op` before the steps so far. `window` changes from the part of its output that is
+    /// wanted to the part of its input that it reads.
     fn prepend(&mut self, op: &Op, input: Size) {
         let Rect { rows, columns } = self.window.clone();
         match op {
@@ -114,20 +117,24 @@ impl Program {
                 self.push(Kernel::Remap { rows, columns, fill });
             }
             Op::Affine(affine) => {
-                let maps = AxisMap::of_warp(affine, input, &self.window);
-                self.push(match maps.filter(|_| affine.interpolation == Interpolation::Nearest) {
-                    Some([rows, columns]) => Kernel::Remap { rows, columns, fill: affine.fill },
-                    None => Kernel::Warp(Warp::new(affine, input, Rect { rows, columns })),
-                });
+                if affine.interpolation == Interpolation::Nearest
+                    && let Some([rows, columns]) = AxisMap::of_warp(affine, input, &self.window)
+                {
+                    self.push(Kernel::Remap { rows, columns, fill: affine.fill });
+                } else {
+                    self.push(Kernel::Warp(Warp::new(affine, input, Rect { rows, columns })));
+                }
             }
             &Op::Filter(filter) => {
                 self.push(Kernel::Filter(Filtering::new(filter, input, Rect { rows, columns })));
             }
             &Op::Colour(colour) => {
-                let (output, whole) = (self.window.size(), Rect::new(0, 0, input));
-                let part = match colour.is_global() {
-                    true => std::mem::replace(&mut self.window, whole),
-                    false => Rect::new(0, 0, output),
+                let output = self.window.size();
+                let whole = Rect::new(0, 0, input);
+                let part = if colour.is_global() {
+                    std::mem::replace(&mut self.window, whole)
+                } else {
+                    Rect::new(0, 0, output)
                 };
                 let ignores_flips = self.window.size() == output;
                 self.steps.push(Step {
@@ -141,11 +148,12 @@ impl Program {
 
     fn prepend_resize(&mut self, rescaling: &Rescaling, input: Size) {
         let [rows, columns] = Resampling::both(rescaling, input, self.window.clone());
-        let (along_rows, along_columns) =
-            (columns.map(Kernel::ResizeRows), rows.map(Kernel::ResizeColumns));
-        let last_first = match vertical_first(input, rescaling.size) {
-            true => [along_rows, along_columns],
-            false => [along_columns, along_rows],
+        let along_rows = columns.map(Kernel::ResizeRows);
+        let along_columns = rows.map(Kernel::ResizeColumns);
+        let last_first = if vertical_first(input, rescaling.size) {
+            [along_rows, along_columns]
+        } else {
+            [along_columns, along_rows]
         };
         last_first.into_iter().flatten().for_each(|kernel| self.push(kernel));
     }

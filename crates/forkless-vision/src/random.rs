@@ -1,4 +1,5 @@
-//! Distributions. Like the streams that they draw from, their values may never change.
+//! Random distributions, for the transforms and for `mix`. Their values must never change, since a
+//! seed must give the same batches in every release.
 
 use forkless_core::Rng;
 

@@ -1,4 +1,5 @@
 //! Lets a JPEG be decoded at a half, a quarter or an eighth of its size, where a resize follows.
+//! The `forkless` crate calls it when `reduced_decode` is set.
 
 use crate::{Header, Interpolation, Op, Plan, Rect, Size, op::Rescaling};
 
@@ -14,7 +15,8 @@ pub fn reduce(header: &mut Header, plans: &mut [&mut Plan]) {
     }
 }
 
-/// A resize that only crops, flips and turns come before, as the stored image sees it.
+/// A plan's first resize, if only crops, flips and turns come before it. Its rectangle and size are
+/// in the orientation of the stored image.
 struct FirstResize {
     at: usize,
     from: Rect,
@@ -29,7 +31,7 @@ impl FirstResize {
         };
         let at = plan.ops.iter().position(|op| !only_moves(op))?;
         let Op::Resize(to, filter) = plan.ops[at] else { return None };
-        // These do not antialias, and whoever chose them wants just that.
+        // These filters are chosen because they do not antialias, and a reduced decode would.
         if matches!(filter, Interpolation::Nearest | Interpolation::OpencvLinear) {
             return None;
         }

@@ -27,23 +27,24 @@ impl Picture {
         self.values[(y * self.size.width + x) * self.channels + channel]
     }
 
-    fn draw(&self, size: Size, value: impl Fn(usize, usize, usize) -> u8) -> Self {
-        let (channels, width) = (self.channels, size.width);
+    fn generate(&self, size: Size, value: impl Fn(usize, usize, usize) -> u8) -> Self {
+        let channels = self.channels;
+        let width = size.width;
         let value = |i: usize| value(i / channels / width, i / channels % width, i % channels);
         Self { size, channels, values: (0..size.area() * channels).map(value).collect() }
     }
 
     fn transposed(&self) -> Self {
-        self.draw(self.size.transposed(), |y, x, c| self.at(x, y, c))
+        self.generate(self.size.transposed(), |y, x, c| self.at(x, y, c))
     }
 
     fn with_width(&self, resampling: Option<Resampling>) -> Self {
         let Some(resampling) = resampling else {
-            return self.draw(self.size, |y, x, c| self.at(y, x, c));
+            return self.generate(self.size, |y, x, c| self.at(y, x, c));
         };
         let mut kernels = Vec::new();
         resampling.for_each_kernel(|start, weights| kernels.push((start, weights.to_vec())));
-        self.draw(Size::new(self.size.height, kernels.len()), |y, x, c| {
+        self.generate(Size::new(self.size.height, kernels.len()), |y, x, c| {
             let (start, weights) = &kernels[x];
             let terms =
                 weights.iter().enumerate().map(|(i, w)| w * i32::from(self.at(y, start + i, c)));
@@ -55,55 +56,57 @@ impl Picture {
     fn resized(&self, rescaling: &Rescaling) -> Self {
         let [rows, columns] =
             Resampling::both(rescaling, self.size, Rect::new(0, 0, rescaling.size));
-        match vertical_first(self.size, rescaling.size) {
-            true => self.transposed().with_width(rows).transposed().with_width(columns),
-            false => self.with_width(columns).transposed().with_width(rows).transposed(),
+        if vertical_first(self.size, rescaling.size) {
+            self.transposed().with_width(rows).transposed().with_width(columns)
+        } else {
+            self.with_width(columns).transposed().with_width(rows).transposed()
         }
     }
 
-    fn through(&self, size: Size, kernel: impl FnOnce(Rows<'_>, RowsMut<'_>)) -> Self {
+    fn run_kernel(&self, size: Size, kernel: impl FnOnce(Rows<'_>, RowsMut<'_>)) -> Self {
         let channels = self.channels;
         let [mut from, mut to] = [self.size, size].map(|size| vec![0; buffer_len(size, channels)]);
         let rows = RowsMut::new(&mut from, self.size, channels).rows();
         rows.zip(self.values.chunks(self.size.width * channels))
             .for_each(|(to, from)| to.copy_from_slice(from));
         kernel(Rows::new(&from, self.size, channels), RowsMut::new(&mut to, size, channels));
-        self.draw(size, |y, x, c| Rows::new(&to, size, channels).row(y)[x * channels + c])
+        self.generate(size, |y, x, c| Rows::new(&to, size, channels).row(y)[x * channels + c])
     }
 
     fn apply(&self, op: &Op) -> Self {
-        let (Size { height, width }, size) = (self.size, op.output_size(self.size));
+        let Size { height, width } = self.size;
+        let size = op.output_size(self.size);
         let whole = Rect::new(0, 0, size);
         match op {
             Op::Affine(affine) => {
                 let maps = AxisMap::of_warp(affine, self.size, &whole);
-                if let Some(maps) = maps.filter(|_| affine.interpolation == Interpolation::Nearest)
+                if let Some(maps) = maps
+                    && affine.interpolation == Interpolation::Nearest
                 {
                     let [rows, columns] = maps.map(|map| map.origins().collect::<Vec<_>>());
                     let value = |y: usize, x: usize, c| {
                         rows[y].zip(columns[x]).map_or(affine.fill[c], |(y, x)| self.at(y, x, c))
                     };
-                    return self.draw(size, value);
+                    return self.generate(size, value);
                 }
                 let mut warp = Warp::new(affine, self.size, whole);
                 warp.source = Rect::new(0, 0, self.size);
-                self.through(size, |from, to| warp.run(from, to))
+                self.run_kernel(size, |from, to| warp.run(from, to))
             }
             &Op::Colour(change) => {
-                self.through(size, |from, to| colour::change(change, from, &whole, to))
+                self.run_kernel(size, |from, to| colour::change(change, from, &whole, to))
             }
             &Op::Filter(filter) => {
-                self.through(size, |from, to| Filtering::new(filter, size, whole).run(from, to))
+                self.run_kernel(size, |from, to| Filtering::new(filter, size, whole).run(from, to))
             }
-            Op::Crop(rect) => {
-                self.draw(size, |y, x, c| self.at(rect.rows.start + y, rect.columns.start + x, c))
-            }
+            Op::Crop(rect) => self
+                .generate(size, |y, x, c| self.at(rect.rows.start + y, rect.columns.start + x, c)),
             &Op::Resize(_, filter) => self.resized(&Rescaling::of_whole(self.size, size, filter)),
             Op::Rescale(rescaling) => self.resized(rescaling),
-            Op::FlipHorizontal => self.draw(size, |y, x, c| self.at(y, width - 1 - x, c)),
-            Op::FlipVertical => self.draw(size, |y, x, c| self.at(height - 1 - y, x, c)),
+            Op::FlipHorizontal => self.generate(size, |y, x, c| self.at(y, width - 1 - x, c)),
+            Op::FlipVertical => self.generate(size, |y, x, c| self.at(height - 1 - y, x, c)),
             Op::Transpose => self.transposed(),
-            Op::Pad(pad) => self.draw(size, |y, x, c| {
+            Op::Pad(pad) => self.generate(size, |y, x, c| {
                 let y = fold_inside(y as isize - pad.top as isize, height as isize, pad.mode);
                 let x = fold_inside(x as isize - pad.left as isize, width as isize, pad.mode);
                 y.zip(x).map_or(pad.fill[c], |(y, x)| self.at(y, x, c))
@@ -130,7 +133,7 @@ fn fold_inside(mut at: isize, len: isize, mode: PaddingMode) -> Option<usize> {
                     2 * len - 1 - at
                 }
             }
-            _ => at.clamp(0, len - 1),
+            PaddingMode::Edge | PaddingMode::Reflect => at.clamp(0, len - 1),
         };
     }
     Some(at as usize)
@@ -144,7 +147,7 @@ pub fn execute(source: Source<'_>, plan: &Plan) -> Result<Vec<u8>, ImageError> {
             plain_header = header.for_reference();
             Source::File(&plain_header, bytes)
         }
-        pixels => pixels,
+        Source::Pixels(_) | Source::Part(..) => source,
     };
     let whole = Plan::new(plan.source, plan.channels);
     let mut values = vec![0; whole.output_bytes()];
@@ -157,11 +160,13 @@ pub fn execute(source: Source<'_>, plan: &Plan) -> Result<Vec<u8>, ImageError> {
     let decoded = Picture { size: plan.source, channels: plan.channels.count(), values };
     let picture = plan.ops.iter().fold(decoded, |picture, op| picture.apply(op));
 
-    let (mut bytes, [first, second, third]) = (vec![0; plan.output_bytes()], plan.shape());
+    let mut bytes = vec![0; plan.output_bytes()];
+    let [first, second, third] = plan.shape();
     for i in 0..first * second * third {
-        let (y, x, channel) = match plan.output.layout.is_channels_last() {
-            false => (i / third % second, i % third, i / third / second),
-            true => (i / third / second, i / third % second, i % third),
+        let (y, x, channel) = if plan.output.layout.is_channels_last() {
+            (i / third / second, i / third % second, i % third)
+        } else {
+            (i / third % second, i % third, i / third / second)
         };
         let byte = picture.at(y, x, channel);
         let value =

@@ -1,4 +1,4 @@
-//! The types that files store numbers in.
+//! The types in which files store numbers, and how to read them. `raster` and `npy` use it.
 
 use forkless_core::DType;
 use half::f16;
@@ -61,7 +61,8 @@ impl Element {
         }
         with_reader!(self, read => match step == self.bits / 8 {
             true if step == 1 => values.iter_mut().zip(bytes).for_each(|(to, from)| *to = read(&[*from; 8]) as f32),
-            // Flow's pairs. A step that is known vectorises, but the last may be cut short.
+            // Flow has pairs of floats. A constant step lets the loop vectorise, but the last pair
+            // may be cut short.
             false if step == 8 => {
                 let (pairs, rest) = bytes.as_chunks::<8>();
                 values.iter_mut().zip(pairs).for_each(|(to, from)| *to = read(from) as f32);
@@ -79,14 +80,15 @@ impl Element {
             (Number::Float, 16) => DType::F16,
             (Number::Float, 32) => DType::F32,
             (Number::Float, _) => DType::F64,
-            _ => DType::I64,
+            (Number::Unsigned | Number::Signed, _) => DType::I64,
         }
     }
 
     /// Writes the elements that start at `offsets` as [`Self::dtype`].
     #[allow(clippy::unnecessary_cast)]
     pub fn copy(self, bytes: &[u8], offsets: impl Iterator<Item = usize>, output: &mut [u8]) {
-        let (dtype, is_foreign) = (self.dtype(), self.is_big_endian != cfg!(target_endian = "big"));
+        let dtype = self.dtype();
+        let is_foreign = self.is_big_endian != cfg!(target_endian = "big");
         let elements = output.chunks_exact_mut(dtype.size()).zip(offsets);
         if dtype == DType::I64 {
             return with_reader!(self, read => elements.for_each(|(to, at)| {

@@ -1,4 +1,8 @@
-//! Finds a tag in the first directory of TIFF-structured data, which is what EXIF is.
+//! Finds a tag in the first directory of TIFF-structured data, which is what EXIF is. Decoders get
+//! an image's orientation from here, and `tiff` the position of a tag that it changes.
+//!
+//! It is done by hand because the `image` crate ignores an orientation that is stored as a long,
+//! which Pillow applies, and full EXIF parsers allocate for every entry of every directory.
 
 use std::io::{self, Cursor, Read, Seek, SeekFrom};
 
@@ -31,7 +35,8 @@ pub(super) fn find(reader: &mut (impl Read + Seek), wanted: u16) -> io::Result<O
     };
     // BigTIFF has wider offsets and counts.
     let (word, count_len) = if number(&start[2..4]) == 43 { (8, 8) } else { (4, 2) };
-    let (directory, entry_len) = (number(&start[word..2 * word]), 4 + 2 * word);
+    let directory = number(&start[word..2 * word]);
+    let entry_len = 4 + 2 * word;
 
     let mut entry = [0; 20];
     reader.seek(SeekFrom::Start(directory))?;
@@ -50,4 +55,28 @@ pub(super) fn find(reader: &mut (impl Read + Seek), wanted: u16) -> io::Result<O
         }
     }
     Ok(None)
+}
+
+#[cfg(test)]
+mod tests {
+    use image::metadata::Orientation;
+
+    use super::*;
+
+    const SHORT: u8 = 3;
+    const LONG: u8 = 4;
+
+    fn little_endian(kind: u8, value: u8) -> Vec<u8> {
+        [b"II*\0\x08\0\0\0\x01\0\x12\x01", &[kind, 0, 1, 0, 0, 0, value, 0, 0, 0][..]].concat()
+    }
+
+    #[test]
+    fn it_equals_the_image_crate_and_also_reads_a_long() {
+        for value in 0..10 {
+            let short = little_endian(SHORT, value);
+            let expected = Orientation::from_exif_chunk(&short).map_or(1, Orientation::to_exif);
+            assert_eq!(orientation(&short), expected);
+            assert_eq!(orientation(&little_endian(LONG, value)), expected);
+        }
+    }
 }

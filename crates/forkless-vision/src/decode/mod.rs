@@ -1,4 +1,7 @@
-//! From a file's bytes to rows of 8-bit pixels. The format comes from the bytes, not the name.
+//! Decodes image files into rows of 8-bit pixels. The format comes from the bytes, not the name.
+//!
+//! The `forkless` crate calls [`probe`] for a file's header. `execute` then gets the rows through
+//! [`Source`]. Each format has a module here, and `raster` reads files of numbers.
 
 pub(crate) mod element;
 mod exif;
@@ -36,10 +39,13 @@ pub struct Header {
 }
 
 impl Header {
-    /// Makes it the header of the same file decoded at `1 / divisor` of its size, if that can be.
+    /// Changes the header so that the file is decoded at `1 / divisor` of its size. False if its
+    /// format cannot do that.
     pub(crate) fn reduce(&mut self, divisor: usize) -> bool {
         let Format::Jpeg(frame) = &mut self.format else { return false };
-        frame.reduce(divisor).map(|size| self.size = size).is_some()
+        let Some(size) = frame.reduce(divisor) else { return false };
+        self.size = size;
+        true
     }
 
     /// The same file, to be decoded without any shortcut of ours.
@@ -87,7 +93,7 @@ pub fn probe(
     Ok(header)
 }
 
-/// It also takes files whose numbers are no colours.
+/// As [`probe`], but it also accepts a TIFF whose numbers are not colours, such as a depth map.
 fn probe_any(
     reader: &mut (impl BufRead + Seek),
     file_len: u64,
@@ -103,7 +109,7 @@ fn probe_any(
         }
         start => match other::Kind::of(start) {
             Some(kind) => other::probe(kind, reader, file_len, exif),
-            None => Err(ImageError::UnknownFormat(what_else(start))),
+            None => Err(ImageError::UnknownFormat(hint_for_unknown_format(start))),
         },
     }?;
     check_size(header.size, max_pixels).map(|()| header)
@@ -117,7 +123,7 @@ fn check_size(size: Size, max_pixels: u64) -> Result<(), ImageError> {
     }
 }
 
-fn what_else(start: &[u8]) -> &'static str {
+fn hint_for_unknown_format(start: &[u8]) -> &'static str {
     match (start.trim_ascii_start(), start.get(4..12).unwrap_or_default()) {
         ([b'<', ..] | [b'{', ..], _) => ", but text, such as the error page of a failed download",
         (text, _) if text.starts_with(b"version https://git-lfs") => {

@@ -1,4 +1,7 @@
-//! NumPy's `.npy` files of numbers.
+//! Reads NumPy's `.npy` files of numbers, for array fields and for `raster`.
+//!
+//! The header is read by hand, because that is done for every sample and the crates for it run a
+//! full parser of Python literals.
 
 use std::io::Read;
 
@@ -14,10 +17,10 @@ const MAX_HEADER_BYTES: usize = 1 << 14;
 /// What an `.npy` file says about itself.
 #[derive(Clone, Debug)]
 pub struct ArrayHeader {
-    /// The array's.
+    /// The length of each axis.
     pub shape: Vec<usize>,
     pub(super) element: Element,
-    /// Bytes along each axis.
+    /// For each axis, the bytes from one element to the next.
     pub(super) strides: Vec<usize>,
     pub(super) offset: usize,
 }
@@ -25,7 +28,8 @@ pub struct ArrayHeader {
 impl ArrayHeader {
     /// Reads the header, and checks that the file holds all that it promises.
     pub fn read(mut reader: impl Read, file_len: u64) -> Result<Self, ImageError> {
-        let (mut start, mut len) = ([0; 8], [0; 4]);
+        let mut start = [0; 8];
+        let mut len = [0; 4];
         reader.read_exact(&mut start)?;
         if !start.starts_with(MAGIC) {
             return Err(ImageError::Unfit(
@@ -36,8 +40,10 @@ impl ArrayHeader {
         reader.read_exact(&mut len[..len_bytes])?;
         let len = u32::from_le_bytes(len) as usize;
         let damaged = || ImageError::damaged("NumPy", "its header cannot be read");
-        let mut text =
-            vec![0; Some(len).filter(|&len| len <= MAX_HEADER_BYTES).ok_or_else(damaged)?];
+        if len > MAX_HEADER_BYTES {
+            return Err(damaged());
+        }
+        let mut text = vec![0; len];
         reader.read_exact(&mut text)?;
         let text = String::from_utf8_lossy(&text).replace('"', "'").replace(' ', "");
         let after = |key: &str| {
@@ -64,14 +70,17 @@ impl ArrayHeader {
         if !after("fortran_order")?.starts_with("True") {
             axes.reverse();
         }
-        let (mut strides, mut bytes, offset) =
-            (vec![0; shape.len()], element.bits / 8, 8 + len_bytes + len);
+        let mut strides = vec![0; shape.len()];
+        let mut bytes = element.bits / 8;
+        let offset = 8 + len_bytes + len;
         for axis in axes {
-            (strides[axis], bytes) = (bytes, bytes.saturating_mul(shape[axis]));
+            strides[axis] = bytes;
+            bytes = bytes.saturating_mul(shape[axis]);
         }
-        match bytes.saturating_add(offset) as u64 <= file_len {
-            true => Ok(Self { shape, element, strides, offset }),
-            false => Err(ImageError::Truncated),
+        if bytes.saturating_add(offset) as u64 <= file_len {
+            Ok(Self { shape, element, strides, offset })
+        } else {
+            Err(ImageError::Truncated)
         }
     }
 
@@ -85,7 +94,8 @@ impl ArrayHeader {
         let Element { bits, is_big_endian, .. } = self.element;
         let is_native =
             bits == 8 * self.dtype().size() && is_big_endian == cfg!(target_endian = "big");
-        (is_native && self.strides.is_sorted_by(|a, b| a >= b)).then_some(self.offset as u64)
+        let is_c_order = self.strides.is_sorted_by(|a, b| a >= b);
+        if is_native && is_c_order { Some(self.offset as u64) } else { None }
     }
 
     /// Writes the elements of the whole `file` in C order.

@@ -1,4 +1,5 @@
-//! WebP, BMP, GIF and PNM through the `image` crate: the first frame, whole.
+//! Decodes WebP, BMP, GIF and PNM with the `image` crate, for `source` and `raster`. It reads the
+//! whole of the first frame.
 
 use std::io::{BufRead, BufReader, Cursor, Seek};
 
@@ -8,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     Codec, Format, Header, exif,
     patched::Patched,
-    samples::{Depth, Emitter, Samples},
+    samples::{Depth, Samples, WindowWriter},
 };
 use crate::{ImageError, Size};
 
@@ -82,12 +83,18 @@ pub(super) fn probe(
     let (mut decoder, size) = kind.open(reader)?;
     let mut limits = Limits::no_limits();
     limits.max_alloc = Some(1 << 20);
-    let metadata =
-        (exif && decoder.set_limits(limits).is_ok()).then(|| decoder.exif_metadata().ok());
-    let (scratch, heap) = (decoder.total_bytes() as usize, kind.heap(size, file_len));
+    let mut orientation = 1;
+    if exif
+        && decoder.set_limits(limits).is_ok()
+        && let Ok(Some(metadata)) = decoder.exif_metadata()
+    {
+        orientation = exif::orientation(&metadata);
+    }
+    let scratch = decoder.total_bytes() as usize;
+    let heap = kind.heap(size, file_len);
     Ok(Header {
         size,
-        orientation: metadata.flatten().flatten().map_or(1, |exif| exif::orientation(&exif)),
+        orientation,
         format: Format::Whole { codec: Codec::Other(kind), scratch, heap },
     })
 }
@@ -97,7 +104,7 @@ pub(super) fn decode(
     bytes: &[u8],
     size: Size,
     scratch: &mut [u8],
-    emitter: &mut Emitter<'_>,
+    writer: &mut WindowWriter<'_>,
 ) -> Result<(), ImageError> {
     let patch = if kind == Kind::WebP { unblended_first_frame(bytes) } else { None };
     let (mut decoder, found) =
@@ -119,7 +126,7 @@ pub(super) fn decode(
     // A run-length BMP may skip pixels, which must not show an earlier sample.
     scratch.fill(0);
     decoder.read_image(scratch).map_err(|error| kind.error(error))?;
-    emitter.image(
+    writer.image(
         scratch,
         scratch.len() / size.height,
         &Samples::interleaved(colour.channel_count().into(), depth),
@@ -127,8 +134,8 @@ pub(super) fn decode(
     Ok(())
 }
 
-/// libwebp copies an animation's first frame where `image` blends it, which would lose the colour
-/// under transparent pixels.
+/// The patch that tells `image` not to blend an animation's first frame. libwebp copies that frame,
+/// and blending would lose the colour under transparent pixels.
 fn unblended_first_frame(webp: &[u8]) -> Option<(u64, u8)> {
     const DO_NOT_BLEND: u8 = 2;
     let mut at = 12;

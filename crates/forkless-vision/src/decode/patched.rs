@@ -1,4 +1,5 @@
-//! Reads a file with one byte changed, to steer a decoder that has no option for it.
+//! Reads a file with one byte changed. `tiff` and `other` use it to steer a decoder that has no
+//! option for what they need.
 
 use std::io::{self, Read, Seek, SeekFrom};
 

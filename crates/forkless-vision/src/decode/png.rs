@@ -1,4 +1,5 @@
-//! PNG, a row at a time, and no further down than the window.
+//! Decodes PNG with the `png` crate, for `source` and `raster`. It goes a row at a time, and stops
+//! below the window.
 
 use std::io::{BufRead, Cursor, Seek};
 
@@ -8,8 +9,8 @@ use super::{
     Codec, Format, Header,
     element::{Element, Number},
     exif,
-    raster::{Cells, Raster, RowSink},
-    samples::{Depth, Emitter, Samples},
+    raster::{NumberLayout, Raster, RowSink},
+    samples::{Depth, Samples, WindowWriter},
 };
 use crate::{ImageError, Size};
 
@@ -42,7 +43,7 @@ pub(super) fn probe(reader: impl BufRead + Seek, exif: bool) -> Result<Header, I
     let heap = (256 << 10) + 8 * row_len as u64 + 2 * metadata.map_or(0, <[u8]>::len) as u64;
     Ok(Header {
         size,
-        orientation: metadata.filter(|_| exif).map_or(1, exif::orientation),
+        orientation: if exif { metadata.map_or(1, exif::orientation) } else { 1 },
         format: Format::Whole {
             codec: Codec::Png,
             scratch: scratch_len(&reader, size, row_len),
@@ -55,7 +56,7 @@ pub(super) fn decode(
     bytes: &[u8],
     size: Size,
     scratch: &mut [u8],
-    emitter: &mut Emitter<'_>,
+    writer: &mut WindowWriter<'_>,
 ) -> Result<(), ImageError> {
     let (mut reader, found, row_len) = open(Cursor::new(bytes), Transformations::EXPAND)?;
     if (found, scratch_len(&reader, found, row_len)) != (size, scratch.len()) {
@@ -66,27 +67,27 @@ pub(super) fn decode(
     let samples = Samples::interleaved(colour.samples(), depth);
     if reader.info().interlaced {
         reader.next_frame(scratch).map_err(error)?;
-        emitter.image(scratch, row_len, &samples);
+        writer.image(scratch, row_len, &samples);
         return Ok(());
     }
-    // Whether a file is cut short must not depend on the crop, so one with no end is read in full.
+    // Whether a file loads must not depend on the crop, so one without an end chunk is read in full.
     let has_end = memchr::memmem::rfind(bytes, b"\0\0\0\0IEND").is_some();
-    for y in 0..if has_end { emitter.window.rows.end } else { size.height } {
+    for y in 0..if has_end { writer.window.rows.end } else { size.height } {
         let row = reader.next_row().map_err(error)?.ok_or(ImageError::Truncated)?;
-        emitter.row(y, 0, row.data(), &samples);
+        writer.row(y, 0, row.data(), &samples);
     }
     Ok(())
 }
 
 /// How the file stores its numbers, or its palette's indices.
-pub(super) fn cells(reader: impl BufRead + Seek) -> Result<Cells, ImageError> {
+pub(super) fn cells(reader: impl BufRead + Seek) -> Result<NumberLayout, ImageError> {
     Ok(cells_of(&open(reader, Transformations::IDENTITY)?.0))
 }
 
-fn cells_of<R: BufRead + Seek>(reader: &Reader<R>) -> Cells {
+fn cells_of<R: BufRead + Seek>(reader: &Reader<R>) -> NumberLayout {
     let (colour, depth) = reader.output_color_type();
     let element = Element { number: Number::Unsigned, bits: depth as usize, is_big_endian: true };
-    Cells::interleaved(element, colour.samples()).stretched(colour == ColorType::Indexed)
+    NumberLayout::interleaved(element, colour.samples()).stretched(colour == ColorType::Indexed)
 }
 
 pub(super) fn decode_raw(

@@ -1,4 +1,5 @@
-//! Files whose pixels are numbers and not colours: masks, depth and flow, read as they are stored.
+//! Reads files whose pixels are numbers and not colours: masks, depth and flow. `dense` gets the
+//! values from here as they are stored.
 
 use std::io::{BufRead, Cursor, Read, Seek};
 
@@ -18,16 +19,16 @@ const FLO_MAGIC: &[u8] = b"PIEH";
 
 /// How a file's numbers are laid out. Steps are in bytes.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct Cells {
+pub(crate) struct NumberLayout {
     pub element: Element,
     pub channels: usize,
     pub pixel_step: usize,
     pub channel_step: usize,
-    /// Pillow stretches grey of 2 or 4 bits to 8.
+    /// What each value is multiplied by. Pillow stretches grey of 2 or 4 bits to 8.
     pub gain: f32,
 }
 
-impl Cells {
+impl NumberLayout {
     pub(super) fn interleaved(element: Element, channels: usize) -> Self {
         let bytes = element.bits / 8;
         Self { element, channels, pixel_step: channels * bytes, channel_step: bytes, gain: 1.0 }
@@ -50,7 +51,7 @@ pub struct Raster {
     pub size: Size,
     /// A TIFF's orientation, and otherwise 1.
     pub orientation: u8,
-    pub(crate) cells: Cells,
+    pub(crate) cells: NumberLayout,
     encoding: Encoding,
     pub(crate) memory: Memory,
 }
@@ -86,38 +87,40 @@ impl Raster {
         } else {
             Element::native(Number::Float, 32)
         };
-        Self::plain(size, Cells::interleaved(element, 1), [0, len / size.height], false)
+        Self::plain(size, NumberLayout::interleaved(element, 1), 0, len / size.height, false)
     }
 
-    fn plain(size: Size, cells: Cells, [offset, row_step]: [usize; 2], is_bottom_up: bool) -> Self {
+    fn plain(
+        size: Size,
+        cells: NumberLayout,
+        offset: usize,
+        row_step: usize,
+        is_bottom_up: bool,
+    ) -> Self {
         let encoding = Encoding::Plain { offset, row_step, is_bottom_up };
         Self { size, orientation: 1, cells, encoding, memory: Memory::default() }
     }
 
     fn of_floats(
         size: Size,
-        cells: Cells,
+        cells: NumberLayout,
         offset: usize,
         is_bottom_up: bool,
         file_len: u64,
     ) -> Result<Self, ImageError> {
         let end = size.area().saturating_mul(cells.pixel_step).saturating_add(offset);
-        let raster = || {
-            Self::plain(
-                size,
-                cells,
-                [offset, size.width.saturating_mul(cells.pixel_step)],
-                is_bottom_up,
-            )
-        };
-        (end as u64 <= file_len).then(raster).ok_or(ImageError::Truncated)
+        if end as u64 > file_len {
+            return Err(ImageError::Truncated);
+        }
+        let row_step = size.width.saturating_mul(cells.pixel_step);
+        Ok(Self::plain(size, cells, offset, row_step, is_bottom_up))
     }
 
     fn of_flo(mut reader: impl Read, file_len: u64) -> Result<Self, ImageError> {
         let mut words = [[0; 4]; 3];
         reader.read_exact(words.as_flattened_mut())?;
         let [_, width, height] = words.map(|word| u32::from_le_bytes(word) as usize);
-        let cells = Cells::interleaved(
+        let cells = NumberLayout::interleaved(
             Element { number: Number::Float, bits: 32, is_big_endian: false },
             2,
         );
@@ -145,7 +148,7 @@ impl Raster {
         let element = Element { number: Number::Float, bits: 32, is_big_endian: scale >= 0.0 };
         Self::of_floats(
             Size::new(height, width),
-            Cells::interleaved(element, channels),
+            NumberLayout::interleaved(element, channels),
             offset,
             true,
             file_len,
@@ -153,7 +156,8 @@ impl Raster {
     }
 
     fn of_array(array: &ArrayHeader) -> Result<Self, ImageError> {
-        let (shape, strides) = (&array.shape, &array.strides);
+        let shape = &array.shape;
+        let strides = &array.strides;
         let (y, x, channel) = match shape[..] {
             [_, _] => (0, 1, None),
             [_, _, 1..=3] => (0, 1, Some(2)),
@@ -166,14 +170,14 @@ impl Raster {
             }
         };
         let (channels, channel_step) = channel.map_or((1, 0), |axis| (shape[axis], strides[axis]));
-        let cells = Cells {
+        let cells = NumberLayout {
             element: array.element,
             channels,
             pixel_step: strides[x],
             channel_step,
             gain: 1.0,
         };
-        Ok(Self::plain(Size::new(shape[y], shape[x]), cells, [array.offset, strides[y]], false))
+        Ok(Self::plain(Size::new(shape[y], shape[x]), cells, array.offset, strides[y], false))
     }
 
     fn of_picture(
@@ -199,7 +203,8 @@ impl Raster {
             Codec::Tiff => tiff::cells(reader)?,
             Codec::Other(kind) => cells_of(&open_other(kind, reader)?),
         };
-        let (encoding, memory) = (Encoding::Coded(codec), Memory { scratch, heap });
+        let encoding = Encoding::Coded(codec);
+        let memory = Memory { scratch, heap };
         Ok(Self { size: header.size, orientation: header.orientation, cells, encoding, memory })
     }
 
@@ -210,7 +215,8 @@ impl Raster {
         scratch: &mut [u8],
         planes: &mut [f32],
     ) -> Result<(), ImageError> {
-        let (Self { size, cells, .. }, scratch) = (self, &mut scratch[..self.memory.scratch]);
+        let Self { size, cells, .. } = self;
+        let scratch = &mut scratch[..self.memory.scratch];
         let sink = &mut |y: usize, row: &[u8]| {
             for (channel, plane) in planes.chunks_exact_mut(size.area()).enumerate() {
                 let values = &mut plane[y * size.width..][..size.width];
@@ -234,7 +240,8 @@ impl Raster {
             Encoding::Coded(Codec::Tiff) => tiff::decode_raw(bytes, self, scratch, sink),
             Encoding::Coded(Codec::Other(kind)) => {
                 let decoder = open_other(kind, Cursor::new(bytes))?;
-                let (found, len) = (decoder.dimensions(), decoder.total_bytes() as usize);
+                let found = decoder.dimensions();
+                let len = decoder.total_bytes() as usize;
                 if (cells_of(&decoder), found) != (*cells, (size.width as u32, size.height as u32))
                     || len > scratch.len()
                 {
@@ -257,24 +264,25 @@ fn open_other<'a>(
     mut reader: impl BufRead + Seek + 'a,
 ) -> Result<Box<dyn ImageDecoder + 'a>, ImageError> {
     const BITS_AT: usize = 28;
-    let bmp_bits = reader.fill_buf()?.get(BITS_AT).copied().filter(|_| kind == Kind::Bmp);
+    let no_indices = || {
+        ImageError::Unfit("the numbers behind its palette cannot be read; save it as PNG".into())
+    };
+    let bmp_bits = reader.fill_buf()?.get(BITS_AT).copied();
     match (kind, bmp_bits) {
-        (Kind::Gif, _) | (_, Some(..8)) => Err(ImageError::Unfit(
-            "the numbers behind its palette cannot be read; save it as PNG".into(),
-        )),
-        (_, Some(8)) => {
+        (Kind::Gif, _) | (Kind::Bmp, Some(..8)) => Err(no_indices()),
+        (Kind::Bmp, Some(8)) => {
             let mut decoder = BmpDecoder::new(reader).map_err(|error| kind.error(error))?;
             decoder.set_indexed_color(true);
             Ok(Box::new(decoder))
         }
-        _ => Ok(Box::new(kind.open(reader)?.0)),
+        (Kind::Bmp | Kind::WebP | Kind::Pnm, _) => Ok(Box::new(kind.open(reader)?.0)),
     }
 }
 
-fn cells_of(decoder: &impl ImageDecoder) -> Cells {
-    let (colour, channels) =
-        (decoder.color_type(), usize::from(decoder.color_type().channel_count()));
-    Cells::interleaved(
+fn cells_of(decoder: &impl ImageDecoder) -> NumberLayout {
+    let colour = decoder.color_type();
+    let channels = usize::from(decoder.color_type().channel_count());
+    NumberLayout::interleaved(
         Element::native(Number::Unsigned, usize::from(colour.bits_per_pixel()) / channels),
         channels,
     )

@@ -1,4 +1,5 @@
-//! Converts rows as decoders give them into the asked-for 8-bit channels, as Pillow's `convert` does.
+//! Converts rows as decoders give them into the wanted 8-bit channels, as Pillow's `convert` does.
+//! Every decoder passes its rows to a [`WindowWriter`].
 
 use super::Sink;
 use crate::{
@@ -84,8 +85,9 @@ impl Samples {
                 colours.get(usize::from(get(0))).copied().unwrap_or_default()
             }
             Colour::YCbCr => {
-                let (y, cb, cr) =
-                    (f32::from(get(0)), f32::from(get(1)) - 128.0, f32::from(get(2)) - 128.0);
+                let y = f32::from(get(0));
+                let cb = f32::from(get(1)) - 128.0;
+                let cr = f32::from(get(2)) - 128.0;
                 [1.402 * cr, -0.344_136 * cb - 0.714_136 * cr, 1.772 * cb]
                     .map(|d| (y + d + 0.5) as u8)
             }
@@ -96,7 +98,9 @@ impl Samples {
     fn convert(&self, row: &[u8], left: usize, channels: Channels, output: &mut [u8]) {
         let is_plain = self.depth == Depth::Byte && self.plane_stride == 0;
         let from_left = || &row[left * self.per_pixel..];
-        match (is_plain.then_some((&self.colour, self.per_pixel)), channels) {
+        // Interleaved bytes have fast loops for the usual conversions.
+        let plain = if is_plain { Some((&self.colour, self.per_pixel)) } else { None };
+        match (plain, channels) {
             (Some((Colour::Rgb, 3)), Channels::Rgb) | (Some((Colour::Gray, 1)), Channels::Gray) => {
                 output.copy_from_slice(&from_left()[..output.len()]);
             }
@@ -139,7 +143,7 @@ fn scale(a: u8, b: u8) -> u8 {
 }
 
 /// Cuts a window out of a decoder's rows, converts it and passes it on in strips.
-pub(super) struct Emitter<'a> {
+pub(super) struct WindowWriter<'a> {
     pub window: &'a Rect,
     channels: Channels,
     strip: &'a mut [u8],
@@ -147,7 +151,7 @@ pub(super) struct Emitter<'a> {
     sink: Sink<'a>,
 }
 
-impl<'a> Emitter<'a> {
+impl<'a> WindowWriter<'a> {
     pub fn scratch_len(window: &Rect, channels: Channels) -> usize {
         buffer_len(
             Size::new(STRIP_ROWS.min(window.rows.len()), window.columns.len()),
@@ -164,7 +168,8 @@ impl<'a> Emitter<'a> {
         if !self.window.rows.contains(&y) {
             return;
         }
-        let (width, channels) = (self.window.columns.len(), self.channels.count());
+        let width = self.window.columns.len();
+        let channels = self.channels.count();
         let output = &mut self.strip[self.filled * stride(width, channels)..][..width * channels];
         samples.convert(row, self.window.columns.start - left, self.channels, output);
         self.filled += 1;

@@ -1,8 +1,9 @@
-//! Gives the rows of a window of whatever a plan is run on.
+//! Gives `execute` the rows of a window, from a file or from pixels that are already decoded. This
+//! is where a file's decoder is chosen.
 
 use super::{
     Codec, Format, Header, Sink, jpeg, other, png,
-    samples::{Emitter, Samples},
+    samples::{Samples, WindowWriter},
     tiff,
 };
 use crate::{
@@ -36,7 +37,7 @@ impl Source<'_> {
             }
             Self::Pixels(_) | Self::Part(..) => Memory::default(),
         };
-        let strip = Emitter::scratch_len(window, plan.channels);
+        let strip = WindowWriter::scratch_len(window, plan.channels);
         Memory { scratch: decoder.scratch.saturating_add(strip), heap: decoder.heap }
     }
 
@@ -47,32 +48,33 @@ impl Source<'_> {
         scratch: &mut [u8],
         sink: Sink<'_>,
     ) -> Result<(), ImageError> {
-        let (strip, scratch) = scratch.split_at_mut(Emitter::scratch_len(window, plan.channels));
-        let mut emitter = Emitter::new(window, plan.channels, strip, sink);
+        let (strip, scratch) =
+            scratch.split_at_mut(WindowWriter::scratch_len(window, plan.channels));
+        let mut writer = WindowWriter::new(window, plan.channels, strip, sink);
         match *self {
             Self::File(header, bytes) => match &header.format {
-                Format::Jpeg(frame) => jpeg::decode(bytes, frame, scratch, &mut emitter),
+                Format::Jpeg(frame) => jpeg::decode(bytes, frame, scratch, &mut writer),
                 &Format::Whole { codec, scratch: len, .. } => {
                     let scratch = &mut scratch[..len];
                     match codec {
-                        Codec::Png => png::decode(bytes, header.size, scratch, &mut emitter),
-                        Codec::Tiff => tiff::decode(bytes, header.size, scratch, &mut emitter),
+                        Codec::Png => png::decode(bytes, header.size, scratch, &mut writer),
+                        Codec::Tiff => tiff::decode(bytes, header.size, scratch, &mut writer),
                         Codec::Other(kind) => {
-                            other::decode(kind, bytes, header.size, scratch, &mut emitter)
+                            other::decode(kind, bytes, header.size, scratch, &mut writer)
                         }
                     }
                 }
             },
             Self::Pixels(pixels) => {
                 let channels = plan.channels.count();
-                emitter.image(pixels, plan.source.width * channels, &Samples::bytes(channels));
+                writer.image(pixels, plan.source.width * channels, &Samples::bytes(channels));
                 Ok(())
             }
             Self::Part(part, pixels) => {
                 let above = (window.rows.start - part.rows.start) * stride(part.columns.len(), 3);
                 let size = Size::new(window.rows.len(), part.columns.len());
                 let rows = Rows::new(&pixels[above..], size, 3);
-                emitter.strip(window.rows.start, part.columns.start, rows, &Samples::bytes(3));
+                writer.strip(window.rows.start, part.columns.start, rows, &Samples::bytes(3));
                 Ok(())
             }
         }

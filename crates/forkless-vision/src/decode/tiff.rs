@@ -1,4 +1,5 @@
-//! TIFF: the first page, whole.
+//! Decodes TIFF with the `tiff` crate, for `source` and `raster`. It reads the whole of the first
+//! page.
 
 use std::io::{self, Cursor, Read, Seek};
 
@@ -13,8 +14,8 @@ use super::{
     element::{Element, Number},
     exif,
     patched::Patched,
-    raster::{Cells, Raster, RowSink},
-    samples::{Colour, Depth, Emitter, Samples},
+    raster::{NumberLayout, Raster, RowSink},
+    samples::{Colour, Depth, Samples, WindowWriter},
 };
 use crate::{ImageError, Size};
 
@@ -25,7 +26,7 @@ struct Page<R: Read + Seek> {
     decoder: Decoder<Patched<R>>,
     size: Size,
     colour: Colour,
-    cells: Cells,
+    cells: NumberLayout,
     is_planar: bool,
     row_len: usize,
     len: usize,
@@ -38,7 +39,8 @@ fn open<R: Read + Seek>(mut reader: R) -> Result<Page<R>, ImageError> {
         photometric.filter(|tag| tag.value == PALETTE).map(|tag| (tag.low_byte_at, BLACK_IS_ZERO));
     reader.rewind()?;
     let mut limits = Limits::default();
-    (limits.decoding_buffer_size, limits.intermediate_buffer_size) = (1 << 40, 1 << 40);
+    limits.decoding_buffer_size = 1 << 40;
+    limits.intermediate_buffer_size = 1 << 40;
     let mut decoder = Decoder::new(Patched { reader, patch }).map_err(error)?;
 
     let (width, height) = decoder.dimensions().map_err(error)?;
@@ -64,10 +66,13 @@ fn open<R: Read + Seek>(mut reader: R) -> Result<Page<R>, ImageError> {
         _ => return Err(unsupported()),
     };
     let layout = decoder.image_buffer_layout().map_err(error)?;
-    let mut cells = Cells::interleaved(Element::native(number, bits.into()), per_pixel)
+    let mut cells = NumberLayout::interleaved(Element::native(number, bits.into()), per_pixel)
         .stretched(patch.is_some());
-    if let Some(plane_stride) = layout.plane_stride.filter(|_| layout.planes > 1) {
-        (cells.pixel_step, cells.channel_step) = (cells.channel_step, plane_stride.into());
+    if layout.planes > 1
+        && let Some(plane_stride) = layout.plane_stride
+    {
+        cells.pixel_step = cells.channel_step;
+        cells.channel_step = plane_stride.into();
     }
     Ok(Page {
         decoder: decoder.with_limits(limits),
@@ -81,19 +86,19 @@ fn open<R: Read + Seek>(mut reader: R) -> Result<Page<R>, ImageError> {
 }
 
 impl<R: Read + Seek> Page<R> {
-    /// Its numbers as colours.
+    /// How to read its rows as colours. An error if its numbers cannot be colours.
     fn samples(&self) -> Result<Samples, ImageError> {
-        let Cells { element, channels, channel_step, .. } = self.cells;
-        let depth = match (element.number, element.bits) {
-            (Number::Unsigned, bits @ ..8) => Depth::Packed(bits),
-            (Number::Unsigned, 8) => Depth::Byte,
-            (Number::Unsigned, 16) => Depth::NATIVE_WORD,
-            _ => {
-                return Err(ImageError::unsupported(
-                    "TIFF",
-                    "its samples are signed or floating-point, or over 16 bits",
-                ));
-            }
+        let NumberLayout { element, channels, channel_step, .. } = self.cells;
+        if element.number != Number::Unsigned || element.bits > 16 {
+            return Err(ImageError::unsupported(
+                "TIFF",
+                "its samples are signed or floating-point, or over 16 bits",
+            ));
+        }
+        let depth = match element.bits {
+            16 => Depth::NATIVE_WORD,
+            8 => Depth::Byte,
+            bits => Depth::Packed(bits),
         };
         let (per_pixel, plane_stride) =
             if self.is_planar { (1, channel_step) } else { (channels, 0) };
@@ -115,7 +120,7 @@ pub(super) fn check_picture(reader: impl Read + Seek) -> Result<(), ImageError> 
 }
 
 /// How the file stores its numbers, or its palette's indices.
-pub(super) fn cells(reader: impl Read + Seek) -> Result<Cells, ImageError> {
+pub(super) fn cells(reader: impl Read + Seek) -> Result<NumberLayout, ImageError> {
     Ok(open(reader)?.cells)
 }
 
@@ -125,16 +130,18 @@ pub(super) fn decode_raw(
     scratch: &mut [u8],
     sink: RowSink<'_>,
 ) -> Result<(), ImageError> {
-    let mut page = Some(open(Cursor::new(bytes))?)
-        .filter(|page| page.cells == raster.cells)
-        .ok_or(ImageError::Changed)?;
+    let mut page = open(Cursor::new(bytes))?;
+    if page.cells != raster.cells {
+        return Err(ImageError::Changed);
+    }
     page.read(raster.size, scratch)?;
     (0..raster.size.height).for_each(|y| sink(y, &scratch[y * page.row_len..]));
     Ok(())
 }
 
 fn palette<R: Read + Seek>(decoder: &mut Decoder<R>, bits: u8) -> Result<Colour, ImageError> {
-    let (map, len) = (decoder.get_tag_u16_vec(Tag::ColorMap).map_err(error)?, 1 << bits);
+    let map = decoder.get_tag_u16_vec(Tag::ColorMap).map_err(error)?;
+    let len = 1 << bits;
     let colour = |at: usize| {
         [0, 1, 2].map(|channel| map.get(channel * len + at).map_or(0, |v| (v >> 8) as u8))
     };
@@ -162,11 +169,11 @@ pub(super) fn decode(
     bytes: &[u8],
     size: Size,
     scratch: &mut [u8],
-    emitter: &mut Emitter<'_>,
+    writer: &mut WindowWriter<'_>,
 ) -> Result<(), ImageError> {
     let mut page = open(Cursor::new(bytes))?;
     page.read(size, scratch)?;
-    emitter.image(scratch, page.row_len, &page.samples()?);
+    writer.image(scratch, page.row_len, &page.samples()?);
     Ok(())
 }
 

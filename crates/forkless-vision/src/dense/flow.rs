@@ -1,12 +1,12 @@
-//! Moves optical flow with the two images that it joins.
+//! Moves optical flow along with the two images that it connects. `Dense::execute` calls it.
 
 use super::{
     Geometry,
-    trace::{Trace, forward, with_inputs},
+    pixel_map::{PixelMap, forward, with_inputs},
 };
 use crate::{Matrix, Op, Size, kernels::simd::vectorised};
 
-/// Middlebury's files mark an unknown vector with more than this.
+/// Middlebury's files mark an unknown vector with a value above this.
 const UNKNOWN: f32 = 1e9;
 /// The pixels that are blended side by side.
 const STRIP: usize = 32;
@@ -25,7 +25,7 @@ pub(super) fn standardise(planes: &mut [f32], area: usize) {
     }
 }
 
-fn whole_map(ops: &[Op], source: Size) -> Matrix {
+fn combined_map(ops: &[Op], source: Size) -> Matrix {
     with_inputs(ops, source).fold(Matrix::IDENTITY, |map, (op, size)| map.then(forward(op, size)))
 }
 
@@ -37,32 +37,35 @@ pub(super) struct Flow<'a> {
 }
 
 impl Flow<'_> {
-    /// A vector goes from where the first image's ops take its tail to where the second's take its head.
+    /// Writes the flow of one view. A vector's tail moves as the first image does, and its head as
+    /// the second does.
     pub fn render(&self, geometry: &Geometry, vectors: &mut [f32], mut valid: Option<&mut [u8]>) {
         let result = geometry.size(self.size);
-        let (first, second) =
-            (whole_map(&geometry.ops, self.size), whole_map(geometry.second(), self.size));
+        let first = combined_map(&geometry.ops, self.size);
+        let second = combined_map(geometry.second(), self.size);
         let to_source = first.inverse().then(Matrix::shift(-0.5, -0.5));
-        let apart = if first == second { Matrix::IDENTITY } else { first.inverse().then(second) };
-        let (trace, mut places) =
-            (Trace::new(&geometry.ops, self.size, false), vec![0; result.width]);
+        let first_to_second =
+            if first == second { Matrix::IDENTITY } else { first.inverse().then(second) };
+        let pixel_map = PixelMap::new(&geometry.ops, self.size, false);
+        let mut places = vec![0; result.width];
         let (us, vs) = vectors.split_at_mut(result.area());
 
         for (y, (us, vs)) in
             us.chunks_mut(result.width).zip(vs.chunks_mut(result.width)).enumerate()
         {
-            trace.row(y, &mut places);
+            pixel_map.row(y, &mut places);
             self.pick(&places, us, vs);
             if let Some(valid) = &mut valid {
                 let row = valid[y * result.width..].iter_mut();
                 row.zip(&*us).for_each(|(valid, u)| *valid = (!u.is_nan()).into());
             }
             let start = [0.5, y as f64 + 0.5];
-            let (from, moved) = (to_source.apply(start), apart.apply(start));
+            let from = to_source.apply(start);
+            let moved = first_to_second.apply(start);
             let positions = [0, 1].map(|axis| Ramp::new(from[axis], to_source.0[3 * axis]));
-            let more = [
-                Ramp::new(moved[0] - start[0], apart.0[0] - 1.0),
-                Ramp::new(moved[1] - start[1], apart.0[3]),
+            let offsets = [
+                Ramp::new(moved[0] - start[0], first_to_second.0[0] - 1.0),
+                Ramp::new(moved[1] - start[1], first_to_second.0[3]),
             ];
             vectorised(
                 #[inline(always)]
@@ -70,7 +73,7 @@ impl Flow<'_> {
                     if !self.is_sparse {
                         self.blend(positions, us, vs);
                     }
-                    self.turn(second, more, us, vs);
+                    self.transform_vectors(second, offsets, us, vs);
                 },
             );
         }
@@ -91,7 +94,8 @@ impl Flow<'_> {
         for (first, (us, vs)) in (0..).step_by(STRIP).zip(strips) {
             let (lefts, across) = between(xs, first, self.size.width);
             let (tops, down) = between(ys, first, self.size.height);
-            let (pairs, mut blended) = (self.neighbours(&tops, &lefts), [[0.0; STRIP]; 2]);
+            let pairs = self.neighbours(&tops, &lefts);
+            let mut blended = [[0.0; STRIP]; 2];
             for (blended, [upper, lower]) in blended.iter_mut().zip(pairs.as_chunks().0) {
                 for at in 0..STRIP {
                     let along = |[left, right]: [f32; 2]| lerp(left, right, across[at]);
@@ -101,7 +105,7 @@ impl Flow<'_> {
             let blended = blended[0].iter().zip(&blended[1]);
             for ((u, v), (&new_u, &new_v)) in us.iter_mut().zip(vs).zip(blended) {
                 let is_known = !(u.is_nan() | new_u.is_nan());
-                (*u, *v) = (either(is_known, new_u, *u), either(is_known, new_v, *v));
+                (*u, *v) = (select(is_known, new_u, *u), select(is_known, new_v, *v));
             }
         }
     }
@@ -110,7 +114,8 @@ impl Flow<'_> {
     /// edges are repeated. Only this is done one pixel at a time.
     #[inline(always)]
     fn neighbours(&self, tops: &[u32; STRIP], lefts: &[u32; STRIP]) -> [[[f32; 2]; STRIP]; 4] {
-        let ((us, vs), Size { height, width }) = (self.us_and_vs(), self.size);
+        let (us, vs) = self.us_and_vs();
+        let Size { height, width } = self.size;
         // With one length, the checks below are all that their bounds need.
         let len = us.len() - width;
         let planes = [&us[..len], &us[width..][..len], &vs[..len], &vs[width..][..len]];
@@ -133,14 +138,20 @@ impl Flow<'_> {
         pairs
     }
 
-    /// Takes a row's vectors through the second image's map, adds how far that is from the first's,
-    /// and makes the unknown ones zero.
+    /// Applies the second image's map to a row of vectors, and adds the offset between the two
+    /// images' maps. Unknown vectors become zero.
     #[inline(always)]
-    fn turn(&self, second: Matrix, [more_u, more_v]: [Ramp; 2], us: &mut [f32], vs: &mut [f32]) {
+    fn transform_vectors(
+        &self,
+        second: Matrix,
+        [offset_u, offset_v]: [Ramp; 2],
+        us: &mut [f32],
+        vs: &mut [f32],
+    ) {
         let [a, b, _, d, e, _] = second.0.map(|entry| entry as f32);
         for (x, (u, v)) in us.iter_mut().zip(vs).enumerate() {
-            let new_u = (a * *u + b * *v + more_u.at(x)) * self.scale;
-            let new_v = (d * *u + e * *v + more_v.at(x)) * self.scale;
+            let new_u = (a * *u + b * *v + offset_u.at(x)) * self.scale;
+            let new_v = (d * *u + e * *v + offset_v.at(x)) * self.scale;
             (*u, *v) = if u.is_nan() { (0.0, 0.0) } else { (new_u, new_v) };
         }
     }
@@ -173,7 +184,9 @@ impl Ramp {
 /// For positions from the `first` on: the pixel before each, and how far it is from that.
 #[inline(always)]
 fn between(positions: Ramp, first: usize, len: usize) -> ([u32; STRIP], [f32; STRIP]) {
-    let (mut pixels, mut shares, last) = ([0; STRIP], [0.0; STRIP], (len - 1) as f64);
+    let mut pixels = [0; STRIP];
+    let mut shares = [0.0; STRIP];
+    let last = (len - 1) as f64;
     for at in 0..STRIP {
         let position = positions.at(first + at);
         let position = if position > 0.0 { position } else { 0.0 };
@@ -188,7 +201,7 @@ fn between(positions: Ramp, first: usize, len: usize) -> ([u32; STRIP], [f32; ST
 
 /// Chooses without a branch, so that its loop vectorises.
 #[inline(always)]
-fn either(is_first: bool, first: f32, second: f32) -> f32 {
+fn select(is_first: bool, first: f32, second: f32) -> f32 {
     let mask = u32::from(is_first).wrapping_neg();
     f32::from_bits(first.to_bits() & mask | second.to_bits() & !mask)
 }

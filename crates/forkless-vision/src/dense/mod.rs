@@ -1,12 +1,13 @@
-//! What goes with an image and moves with it: masks, depth, flow, boxes and keypoints.
+//! Masks, depth, flow, boxes and keypoints: the data that goes with an image and must move with it.
+//! The `forkless` crate passes in the operations that were drawn for the image.
 
 mod flow;
+mod pixel_map;
 pub(crate) mod points;
-mod trace;
 
 use bytemuck::{Pod, cast_slice_mut};
 use forkless_core::DType;
-use trace::Trace;
+use pixel_map::PixelMap;
 
 use crate::{
     ImageError, Memory, Op, Raster, Size,
@@ -17,12 +18,12 @@ use crate::{
 /// Single precision holds every whole number below this.
 const MAX_CLASS: f32 = 16_777_216.0;
 
-/// The ops that a view does to an image.
+/// The operations that make one view of an image.
 #[derive(Clone, Debug, Default)]
 pub struct Geometry {
-    /// Those of the first image.
+    /// The operations for the image, or for the first of a pair.
     pub ops: Vec<Op>,
-    /// Those of the second, where they may differ.
+    /// The operations for the second image of a pair, if they may differ.
     pub second: Option<Vec<Op>>,
 }
 
@@ -32,7 +33,7 @@ impl Geometry {
         self.ops.iter().fold(source, |size, op| op.output_size(size))
     }
 
-    /// Makes it fit a file that is stored turned.
+    /// Puts in front the operations that turn a file of this EXIF orientation upright.
     #[must_use]
     pub fn oriented(mut self, orientation: u8) -> Self {
         for ops in [&mut self.ops].into_iter().chain(&mut self.second) {
@@ -50,7 +51,7 @@ impl Geometry {
 #[derive(Clone, Copy, Debug)]
 #[allow(missing_docs)]
 pub enum Dense {
-    /// Classes, with the one that stands for outside the image.
+    /// Class numbers. `fill` is the class of pixels outside the image.
     Mask {
         fill: i64,
     },
@@ -82,11 +83,11 @@ impl Dense {
                 "it has {channels} channels of {bits} bits, so it may be a picture of flow but is \
                  none; give the .flo, PFM, .npy or 16-bit KITTI PNG file"
             ))),
-            (_, 2, Number::Float) => {
+            (Self::Mask { .. } | Self::Depth { .. }, 2, Number::Float) => {
                 Err(ImageError::Unfit("it has two channels of floats; load it as flow".into()))
             }
-            (_, 1 | 2, _) => Ok(1),
-            _ => Ok(3),
+            (Self::Mask { .. } | Self::Depth { .. }, 1 | 2, _) => Ok(1),
+            (Self::Mask { .. } | Self::Depth { .. }, _, _) => Ok(3),
         }
     }
 
@@ -94,13 +95,16 @@ impl Dense {
     pub fn memory(self, raster: &Raster, views: &[Geometry]) -> Result<Memory, ImageError> {
         let scratch =
             raster.size.area().saturating_mul(4 * self.planes(raster)?).next_multiple_of(64);
-        let heap =
-            views.iter().map(|view| Trace::heap_bytes(&view.ops, raster.size)).max().unwrap_or(0);
+        let heap = views
+            .iter()
+            .map(|view| PixelMap::heap_bytes(&view.ops, raster.size))
+            .max()
+            .unwrap_or(0);
         Ok(raster.memory.plus(Memory { scratch, heap }))
     }
 
-    /// Decodes the file once. `outputs` has a field for each view, and may go on with one for each
-    /// view's validity of flow.
+    /// Decodes the file once, and writes every view. `outputs` has a field for each view. For flow,
+    /// a second field for each view may follow, which gets the mask of valid vectors.
     pub fn execute(
         self,
         (raster, bytes): (&Raster, &[u8]),
@@ -108,7 +112,8 @@ impl Dense {
         scratch: &mut [u8],
         outputs: &mut [&mut [u8]],
     ) -> Result<(), ImageError> {
-        let (size, planes) = (raster.size, self.decode(raster, bytes, scratch)?);
+        let size = raster.size;
+        let planes = self.decode(raster, bytes, scratch)?;
         let (outputs, validities) = outputs.split_at_mut(views.len());
         let mut validities = validities.iter_mut().map(|field| &mut **field);
         for (view, output) in views.iter().zip(outputs) {
@@ -133,8 +138,9 @@ impl Dense {
         Ok(())
     }
 
-    /// Writes what `geometry` makes of a mask or of unscaled depth, as bytes if they hold it and
-    /// otherwise as floats. `plane` has room for those. It returns how many bytes it has used.
+    /// Applies `geometry` to a mask or to unscaled depth, and writes the result to `plane`: as bytes
+    /// if every value fits in one, and otherwise as floats. `plane` must have room for floats.
+    /// Returns how many bytes it has used.
     pub fn to_plane(
         self,
         (raster, bytes): (&Raster, &[u8]),
@@ -142,7 +148,10 @@ impl Dense {
         scratch: &mut [u8],
         plane: &mut [u8],
     ) -> Result<usize, ImageError> {
-        let fill = if let Self::Mask { fill } = self { fill as f32 } else { 0.0 };
+        let fill = match self {
+            Self::Mask { fill } => fill as f32,
+            Self::Depth { .. } | Self::Flow { .. } => 0.0,
+        };
         pick(self.decode(raster, bytes, scratch)?, raster.size, geometry, plane, |value| {
             value.unwrap_or(fill)
         });
@@ -162,13 +171,14 @@ impl Dense {
         bytes: &[u8],
         scratch: &'a mut [u8],
     ) -> Result<&'a [f32], ImageError> {
-        let (size, len) = (raster.size, raster.size.area() * self.planes(raster)?);
+        let size = raster.size;
+        let len = raster.size.area() * self.planes(raster)?;
         let (planes, scratch) = scratch.split_at_mut((4 * len).next_multiple_of(64));
         let planes = &mut cast_slice_mut(planes)[..len];
         raster.decode(bytes, scratch, planes)?;
         match self {
             Self::Flow { .. } => flow::standardise(planes, size.area()),
-            _ => self.check(raster, planes)?,
+            Self::Mask { .. } | Self::Depth { .. } => self.check(raster, planes)?,
         }
         Ok(planes)
     }
@@ -194,15 +204,15 @@ impl Dense {
         let Element { number, bits, .. } = raster.cells.element;
         let may_be_unfit =
             matches!(self, Self::Mask { .. }) && (number == Number::Float || bits > 16);
-        let unfit =
-            || first.iter().position(|class| !(class.abs() < MAX_CLASS && class.fract() == 0.0));
-        may_be_unfit.then(unfit).flatten().map_or(Ok(()), |at| {
-            Err(ImageError::Unfit(format!(
+        let is_a_class = |value: &f32| value.abs() < MAX_CLASS && value.fract() == 0.0;
+        if may_be_unfit && let Some(at) = first.iter().position(|value| !is_a_class(value)) {
+            return Err(ImageError::Unfit(format!(
                 "it holds {} {}, but classes are whole numbers below {MAX_CLASS}; load it as depth, or renumber it",
                 first[at],
                 place(at)
-            )))
-        })
+            )));
+        }
+        Ok(())
     }
 }
 
@@ -214,10 +224,10 @@ fn pick<T: Pod>(
     output: &mut [u8],
     convert: impl Fn(Option<f32>) -> T,
 ) {
-    let (trace, mut places) =
-        (Trace::new(&view.ops, source, true), vec![0; view.size(source).width]);
+    let pixel_map = PixelMap::new(&view.ops, source, true);
+    let mut places = vec![0; view.size(source).width];
     for (y, row) in cast_slice_mut::<u8, T>(output).chunks_mut(places.len()).enumerate() {
-        trace.row(y, &mut places);
+        pixel_map.row(y, &mut places);
         row.iter_mut()
             .zip(&places)
             .for_each(|(value, &place)| *value = convert(plane.get(place).copied()));

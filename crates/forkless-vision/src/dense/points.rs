@@ -1,38 +1,35 @@
-//! Boxes and keypoints, moved as torchvision v2 moves them.
+//! Moves boxes and keypoints as torchvision v2 does. The `forkless` crate calls it for each record.
 
-use super::trace::{forward, with_inputs};
+use super::pixel_map::{forward, with_inputs};
 use crate::{Op, Size};
 
 /// Moves a box given as left, top, right and bottom. It is clipped after every op, and is `None`
 /// if it ends up less than a pixel wide or high.
 pub fn move_box(corners: [f64; 4], ops: &[Op], source: Size) -> Option<[f64; 4]> {
     let clip = |[left, top, right, bottom]: [f64; 4], size: Size| {
-        let ([x, y], [far_x, far_y]) = ([left, top], [right, bottom]);
-        let (width, height) = (size.width as f64, size.height as f64);
-        let clipped = [
-            x.clamp(0.0, width),
-            y.clamp(0.0, height),
-            far_x.clamp(0.0, width),
-            far_y.clamp(0.0, height),
-        ];
-        (clipped[2] > clipped[0] && clipped[3] > clipped[1]).then_some(clipped)
+        let [left, right] = [left, right].map(|x: f64| x.clamp(0.0, size.width as f64));
+        let [top, bottom] = [top, bottom].map(|y: f64| y.clamp(0.0, size.height as f64));
+        if right > left && bottom > top { Some([left, top, right, bottom]) } else { None }
     };
-    let moved = with_inputs(ops, source).try_fold(
-        clip(corners, source)?,
-        |[left, top, right, bottom], (op, size)| {
-            let map = forward(op, size);
-            let points = [[left, top], [right, top], [left, bottom], [right, bottom]]
-                .map(|point| map.apply(point));
-            let end = |axis: usize, pick: fn(f64, f64) -> f64| {
-                points.iter().map(|point| point[axis]).fold(f64::NAN, pick)
-            };
-            clip(
-                [end(0, f64::min), end(1, f64::min), end(0, f64::max), end(1, f64::max)],
-                op.output_size(size),
-            )
-        },
-    )?;
-    (moved[2] - moved[0] >= 1.0 && moved[3] - moved[1] >= 1.0).then_some(moved)
+    let mut moved = clip(corners, source)?;
+    for (op, size) in with_inputs(ops, source) {
+        let [left, top, right, bottom] = moved;
+        let map = forward(op, size);
+        let points = [[left, top], [right, top], [left, bottom], [right, bottom]]
+            .map(|point| map.apply(point));
+        let extreme = |axis: usize, pick: fn(f64, f64) -> f64| {
+            points.iter().map(|point| point[axis]).fold(f64::NAN, pick)
+        };
+        let bounds = [
+            extreme(0, f64::min),
+            extreme(1, f64::min),
+            extreme(0, f64::max),
+            extreme(1, f64::max),
+        ];
+        moved = clip(bounds, op.output_size(size))?;
+    }
+    let [left, top, right, bottom] = moved;
+    if right - left >= 1.0 && bottom - top >= 1.0 { Some(moved) } else { None }
 }
 
 /// Moves a point, and says whether it stayed inside the image all the way.
@@ -51,9 +48,7 @@ pub fn move_point(point: [f64; 2], ops: &[Op], source: Size) -> ([f64; 2], bool)
 
 /// Whether the ops leave a mirror image, in which left and right hands have changed places.
 pub fn mirrors(ops: &[Op]) -> bool {
-    ops.iter()
-        .filter(|op| matches!(op, Op::FlipHorizontal | Op::FlipVertical | Op::Transpose))
-        .count()
-        % 2
-        == 1
+    let is_a_reflection =
+        |op: &&Op| matches!(op, Op::FlipHorizontal | Op::FlipVertical | Op::Transpose);
+    ops.iter().filter(is_a_reflection).count() % 2 == 1
 }

@@ -1,4 +1,4 @@
-//! Changes of each pixel's colour, with Pillow's arithmetic.
+//! Changes each pixel's colour, with Pillow's arithmetic. `execute` runs it for `Op::Colour`.
 
 use super::{
     rows::{Rows, RowsMut},

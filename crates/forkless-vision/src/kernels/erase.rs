@@ -1,4 +1,4 @@
-//! Overwrites boxes of a finished result.
+//! Overwrites the boxes that `RandomErasing` has drawn. `execute` calls it on the finished result.
 
 use forkless_core::{DType, Rng};
 use half::{bf16, f16};

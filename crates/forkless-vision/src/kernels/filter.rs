@@ -1,4 +1,4 @@
-//! Changes that read a pixel's neighbours: sharpness and blur.
+//! Sharpness and blur, which read each pixel's neighbours. `execute` runs them for `Op::Filter`.
 
 use std::ops::Range;
 

@@ -1,4 +1,4 @@
-//! The loops over pixels.
+//! The loops over pixels. `program` chooses them for a plan, and `execute` runs them.
 
 pub mod colour;
 pub mod erase;

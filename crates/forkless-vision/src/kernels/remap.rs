@@ -1,4 +1,5 @@
-//! Moving pixels without changing them: padding, flips, shifts and transposition.
+//! Moves pixels without changing them: padding, flips, shifts and transposition. `execute` runs it,
+//! and masks use the same maps.
 
 use std::ops::Range;
 
@@ -25,8 +26,8 @@ impl AxisMap {
         Self { len, before, mode, flipped: false, line: None, wanted }
     }
 
-    /// The rows and the columns of a nearest warp that only scales and shifts. Pillow adds the step
-    /// up for those, and the rounding errors of that decide ties.
+    /// The row and column maps of a nearest warp, if it only scales and shifts. Pillow does those by
+    /// adding the step again and again, and the rounding errors of that sum decide ties.
     pub fn of_warp(affine: &Affine, image: Size, wanted: &Rect) -> Option<[Self; 2]> {
         let Matrix([a, b, c, d, e, f]) = affine.to_source;
         let axis = |len, step: f64, start: f64, wanted: &Range<usize>| Self {

@@ -1,4 +1,5 @@
-//! Rows of interleaved 8-bit pixels, padded so that SIMD code may run past their ends.
+//! Rows of interleaved 8-bit pixels, which every kernel reads and writes. They are padded so that
+//! SIMD code may run past their ends.
 
 use crate::{Rect, Size};
 

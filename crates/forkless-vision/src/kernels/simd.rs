@@ -1,5 +1,5 @@
-//! Compiles a plain loop a second time for AVX2, and picks by the CPU. Rust neither reorders nor
-//! fuses floating-point operations, so both give the same bits.
+//! Lets a kernel compile a plain loop a second time for AVX2, and picks the version by the CPU.
+//! Rust neither reorders nor fuses floating-point operations, so both give the same bits.
 #![allow(unsafe_code)]
 
 /// Proof that the CPU has AVX2.

@@ -1,7 +1,8 @@
-//! The last pass: flip, convert, normalise and lay out, straight into the batch.
+//! The last pass of `execute`. It flips, converts, normalises and lays out the pixels, straight
+//! into the batch.
 //!
-//! A channel has 256 values, so a table of them serves every chain of tones and every type, and
-//! gives exactly what computing each element would.
+//! A channel has only 256 values, so the result for each is computed once and looked up. That works
+//! for every chain of tones and every type, and equals computing each element.
 
 use bytemuck::{Pod, cast_slice_mut};
 use forkless_core::DType;

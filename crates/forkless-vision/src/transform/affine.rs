@@ -1,11 +1,11 @@
-//! Rotations and other affine warps, drawn as torchvision draws them.
+//! Rotations and other affine warps, draw_as_f32 as torchvision draws them.
 
 use forkless_core::Rng;
 use serde::{Deserialize, Serialize};
 
 use super::{
     arguments::{MAX_SIDE, Numbers, check_range, nearest, require},
-    draft::{Draw, WorksOn},
+    step::{SimpleStep, WorksOn},
 };
 use crate::{Affine, ImageError, Interpolation, Matrix, Op, Plan, Size, random::within};
 
@@ -47,11 +47,15 @@ impl Sampling {
 
     /// Anticlockwise, as Pillow's `rotate`.
     pub fn rotate(self, plan: &mut Plan, degrees: f64, expand: bool, centre: Option<[f64; 2]>) {
-        let (mut size, degrees) = (plan.size(), degrees.rem_euclid(360.0));
+        let mut size = plan.size();
+        let degrees = degrees.rem_euclid(360.0);
         let may_turn = expand || size.height == size.width || degrees == 180.0;
         let orientation =
             [(90.0, 8), (180.0, 3), (270.0, 6)].into_iter().find(|turn| turn.0 == degrees);
-        if let Some((_, orientation)) = orientation.filter(|_| may_turn && centre.is_none()) {
+        if let Some((_, orientation)) = orientation
+            && may_turn
+            && centre.is_none()
+        {
             return plan.ops.extend(Op::orienting(orientation));
         }
         let (height, width) = (size.height as f64, size.width as f64);
@@ -77,8 +81,9 @@ pub(super) fn check_degrees(name: &str, degrees: &Numbers<f64>) -> Result<(), St
     degrees.check_spread(name, 0.0, -1e6..=1e6)
 }
 
-/// torchvision draws in single precision, which for a fixed value can move a pixel.
-fn drawn(range: [f64; 2], rng: &mut Rng) -> f64 {
+/// Rounds the draw to single precision, as torchvision does. Even when the range is one fixed value,
+/// that rounding can move a pixel.
+fn draw_as_f32(range: [f64; 2], rng: &mut Rng) -> f64 {
     f64::from(within(range, rng) as f32)
 }
 
@@ -105,8 +110,13 @@ pub struct RandomRotation {
 impl RandomRotation {
     /// `degrees` is the most in either direction, or `[least, most]`.
     pub fn new(degrees: impl Into<Numbers<f64>>) -> Self {
-        let (expand, center, fill) = Default::default();
-        Self { degrees: degrees.into(), interpolation: nearest(), expand, center, fill }
+        Self {
+            degrees: degrees.into(),
+            interpolation: nearest(),
+            expand: false,
+            center: None,
+            fill: Numbers::default(),
+        }
     }
 
     setters! {
@@ -121,7 +131,7 @@ impl RandomRotation {
     }
 }
 
-impl Draw for RandomRotation {
+impl SimpleStep for RandomRotation {
     fn validate(&self, channels: usize) -> Result<(), String> {
         check_degrees("degrees", &self.degrees)?;
         check_centre(self.center)?;
@@ -129,7 +139,7 @@ impl Draw for RandomRotation {
     }
 
     fn draw(&self, plan: &mut Plan, rng: &mut Rng) -> Result<(), ImageError> {
-        let degrees = drawn(self.degrees.spread(0.0), rng);
+        let degrees = draw_as_f32(self.degrees.spread(0.0), rng);
         Sampling::new(self.interpolation, &self.fill).rotate(
             plan,
             degrees,
@@ -139,8 +149,8 @@ impl Draw for RandomRotation {
         Ok(())
     }
 
-    fn works(&self) -> WorksOn {
-        WorksOn::PlacesWithFill
+    fn works_on(&self) -> WorksOn {
+        WorksOn::GeometryWithFill
     }
 }
 
@@ -169,15 +179,14 @@ fn unscaled() -> [f64; 2] {
 impl RandomAffine {
     /// `degrees` is the most in either direction, or `[least, most]`.
     pub fn new(degrees: impl Into<Numbers<f64>>) -> Self {
-        let (translate, shear, fill, center) = Default::default();
         Self {
             degrees: degrees.into(),
-            translate,
+            translate: [0.0; 2],
             scale: unscaled(),
-            shear,
+            shear: Numbers::default(),
             interpolation: nearest(),
-            fill,
-            center,
+            fill: Numbers::default(),
+            center: None,
         }
     }
 
@@ -204,7 +213,7 @@ impl RandomAffine {
     }
 }
 
-impl Draw for RandomAffine {
+impl SimpleStep for RandomAffine {
     fn validate(&self, channels: usize) -> Result<(), String> {
         check_degrees("degrees", &self.degrees)?;
         self.shears()
@@ -221,15 +230,15 @@ impl Draw for RandomAffine {
     fn draw(&self, plan: &mut Plan, rng: &mut Rng) -> Result<(), ImageError> {
         let size = plan.size();
         let sides = [size.width as f64, size.height as f64];
-        let angle = drawn(self.degrees.spread(0.0), rng).to_radians();
+        let angle = draw_as_f32(self.degrees.spread(0.0), rng).to_radians();
         let [right, down] = [0, 1].map(|axis| {
             (sides[axis] * self.translate[axis] * rng.uniform(-1.0, 1.0)).round_ties_even()
         });
-        let scale = drawn(self.scale, rng);
+        let scale = draw_as_f32(self.scale, rng);
         let [along_x, along_y] =
-            self.shears().map(|shear| drawn(shear.spread(0.0), rng).to_radians().tan());
-        let ([x, y], (sin, cos)) =
-            (self.center.unwrap_or(sides.map(|side| side / 2.0)), angle.sin_cos());
+            self.shears().map(|shear| draw_as_f32(shear.spread(0.0), rng).to_radians().tan());
+        let [x, y] = self.center.unwrap_or(sides.map(|side| side / 2.0));
+        let (sin, cos) = angle.sin_cos();
         // Each step undone, from the last to the first.
         let to_source = Matrix::shift(-x - right, -y - down)
             .then(Matrix([cos / scale, sin / scale, 0.0, -sin / scale, cos / scale, 0.0]))
@@ -239,7 +248,7 @@ impl Draw for RandomAffine {
         Ok(())
     }
 
-    fn works(&self) -> WorksOn {
-        WorksOn::PlacesWithFill
+    fn works_on(&self) -> WorksOn {
+        WorksOn::GeometryWithFill
     }
 }

@@ -1,4 +1,5 @@
-//! Arguments that torchvision takes as one number or as several.
+//! The types, checks and defaults that the transforms' arguments share. torchvision takes many of
+//! them as one number or as several.
 
 use std::ops::RangeInclusive;
 
@@ -80,11 +81,12 @@ impl Numbers<usize> {
 }
 
 pub(crate) fn require(condition: bool, problem: impl FnOnce() -> String) -> Result<(), String> {
-    condition.then_some(()).ok_or_else(problem)
+    if condition { Ok(()) } else { Err(problem()) }
 }
 
 impl Numbers<f64> {
-    /// `[least, most]`, or one number for that far either way from `neutral`. A factor stays above 0.
+    /// The range to draw from. It is given as `[least, most]`, or as one number that is the distance
+    /// from `neutral` on either side. A range of factors is cut off at 0.
     pub(super) fn spread(&self, neutral: f64) -> [f64; 2] {
         match *self.as_slice() {
             [reach] if neutral > 0.0 => [(neutral - reach).max(0.0), neutral + reach],

@@ -1,4 +1,5 @@
-//! A checked sequence of transforms, from which each image's plan is drawn.
+//! A checked sequence of transforms. The `forkless` crate makes one for a dataset, and draws each
+//! image's plan from it.
 
 use std::sync::Arc;
 
@@ -6,7 +7,7 @@ use forkless_core::{DType, Error, Rng};
 
 use super::{
     Segment, Transform,
-    draft::{Context, Draft, State, Step},
+    step::{ChainState, Context, PartialView, Step},
 };
 use crate::{Channels, ImageError, Layout, Plan, Size};
 
@@ -17,7 +18,7 @@ pub struct Chain {
     channels: Channels,
     dtype: DType,
     layout: Layout,
-    result: State,
+    result: ChainState,
 }
 
 impl Chain {
@@ -28,19 +29,20 @@ impl Chain {
         dtype: Option<DType>,
         layout: Layout,
     ) -> Result<Self, Error> {
-        let mut result = State { channels: channels.count(), ..State::default() };
+        let mut result = ChainState { channels: channels.count(), ..ChainState::default() };
         transforms[..].check(&mut result).map_err(Error::InvalidArgument)?;
         let dtype = dtype.unwrap_or(if result.is_float { DType::F32 } else { DType::U8 });
-        let problem = match dtype {
-            DType::U8 if result.is_float => {
-                "ToTensor gives fractions. Remove it, or choose float32, float16 or bfloat16"
-            }
-            DType::U8 | DType::F32 | DType::F16 | DType::BF16 => {
-                return Ok(Self { transforms: transforms.into(), channels, dtype, layout, result });
-            }
-            _ => "images are uint8, float32, float16 or bfloat16",
-        };
-        Err(Error::InvalidArgument(format!("dtype is {dtype}, but {problem}")))
+        let refuse =
+            |problem| Err(Error::InvalidArgument(format!("dtype is {dtype}, but {problem}")));
+        if ![DType::U8, DType::F32, DType::F16, DType::BF16].contains(&dtype) {
+            return refuse("images are uint8, float32, float16 or bfloat16");
+        }
+        if dtype == DType::U8 && result.is_float {
+            return refuse(
+                "ToTensor gives fractions. Remove it, or choose float32, float16 or bfloat16",
+            );
+        }
+        Ok(Self { transforms: transforms.into(), channels, dtype, layout, result })
     }
 
     /// How many views it makes of an image, if it makes views.
@@ -58,7 +60,7 @@ impl Chain {
         self.result.moves_pixels
     }
 
-    /// The first transforms, as far as they leave nothing to chance and give 8-bit pixels.
+    /// The prefix: the leading transforms that make no random choice and give 8-bit pixels.
     fn fixed(&self) -> &[Transform] {
         use Transform::{CenterCrop, Grayscale, Pad, Resize, ToBgr};
         let is_fixed = |step: &&Transform| {
@@ -69,19 +71,19 @@ impl Chain {
 
     /// The ops that every draw for an upright image begins with.
     pub fn prefix(&self, source: Size) -> Result<Plan, ImageError> {
-        let mut draft = Draft { done: Vec::new(), plan: Plan::new(source, self.channels) };
-        self.fixed().extend(&mut draft, &mut Context { rng: &mut Rng::new(0), position: 0 })?;
-        Ok(Plan { ops: draft.plan.ops, ..Plan::new(source, self.channels) })
+        let mut partial = PartialView { done: Vec::new(), plan: Plan::new(source, self.channels) };
+        self.fixed().extend(&mut partial, &mut Context { rng: &mut Rng::new(0), position: 0 })?;
+        Ok(Plan { ops: partial.plan.ops, ..Plan::new(source, self.channels) })
     }
 
-    /// Whether those resize or crop.
+    /// Whether the prefix resizes or crops.
     pub fn prefix_changes_size(&self) -> bool {
         self.fixed()
             .iter()
             .any(|step| matches!(step, Transform::Resize(_) | Transform::CenterCrop(_)))
     }
 
-    /// Text that differs whenever they do.
+    /// Text that is different for every different prefix.
     pub fn describe_prefix(&self) -> String {
         format!("{:?} {:?}", self.fixed(), self.channels)
     }
@@ -106,10 +108,11 @@ impl Chain {
         position: usize,
         rng: &mut Rng,
     ) -> Result<Vec<Vec<Segment>>, ImageError> {
-        let mut first = Draft { done: Vec::new(), plan: Plan::new(source, self.channels) };
+        let mut first = PartialView { done: Vec::new(), plan: Plan::new(source, self.channels) };
         let others = self.transforms.extend(&mut first, &mut Context { rng, position })?;
-        let finish = |Draft { mut done, mut plan }| {
-            (plan.output.dtype, plan.output.layout) = (self.dtype, self.layout);
+        let finish = |PartialView { mut done, mut plan }| {
+            plan.output.dtype = self.dtype;
+            plan.output.layout = self.layout;
             done.reserve_exact(1);
             done.push(Segment { plan, then: None });
             done

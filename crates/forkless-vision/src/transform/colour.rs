@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     arguments::{Numbers, check_probability, check_range, half, one, require},
-    draft::{Draw, State, WorksOn},
+    step::{ChainState, SimpleStep, WorksOn},
 };
 use crate::{
     Colour, Filter, ImageError, Op, Plan, Size,
@@ -43,7 +43,7 @@ impl ColorJitter {
     }
 }
 
-impl Draw for ColorJitter {
+impl SimpleStep for ColorJitter {
     fn validate(&self, _: usize) -> Result<(), String> {
         self.brightness.check_spread("brightness", 1.0, 0.0..=MAX_FACTOR)?;
         self.contrast.check_spread("contrast", 1.0, 0.0..=MAX_FACTOR)?;
@@ -53,9 +53,8 @@ impl Draw for ColorJitter {
 
     fn draw(&self, plan: &mut Plan, rng: &mut Rng) -> Result<(), ImageError> {
         let mut amount = |range: &Numbers<f64>, neutral: f64| {
-            Some(range.spread(neutral))
-                .filter(|range| *range != [neutral; 2])
-                .map(|range| within(range, rng))
+            let range = range.spread(neutral);
+            if range == [neutral; 2] { None } else { Some(within(range, rng)) }
         };
         let changes = [
             amount(&self.brightness, 1.0).map(|factor| Colour::Brightness(factor as f32)),
@@ -67,8 +66,8 @@ impl Draw for ColorJitter {
         Ok(())
     }
 
-    fn works(&self) -> WorksOn {
-        WorksOn::Bytes
+    fn works_on(&self) -> WorksOn {
+        WorksOn::Colours
     }
 }
 
@@ -87,7 +86,7 @@ impl Grayscale {
     }
 }
 
-impl Draw for Grayscale {
+impl SimpleStep for Grayscale {
     fn validate(&self, channels: usize) -> Result<(), String> {
         require([1, channels].contains(&self.num_output_channels), || {
             format!(
@@ -103,11 +102,11 @@ impl Draw for Grayscale {
         Ok(())
     }
 
-    fn works(&self) -> WorksOn {
-        WorksOn::Bytes
+    fn works_on(&self) -> WorksOn {
+        WorksOn::Colours
     }
 
-    fn advance(&self, state: &mut State) -> Result<(), String> {
+    fn update_state(&self, state: &mut ChainState) -> Result<(), String> {
         state.channels = self.num_output_channels;
         Ok(())
     }
@@ -138,9 +137,10 @@ impl GaussianBlur {
     }
 }
 
-impl Draw for GaussianBlur {
+impl SimpleStep for GaussianBlur {
     fn validate(&self, _: usize) -> Result<(), String> {
-        let (sides, sigmas) = (self.kernel_size.as_slice(), self.sigma.as_slice());
+        let sides = self.kernel_size.as_slice();
+        let sigmas = self.sigma.as_slice();
         require(
             matches!(sides.len(), 1 | 2) && sides.iter().all(|side| side % 2 == 1 && *side < 1024),
             || format!("kernel_size is {sides:?}, but must be one or two odd numbers below 1024"),
@@ -152,7 +152,8 @@ impl Draw for GaussianBlur {
     }
 
     fn draw(&self, plan: &mut Plan, rng: &mut Rng) -> Result<(), ImageError> {
-        let ([width, height], image) = (self.kernel_size.cycled(), plan.size());
+        let [width, height] = self.kernel_size.cycled();
+        let image = plan.size();
         let reach = Size::new(height / 2, width / 2);
         if reach.height >= image.height || reach.width >= image.width {
             return Err(ImageError::Unfit(format!(
@@ -166,8 +167,8 @@ impl Draw for GaussianBlur {
         Ok(())
     }
 
-    fn works(&self) -> WorksOn {
-        WorksOn::Bytes
+    fn works_on(&self) -> WorksOn {
+        WorksOn::Colours
     }
 }
 
@@ -194,10 +195,11 @@ macro_rules! by_chance {
             }
         }
 
-        impl Draw for $name {
+        impl SimpleStep for $name {
             fn validate(&self, _: usize) -> Result<(), String> {
                 $(require($range.contains(&self.$argument), || {
-                    let (name, range) = (stringify!($argument), $range);
+                    let name = stringify!($argument);
+let range = $range;
                     format!("{name} is {}, but must be from {} to {}", self.$argument, range.start(), range.end())
                 })?;)?
                 check_probability("p", self.p)
@@ -205,12 +207,14 @@ macro_rules! by_chance {
 
             fn draw(&self, plan: &mut Plan, rng: &mut Rng) -> Result<(), ImageError> {
                 $(let $argument = self.$argument;)?
-                plan.ops.extend(rng.chance(self.p).then_some($op));
+                if rng.chance(self.p) {
+                    plan.ops.push($op);
+                }
                 Ok(())
             }
 
-            fn works(&self) -> WorksOn {
-                WorksOn::Bytes
+            fn works_on(&self) -> WorksOn {
+                WorksOn::Colours
             }
         }
     };
@@ -262,7 +266,7 @@ macro_rules! reordering {
             }
         }
 
-        impl Draw for $name {
+        impl SimpleStep for $name {
             fn validate(&self, _: usize) -> Result<(), String> {
                 Ok(())
             }
@@ -273,8 +277,8 @@ macro_rules! reordering {
                 Ok(())
             }
 
-            fn works(&self) -> WorksOn {
-                WorksOn::Bytes
+            fn works_on(&self) -> WorksOn {
+                WorksOn::Colours
             }
         }
     };

@@ -1,4 +1,4 @@
-//! Transforms that decide whether and how others are drawn.
+//! Transforms that hold others, and decide whether and how often those are applied.
 
 use forkless_core::Rng;
 use serde::{Deserialize, Serialize};
@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     Transform,
     arguments::{check_probability, half, list, one, require, yes},
-    draft::{Context, Draft, State, Step},
+    step::{ChainState, Context, PartialView, Step},
 };
 use crate::{ImageError, random::weighted};
 
@@ -28,16 +28,16 @@ impl Compose {
 }
 
 impl Step for Compose {
-    fn check(&self, state: &mut State) -> Result<(), String> {
+    fn check(&self, state: &mut ChainState) -> Result<(), String> {
         self.transforms[..].check(state)
     }
 
     fn extend(
         &self,
-        draft: &mut Draft,
+        partial: &mut PartialView,
         context: &mut Context<'_>,
-    ) -> Result<Vec<Draft>, ImageError> {
-        self.transforms[..].extend(draft, context)
+    ) -> Result<Vec<PartialView>, ImageError> {
+        self.transforms[..].extend(partial, context)
     }
 }
 
@@ -58,18 +58,18 @@ impl RandomApply {
 }
 
 impl Step for RandomApply {
-    fn check(&self, state: &mut State) -> Result<(), String> {
+    fn check(&self, state: &mut ChainState) -> Result<(), String> {
         check_probability("p", self.p)?;
         check_alternatives([&self.transforms[..], &[]].into_iter(), state)
     }
 
     fn extend(
         &self,
-        draft: &mut Draft,
+        partial: &mut PartialView,
         context: &mut Context<'_>,
-    ) -> Result<Vec<Draft>, ImageError> {
+    ) -> Result<Vec<PartialView>, ImageError> {
         let chosen = if context.rng.chance(self.p) { &self.transforms[..] } else { &[] };
-        chosen.extend(draft, context)
+        chosen.extend(partial, context)
     }
 }
 
@@ -108,8 +108,9 @@ impl RandomChoice {
 }
 
 impl Step for RandomChoice {
-    fn check(&self, state: &mut State) -> Result<(), String> {
-        let (weights, len) = (self.weights(), self.transforms.len());
+    fn check(&self, state: &mut ChainState) -> Result<(), String> {
+        let weights = self.weights();
+        let len = self.transforms.len();
         let possible = weights.iter().filter(|&&weight| weight > 0.0).count();
         require(len > 0, || "it has no transforms to choose from".into())?;
         require(
@@ -125,7 +126,7 @@ impl Step for RandomChoice {
         let alternatives = || self.transforms.chunks(1);
         match self.count {
             1 => check_alternatives(alternatives(), state),
-            // Twice shows whatever may not follow another.
+            // Checking twice finds any transform that may not follow another of them.
             _ => {
                 (0..2).try_for_each(|_| check_alternatives(alternatives().chain([&[][..]]), state))
             }
@@ -134,14 +135,17 @@ impl Step for RandomChoice {
 
     fn extend(
         &self,
-        draft: &mut Draft,
+        partial: &mut PartialView,
         context: &mut Context<'_>,
-    ) -> Result<Vec<Draft>, ImageError> {
-        let (mut weights, mut views) = (self.weights(), Vec::new());
+    ) -> Result<Vec<PartialView>, ImageError> {
+        let mut weights = self.weights();
+        let mut views = Vec::new();
         for _ in 0..self.count {
             let at = weighted(&weights, context.rng);
-            weights[at] *= f64::from(self.replace);
-            views = self.transforms[at..=at].extend(draft, context)?;
+            if !self.replace {
+                weights[at] = 0.0;
+            }
+            views = self.transforms[at..=at].extend(partial, context)?;
         }
         Ok(views)
     }
@@ -162,26 +166,26 @@ impl EachFrame {
 }
 
 impl Step for EachFrame {
-    fn check(&self, state: &mut State) -> Result<(), String> {
+    fn check(&self, state: &mut ChainState) -> Result<(), String> {
         state.varies = true;
         self.transforms[..].check(state)
     }
 
     fn extend(
         &self,
-        draft: &mut Draft,
+        partial: &mut PartialView,
         context: &mut Context<'_>,
-    ) -> Result<Vec<Draft>, ImageError> {
+    ) -> Result<Vec<PartialView>, ImageError> {
         let position = context.position;
         let rng = &mut Rng::new(context.rng.next_u64().wrapping_add(position as u64));
-        self.transforms[..].extend(draft, &mut Context { rng, position })
+        self.transforms[..].extend(partial, &mut Context { rng, position })
     }
 }
 
-/// Every sample must have the same fields, whichever is drawn.
+/// Checks chains of which one is chosen at random. All must give a sample the same fields.
 fn check_alternatives<'a>(
     alternatives: impl Iterator<Item = &'a [Transform]>,
-    state: &mut State,
+    state: &mut ChainState,
 ) -> Result<(), String> {
     let views = check_branches(alternatives, state)?;
     require(views.iter().all(|count| *count == views[0]), || {
@@ -193,9 +197,10 @@ fn check_alternatives<'a>(
 /// Checks chains that each start from `state`, and returns how many views each makes.
 pub(super) fn check_branches<'a>(
     branches: impl Iterator<Item = &'a [Transform]>,
-    state: &mut State,
+    state: &mut ChainState,
 ) -> Result<Vec<Option<usize>>, String> {
-    let (start, mut views) = (State { views: None, ..state.clone() }, Vec::new());
+    let start = ChainState { views: None, ..state.clone() };
+    let mut views = Vec::new();
     for branch in branches {
         let mut end = start.clone();
         branch.check(&mut end)?;

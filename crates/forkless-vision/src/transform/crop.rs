@@ -5,8 +5,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     arguments::{Numbers, require},
-    draft::{Draw, WorksOn},
     pad::{self, pad},
+    step::{SimpleStep, WorksOn},
 };
 use crate::{ImageError, Interpolation, Op, PaddingMode, Plan, Rect, Size};
 
@@ -31,13 +31,14 @@ impl CenterCrop {
     }
 }
 
-impl Draw for CenterCrop {
+impl SimpleStep for CenterCrop {
     fn validate(&self, _: usize) -> Result<(), String> {
         self.size.check_size()
     }
 
     fn draw(&self, plan: &mut Plan, _: &mut Rng) -> Result<(), ImageError> {
-        let (crop, image) = (self.size.size(), plan.size());
+        let crop = self.size.size();
+        let image = plan.size();
         let [across, down] = missing(crop, image);
         if across + down > 0 && !plan.output.tones.is_empty() {
             let problem =
@@ -81,8 +82,13 @@ pub struct RandomCrop {
 impl RandomCrop {
     /// `size` is a square's side, or `[height, width]`.
     pub fn new(size: impl Into<Numbers<usize>>) -> Self {
-        let (padding, fill, padding_mode) = Default::default();
-        Self { size: size.into(), padding, pad_if_needed: false, fill, padding_mode }
+        Self {
+            size: size.into(),
+            padding: Numbers::default(),
+            pad_if_needed: false,
+            fill: Numbers::default(),
+            padding_mode: PaddingMode::default(),
+        }
     }
 
     /// Pads first, as [`Pad`](crate::Pad) does. The default is none.
@@ -106,13 +112,14 @@ impl RandomCrop {
     }
 }
 
-impl Draw for RandomCrop {
+impl SimpleStep for RandomCrop {
     fn validate(&self, channels: usize) -> Result<(), String> {
         self.size.check_size().and(pad::validate(&self.padding, &self.fill, channels))
     }
 
     fn draw(&self, plan: &mut Plan, rng: &mut Rng) -> Result<(), ImageError> {
-        let (crop, fill) = (self.size.size(), self.fill.cycled());
+        let crop = self.size.size();
+        let fill = self.fill.cycled();
         pad(plan, self.padding.cycled(), self.padding_mode, fill);
         let [across, down] = missing(crop, plan.size());
         if across + down > 0 && !self.pad_if_needed {
@@ -126,12 +133,12 @@ impl Draw for RandomCrop {
         Ok(())
     }
 
-    fn works(&self) -> WorksOn {
+    fn works_on(&self) -> WorksOn {
         let pads = self.pad_if_needed || self.padding.cycled() != [0; 4];
         if pads && self.padding_mode == PaddingMode::Constant {
-            WorksOn::PlacesWithFill
+            WorksOn::GeometryWithFill
         } else {
-            WorksOn::Places
+            WorksOn::Geometry
         }
     }
 }
@@ -206,7 +213,7 @@ impl RandomResizedCrop {
     }
 }
 
-impl Draw for RandomResizedCrop {
+impl SimpleStep for RandomResizedCrop {
     fn validate(&self, _: usize) -> Result<(), String> {
         let range = |name: &str, [least, most]: [f64; 2], may_be_zero: bool| {
             require(

@@ -1,4 +1,4 @@
-//! A user's own transform.
+//! The trait for a user's own transform in Rust. The `forkless` crate runs one between two plans.
 
 use forkless_core::{BoxError, Rng};
 

@@ -7,7 +7,7 @@ use super::{
     arguments::{Numbers, check_probability, check_range, require},
     control::MAX_DRAWS,
     crop::{place_at_random, round},
-    draft::{Draw, State, WorksOn},
+    step::{ChainState, SimpleStep, WorksOn},
 };
 use crate::{
     Erasing, ImageError, Plan, Size,
@@ -51,8 +51,14 @@ impl RandomErasing {
 
     /// Erases with probability `p`. The default is 0.5.
     pub fn new(p: f64) -> Self {
-        let (value, mode) = Default::default();
-        Self { p, scale: [0.02, 0.33], ratio: [0.3, 3.3], value, mode, count: 1.into() }
+        Self {
+            p,
+            scale: [0.02, 0.33],
+            ratio: [0.3, 3.3],
+            value: Numbers::default(),
+            mode: ErasingMode::default(),
+            count: 1.into(),
+        }
     }
 
     setters! {
@@ -69,7 +75,7 @@ impl RandomErasing {
     }
 }
 
-impl Draw for RandomErasing {
+impl SimpleStep for RandomErasing {
     fn validate(&self, channels: usize) -> Result<(), String> {
         check_probability("p", self.p)?;
         check_range("scale", self.scale, 0.0..=1.0)?;
@@ -90,7 +96,8 @@ impl Draw for RandomErasing {
         if !rng.chance(self.p) {
             return Ok(());
         }
-        let (image, [least, most]) = (plan.size(), self.count.cycled());
+        let image = plan.size();
+        let [least, most] = self.count.cycled();
         let count = least as u64 + rng.below((most - least + 1) as u64);
         for _ in 0..count {
             let mut sizes = (0..Self::ATTEMPTS).map(|_| {
@@ -108,17 +115,18 @@ impl Draw for RandomErasing {
                 ErasingMode::Rand => ([0; 3].map(|_| normal(rng) as f32), None),
                 ErasingMode::Pixel => ([0.0; 3], Some(rng.next_u64())),
             };
-            let (rect, tones_before) = (place_at_random(size, image, rng), plan.output.tones.len());
+            let rect = place_at_random(size, image, rng);
+            let tones_before = plan.output.tones.len();
             plan.output.erasings.push(Erasing { rect, values, noise, tones_before });
         }
         Ok(())
     }
 
-    fn works(&self) -> WorksOn {
-        WorksOn::Result
+    fn works_on(&self) -> WorksOn {
+        WorksOn::Output
     }
 
-    fn advance(&self, state: &mut State) -> Result<(), String> {
+    fn update_state(&self, state: &mut ChainState) -> Result<(), String> {
         state.is_erased = true;
         require(state.is_float || self.mode == ErasingMode::Const, || {
             "its noise needs ToTensor before it".into()

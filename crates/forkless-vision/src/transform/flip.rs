@@ -1,9 +1,9 @@
-//! Random flips.
+//! The transforms that flip an image at random.
 
 use forkless_core::Rng;
 use serde::{Deserialize, Serialize};
 
-use super::{arguments::check_probability, draft::Draw};
+use super::{arguments::check_probability, step::SimpleStep};
 use crate::{ImageError, Op, Plan};
 
 macro_rules! flip {
@@ -28,13 +28,15 @@ macro_rules! flip {
             }
         }
 
-        impl Draw for $name {
+        impl SimpleStep for $name {
             fn validate(&self, _: usize) -> Result<(), String> {
                 check_probability("p", self.p)
             }
 
             fn draw(&self, plan: &mut Plan, rng: &mut Rng) -> Result<(), ImageError> {
-                plan.ops.extend(rng.chance(self.p).then_some($op));
+                if rng.chance(self.p) {
+                    plan.ops.push($op);
+                }
                 Ok(())
             }
         }

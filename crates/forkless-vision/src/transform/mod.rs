@@ -1,4 +1,8 @@
-//! Transforms as users state them: torchvision's names, arguments and defaults.
+//! Transforms as users write them, with torchvision's names, arguments and defaults. A [`Chain`]
+//! checks them and draws plans from them.
+//!
+//! A new transform implements `SimpleStep` or `Step`, and is listed in `public` and in
+//! `transforms!` below.
 
 /// Methods that each set the field of their name.
 macro_rules! setters {
@@ -31,7 +35,6 @@ mod colour;
 mod control;
 mod crop;
 mod custom;
-mod draft;
 mod erase;
 mod flip;
 mod multi_scale;
@@ -39,15 +42,16 @@ mod pad;
 mod pair;
 mod policy;
 mod resize;
+mod step;
 mod tone;
 mod views;
 
 use std::{fmt, sync::Arc};
 
 pub use chain::Chain;
-pub use draft::Segment;
-use draft::Step;
 use serde::{Deserialize, Serialize};
+pub use step::Segment;
+use step::Step;
 
 /// The transforms, and what their arguments are made of.
 pub mod public {

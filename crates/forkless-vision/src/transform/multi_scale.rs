@@ -1,11 +1,11 @@
-//! The crop of temporal segment networks.
+//! The `MultiScaleCrop` transform, from temporal segment networks.
 
 use forkless_core::Rng;
 use serde::{Deserialize, Serialize};
 
 use super::{
     arguments::{Numbers, one, require},
-    draft::Draw,
+    step::SimpleStep,
 };
 use crate::{ImageError, Interpolation, Op, Plan, Rect, Size, random::one_of};
 
@@ -49,7 +49,7 @@ impl MultiScaleCrop {
     }
 }
 
-impl Draw for MultiScaleCrop {
+impl SimpleStep for MultiScaleCrop {
     fn validate(&self, _: usize) -> Result<(), String> {
         self.size.check_size()?;
         let are_shares = self.scales.iter().all(|&scale| scale > 0.0 && scale <= 1.0);
@@ -62,7 +62,8 @@ impl Draw for MultiScaleCrop {
     }
 
     fn draw(&self, plan: &mut Plan, rng: &mut Rng) -> Result<(), ImageError> {
-        let (image, places) = (plan.size(), 0..self.scales.len());
+        let image = plan.size();
+        let places = 0..self.scales.len();
         let side =
             |at: usize| ((image.height.min(image.width) as f64 * self.scales[at]) as usize).max(1);
         let pairs =

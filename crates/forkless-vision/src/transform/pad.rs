@@ -1,11 +1,11 @@
-//! Padding.
+//! The `Pad` transform. The crops in `crop` also pad through it.
 
 use forkless_core::Rng;
 use serde::{Deserialize, Serialize};
 
 use super::{
     arguments::{MAX_SIDE, Numbers, require},
-    draft::{Draw, WorksOn},
+    step::{SimpleStep, WorksOn},
 };
 use crate::{ImageError, Op, Padding, PaddingMode, Plan};
 
@@ -42,7 +42,7 @@ impl Pad {
     }
 }
 
-impl Draw for Pad {
+impl SimpleStep for Pad {
     fn validate(&self, channels: usize) -> Result<(), String> {
         validate(&self.padding, &self.fill, channels)
     }
@@ -52,11 +52,11 @@ impl Draw for Pad {
         Ok(())
     }
 
-    fn works(&self) -> WorksOn {
+    fn works_on(&self) -> WorksOn {
         if self.padding_mode == PaddingMode::Constant {
-            WorksOn::PlacesWithFill
+            WorksOn::GeometryWithFill
         } else {
-            WorksOn::Places
+            WorksOn::Geometry
         }
     }
 }

@@ -1,11 +1,12 @@
-//! Moving the second image of a pair against the first. The flow between them follows.
+//! Transforms that move the second image of a pair against the first. The flow between the two is
+//! changed to match.
 
 use serde::{Deserialize, Serialize};
 
 use super::{
     affine::{Sampling, check_degrees},
     arguments::{MAX_SIDE, Numbers, require},
-    draft::{Context, Draft, State, Step, WorksOn},
+    step::{ChainState, Context, PartialView, Step, WorksOn},
 };
 use crate::{ImageError, Interpolation, Op, Rect, Size, random::within};
 
@@ -24,20 +25,21 @@ impl RandomPairShift {
 }
 
 impl Step for RandomPairShift {
-    fn check(&self, state: &mut State) -> Result<(), String> {
+    fn check(&self, state: &mut ChainState) -> Result<(), String> {
         require(self.pixels <= MAX_SIDE, || {
             format!("pixels is {}, but must be at most {MAX_SIDE}", self.pixels)
         })?;
         state.varies = true;
-        state.admit(WorksOn::Places)
+        state.check_order(WorksOn::Geometry)
     }
 
     fn extend(
         &self,
-        draft: &mut Draft,
+        partial: &mut PartialView,
         context: &mut Context<'_>,
-    ) -> Result<Vec<Draft>, ImageError> {
-        let (image, most) = (draft.plan.size(), self.pixels);
+    ) -> Result<Vec<PartialView>, ImageError> {
+        let image = partial.plan.size();
+        let most = self.pixels;
         if image.height.min(image.width) <= most {
             return Err(ImageError::Unfit(format!(
                 "it is {image}, too small to shift by {most} pixels"
@@ -48,7 +50,7 @@ impl Step for RandomPairShift {
             let start = if context.position == 0 { shift } else { -shift };
             (start.max(0) as usize, side - shift.unsigned_abs())
         });
-        draft.plan.ops.push(Op::Crop(Rect::new(top, left, Size::new(height, width))));
+        partial.plan.ops.push(Op::Crop(Rect::new(top, left, Size::new(height, width))));
         Ok(Vec::new())
     }
 }
@@ -69,8 +71,12 @@ impl RandomPairRotation {
     /// Each is the most in either direction, or `[least, most]`. The first image turns by half of
     /// the difference less, and the second by half of it more.
     pub fn new(degrees: impl Into<Numbers<f64>>, difference: impl Into<Numbers<f64>>) -> Self {
-        let (interpolation, fill) = Default::default();
-        Self { degrees: degrees.into(), difference: difference.into(), interpolation, fill }
+        Self {
+            degrees: degrees.into(),
+            difference: difference.into(),
+            interpolation: Interpolation::default(),
+            fill: Numbers::default(),
+        }
     }
 
     setters! {
@@ -82,23 +88,28 @@ impl RandomPairRotation {
 }
 
 impl Step for RandomPairRotation {
-    fn check(&self, state: &mut State) -> Result<(), String> {
+    fn check(&self, state: &mut ChainState) -> Result<(), String> {
         check_degrees("degrees", &self.degrees)?;
         check_degrees("difference", &self.difference)?;
         Sampling::check(self.interpolation, &self.fill, state.channels)?;
         state.varies = true;
-        state.admit(WorksOn::PlacesWithFill)
+        state.check_order(WorksOn::GeometryWithFill)
     }
 
     fn extend(
         &self,
-        draft: &mut Draft,
+        partial: &mut PartialView,
         context: &mut Context<'_>,
-    ) -> Result<Vec<Draft>, ImageError> {
+    ) -> Result<Vec<PartialView>, ImageError> {
         let [both, apart] =
             [&self.degrees, &self.difference].map(|range| within(range.spread(0.0), context.rng));
         let degrees = both + apart * if context.position == 0 { -0.5 } else { 0.5 };
-        Sampling::new(self.interpolation, &self.fill).rotate(&mut draft.plan, degrees, false, None);
+        Sampling::new(self.interpolation, &self.fill).rotate(
+            &mut partial.plan,
+            degrees,
+            false,
+            None,
+        );
         Ok(Vec::new())
     }
 }

@@ -1,11 +1,11 @@
-//! Resizing to a size or by the shorter side.
+//! The `Resize` transform, to a given size or by the shorter side.
 
 use forkless_core::Rng;
 use serde::{Deserialize, Serialize};
 
 use super::{
     arguments::{Numbers, require},
-    draft::Draw,
+    step::SimpleStep,
 };
 use crate::{ImageError, Interpolation, Op, Plan, Size};
 
@@ -58,7 +58,7 @@ impl Resize {
     }
 }
 
-impl Draw for Resize {
+impl SimpleStep for Resize {
     fn validate(&self, _: usize) -> Result<(), String> {
         self.size.check_size()?;
         let Some(most) = self.max_size else { return Ok(()) };

@@ -1,11 +1,11 @@
-//! Transforms of values.
+//! `ToTensor` and `Normalize`, which change values as they are written into the batch.
 
 use forkless_core::Rng;
 use serde::{Deserialize, Serialize};
 
 use super::{
     arguments::{Numbers, require},
-    draft::{Draw, State, WorksOn},
+    step::{ChainState, SimpleStep, WorksOn},
 };
 use crate::{ImageError, Plan, Tone};
 
@@ -25,7 +25,7 @@ impl ToTensor {
     }
 }
 
-impl Draw for ToTensor {
+impl SimpleStep for ToTensor {
     fn validate(&self, _: usize) -> Result<(), String> {
         Ok(())
     }
@@ -39,12 +39,14 @@ impl Draw for ToTensor {
         Ok(())
     }
 
-    fn works(&self) -> WorksOn {
-        WorksOn::Result
+    fn works_on(&self) -> WorksOn {
+        WorksOn::Output
     }
 
-    fn advance(&self, state: &mut State) -> Result<(), String> {
-        require(!std::mem::replace(&mut state.is_float, true), || "it may stand only once".into())
+    fn update_state(&self, state: &mut ChainState) -> Result<(), String> {
+        require(!state.is_float, || "it may stand only once".into())?;
+        state.is_float = true;
+        Ok(())
     }
 }
 
@@ -63,11 +65,12 @@ impl Normalize {
     }
 }
 
-impl Draw for Normalize {
+impl SimpleStep for Normalize {
     fn validate(&self, channels: usize) -> Result<(), String> {
         self.mean.check_per_channel("mean", channels)?;
         self.std.check_per_channel("std", channels)?;
-        let (mean, std) = (self.mean.as_slice(), self.std.as_slice());
+        let mean = self.mean.as_slice();
+        let std = self.std.as_slice();
         require(mean.iter().chain(std).all(|x| x.is_finite()) && !std.contains(&0.0), || {
             format!("mean is {mean:?} and std is {std:?}, but both must be finite, and std not 0")
         })
@@ -80,11 +83,11 @@ impl Draw for Normalize {
         Ok(())
     }
 
-    fn works(&self) -> WorksOn {
-        WorksOn::Result
+    fn works_on(&self) -> WorksOn {
+        WorksOn::Output
     }
 
-    fn advance(&self, state: &mut State) -> Result<(), String> {
+    fn update_state(&self, state: &mut ChainState) -> Result<(), String> {
         require(state.is_float, || "put ToTensor before it".into())
     }
 }

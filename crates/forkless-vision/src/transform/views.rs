@@ -1,4 +1,4 @@
-//! Several views of one image or clip, which is decoded once.
+//! Transforms that make several views of one image or clip, which is decoded only once.
 
 use serde::{Deserialize, Serialize};
 
@@ -7,14 +7,14 @@ use super::{
     arguments::{Numbers, list, require},
     control::check_branches,
     crop::{middle, too_small},
-    draft::{Context, Draft, State, Step, WorksOn},
+    step::{ChainState, Context, PartialView, Step, WorksOn},
 };
 use crate::{ImageError, Op, Rect, Size};
 
 /// No chain may make more.
 const MAX_VIEWS: usize = 256;
 
-impl State {
+impl ChainState {
     pub(super) fn multiply_views(&mut self, by: Option<usize>) -> Result<(), String> {
         let Some(by) = by else { return Ok(()) };
         let count = *self.views.insert(self.views.unwrap_or(1).saturating_mul(by));
@@ -40,23 +40,23 @@ impl Views {
 }
 
 impl Step for Views {
-    fn check(&self, state: &mut State) -> Result<(), String> {
+    fn check(&self, state: &mut ChainState) -> Result<(), String> {
         let views = check_branches(self.transforms.chunks(1), state)?;
         state.multiply_views(Some(views.iter().map(|count| count.unwrap_or(1)).sum()))
     }
 
     fn extend(
         &self,
-        draft: &mut Draft,
+        partial: &mut PartialView,
         context: &mut Context<'_>,
-    ) -> Result<Vec<Draft>, ImageError> {
+    ) -> Result<Vec<PartialView>, ImageError> {
         let mut views = Vec::new();
         for branch in self.transforms.chunks(1) {
-            let mut view = draft.clone();
+            let mut view = partial.clone();
             let more = branch.extend(&mut view, context)?;
             views.extend([view].into_iter().chain(more));
         }
-        *draft = views.remove(0);
+        *partial = views.remove(0);
         Ok(views)
     }
 }
@@ -76,13 +76,17 @@ impl FiveCrop {
 }
 
 impl Step for FiveCrop {
-    fn check(&self, state: &mut State) -> Result<(), String> {
+    fn check(&self, state: &mut ChainState) -> Result<(), String> {
         check_crops(&self.size, 5, state)
     }
 
-    fn extend(&self, draft: &mut Draft, _: &mut Context<'_>) -> Result<Vec<Draft>, ImageError> {
-        let places = five_places(room(draft, self.size.size(), "FiveCrop")?);
-        Ok(crop_at(draft, self.size.size(), places.map(|place| (None, place))))
+    fn extend(
+        &self,
+        partial: &mut PartialView,
+        _: &mut Context<'_>,
+    ) -> Result<Vec<PartialView>, ImageError> {
+        let places = five_places(room(partial, self.size.size(), "FiveCrop")?);
+        Ok(crop_at(partial, self.size.size(), places.map(|place| (None, place))))
     }
 }
 
@@ -108,15 +112,19 @@ impl TenCrop {
 }
 
 impl Step for TenCrop {
-    fn check(&self, state: &mut State) -> Result<(), String> {
+    fn check(&self, state: &mut ChainState) -> Result<(), String> {
         check_crops(&self.size, 10, state)
     }
 
-    fn extend(&self, draft: &mut Draft, _: &mut Context<'_>) -> Result<Vec<Draft>, ImageError> {
-        let places = five_places(room(draft, self.size.size(), "TenCrop")?);
+    fn extend(
+        &self,
+        partial: &mut PartialView,
+        _: &mut Context<'_>,
+    ) -> Result<Vec<PartialView>, ImageError> {
+        let places = five_places(room(partial, self.size.size(), "TenCrop")?);
         let flip = if self.vertical_flip { Op::FlipVertical } else { Op::FlipHorizontal };
         let crops = [None, Some(flip)].map(|flip| places.map(|place| (flip.clone(), place)));
-        Ok(crop_at(draft, self.size.size(), crops.into_iter().flatten()))
+        Ok(crop_at(partial, self.size.size(), crops.into_iter().flatten()))
     }
 }
 
@@ -136,12 +144,16 @@ impl SpreadCrops {
 }
 
 impl Step for SpreadCrops {
-    fn check(&self, state: &mut State) -> Result<(), String> {
+    fn check(&self, state: &mut ChainState) -> Result<(), String> {
         check_crops(&self.size, self.count, state)
     }
 
-    fn extend(&self, draft: &mut Draft, _: &mut Context<'_>) -> Result<Vec<Draft>, ImageError> {
-        let Size { height, width } = room(draft, self.size.size(), "SpreadCrops")?;
+    fn extend(
+        &self,
+        partial: &mut PartialView,
+        _: &mut Context<'_>,
+    ) -> Result<Vec<PartialView>, ImageError> {
+        let Size { height, width } = room(partial, self.size.size(), "SpreadCrops")?;
         let along = |room: usize, at: usize| {
             room.checked_div(self.count - 1).map_or(room / 2, |step| at * step)
         };
@@ -152,19 +164,19 @@ impl Step for SpreadCrops {
                 (height / 2, along(width, at))
             }
         };
-        Ok(crop_at(draft, self.size.size(), (0..self.count).map(|at| (None, place(at)))))
+        Ok(crop_at(partial, self.size.size(), (0..self.count).map(|at| (None, place(at)))))
     }
 }
 
-fn check_crops(size: &Numbers<usize>, count: usize, state: &mut State) -> Result<(), String> {
+fn check_crops(size: &Numbers<usize>, count: usize, state: &mut ChainState) -> Result<(), String> {
     size.check_size()?;
-    state.admit(WorksOn::Places)?;
+    state.check_order(WorksOn::Geometry)?;
     state.multiply_views(Some(count))
 }
 
 /// How far a crop can move.
-fn room(draft: &Draft, crop: Size, name: &str) -> Result<Size, ImageError> {
-    let image = draft.plan.size();
+fn room(partial: &PartialView, crop: Size, name: &str) -> Result<Size, ImageError> {
+    let image = partial.plan.size();
     let room = image.height.checked_sub(crop.height).zip(image.width.checked_sub(crop.width));
     room.map(|(height, width)| Size::new(height, width)).ok_or_else(|| too_small(image, name, crop))
 }
@@ -173,18 +185,18 @@ fn five_places(Size { height, width }: Size) -> [(usize, usize); 5] {
     [(0, 0), (0, width), (height, 0), (height, width), (middle(height), middle(width))]
 }
 
-/// Each crop is an op to come first, and a top and left.
+/// Makes a view for each of `crops`: an optional flip that comes first, and the top and left.
 fn crop_at(
-    draft: &mut Draft,
+    partial: &mut PartialView,
     size: Size,
     crops: impl IntoIterator<Item = (Option<Op>, (usize, usize))>,
-) -> Vec<Draft> {
+) -> Vec<PartialView> {
     let view = |(first, (top, left)): (Option<Op>, _)| {
-        let mut view = draft.clone();
+        let mut view = partial.clone();
         view.plan.ops.extend(first.into_iter().chain([Op::Crop(Rect::new(top, left, size))]));
         view
     };
-    let mut views: Vec<Draft> = crops.into_iter().map(view).collect();
-    *draft = views.remove(0);
+    let mut views: Vec<PartialView> = crops.into_iter().map(view).collect();
+    *partial = views.remove(0);
     views
 }

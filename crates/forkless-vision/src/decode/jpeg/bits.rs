@@ -1,5 +1,5 @@
-//! The bits of a scan, with the stuffed zero after each 0xFF taken out ahead of time, so that
-//! reading them needs no branch.
+//! Reads the bits of a JPEG scan, for `huffman`. The zero that follows each 0xFF is taken out ahead
+//! of time, so that reading the bits needs no branch.
 
 /// Small enough to stay in the nearest cache.
 const WINDOW: usize = 8 << 10;

@@ -1,4 +1,5 @@
-//! The entropy code of ordinary JPEGs, which is over half of libjpeg-turbo's decoding time.
+//! Decodes the entropy code of ordinary JPEGs, which is over half of libjpeg-turbo's decoding time.
+//! `library` puts it in the place of libjpeg's own decoder.
 //!
 //! This is faster: one wide look-up gives a symbol's whole length, and blocks outside
 //! the window are only measured. It handles clean data alone. At anything irregular it gives up,

@@ -1,4 +1,4 @@
-//! The safe face of `shim.c`.
+//! A safe wrapper around `shim.c`, which calls libjpeg. The rest of `jpeg` decodes through it.
 #![allow(unsafe_code)]
 
 use std::{
@@ -96,7 +96,8 @@ impl<'a> Decoder<'a> {
         arena: &'a mut [u8],
         columns: Range<usize>,
     ) -> Result<Self, ImageError> {
-        let (size, components) = (frame.size, frame.sampling.len());
+        let size = frame.size;
+        let components = frame.sampling.len();
         let raw = NonNull::new(forkless_jpeg_new());
         let raw = raw.ok_or_else(|| ImageError::Io(std::io::ErrorKind::OutOfMemory.into()))?;
         let decoder = Self {
@@ -147,7 +148,8 @@ impl<'a> Decoder<'a> {
             })
         });
         let Some(blocks) = blocks.collect::<Option<Vec<_>>>() else { return };
-        let (interval, across) = (scan.restart_interval as usize, scan.mcus_across as usize);
+        let interval = scan.restart_interval as usize;
+        let across = scan.mcus_across as usize;
         let entropy = Entropy::new(&self.data[scan.start..], &blocks, interval, across, wanted);
         let entropy = *self.entropy.insert(NonNull::from(Box::leak(Box::new(entropy))));
         // SAFETY: the box lives until the decoder is freed, and is of the type that the function takes.

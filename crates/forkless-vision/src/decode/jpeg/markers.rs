@@ -1,5 +1,5 @@
-//! Reads a JPEG's markers up to its first scan, seeking past the rest, so that an image's memory is
-//! known before any is taken.
+//! Reads a JPEG's markers up to its first scan, for `probe`. It seeks past those that it does not
+//! need, so that an image's memory is known before any is taken.
 
 use std::io::{BufRead, Seek};
 
@@ -17,8 +17,10 @@ pub(in crate::decode) fn probe(
     reader: &mut (impl BufRead + Seek),
     wants_exif: bool,
 ) -> Result<Header, ImageError> {
-    let (mut frame, mut orientation) = (None, None);
-    let (mut position, mut payload) = (0, Vec::new());
+    let mut frame = None;
+    let mut orientation = None;
+    let mut position = 0;
+    let mut payload = Vec::new();
     loop {
         let marker = next_marker(reader, &mut position)?;
         match marker {
@@ -42,7 +44,9 @@ pub(in crate::decode) fn probe(
         if starts_frame {
             frame = Some(parse_frame(marker, &payload)?);
         } else if may_be_exif {
-            orientation = payload.starts_with(b"Exif\0").then(|| exif::orientation(&payload));
+            if payload.starts_with(b"Exif\0") {
+                orientation = Some(exif::orientation(&payload));
+            }
         } else {
             let mut frame: Frame =
                 frame.ok_or_else(|| ImageError::damaged("JPEG", "it has no frame header"))?;

@@ -1,5 +1,5 @@
-//! JPEG through libjpeg-turbo. Rows below the window are not decoded at all, and blocks above and
-//! beside it only as far as the entropy code requires.
+//! Decodes JPEG with libjpeg-turbo, for `source`. Rows below the window are not decoded at all.
+//! Blocks above and beside it are read only as far as the entropy code requires.
 
 mod bits;
 mod huffman;
@@ -13,7 +13,7 @@ pub(super) use markers::probe;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
-use super::samples::{Colour, Emitter, STRIP_ROWS, Samples};
+use super::samples::{Colour, STRIP_ROWS, Samples, WindowWriter};
 use crate::{
     ImageError, Memory, Rect, Size,
     kernels::rows::{Rows, buffer_len, stride},
@@ -37,9 +37,12 @@ pub(super) struct Frame {
 }
 
 impl Frame {
-    /// The size that it is then decoded at.
+    /// Sets the divisor, and gives the size at which it is then decoded. `None` for a lossless file.
     pub fn reduce(&mut self, divisor: usize) -> Option<Size> {
-        self.divisor = Some(divisor).filter(|_| !self.lossless)?;
+        if self.lossless {
+            return None;
+        }
+        self.divisor = divisor;
         Some(self.decoded_size())
     }
 
@@ -48,9 +51,10 @@ impl Frame {
     }
 
     pub fn memory(&self, window: &Rect) -> Memory {
-        let (size, components) = (self.size, self.sampling.len());
+        let size = self.size;
+        let components = self.sampling.len();
         // libjpeg's tables, and for each component a row of blocks with its context and upsampling.
-        let rows = size.width.next_multiple_of(64) * components * (14 * self.most(1) + 8);
+        let rows = size.width.next_multiple_of(64) * components * (14 * self.max_sampling(1) + 8);
         let samples =
             if self.lossless && self.has_many_scans { 2 * size.area() * components } else { 0 };
         Memory {
@@ -59,12 +63,12 @@ impl Frame {
         }
     }
 
-    fn most(&self, axis: usize) -> usize {
+    fn max_sampling(&self, axis: usize) -> usize {
         self.sampling.iter().map(|factors| factors[axis].into()).max().unwrap_or(1)
     }
 
     fn mcu_width(&self) -> usize {
-        8 / self.divisor * if self.sampling.len() == 1 { 1 } else { self.most(0) }
+        8 / self.divisor * if self.sampling.len() == 1 { 1 } else { self.max_sampling(0) }
     }
 
     /// The columns to decode so that those of the window are the same as in a full decode.
@@ -76,12 +80,15 @@ impl Frame {
         let block = self.mcu_width();
         // Upsampling reads one chroma sample further, and takes another method for a very narrow
         // row. Smoothing of an unfinished progression reads two blocks further.
-        let margin =
-            match self.sampling.iter().any(|factors| usize::from(factors[0]) < self.most(0)) {
-                _ if self.has_many_scans => 3 * block,
-                true => 3 * self.most(0),
-                false => 0,
-            };
+        let is_subsampled =
+            self.sampling.iter().any(|factors| usize::from(factors[0]) < self.max_sampling(0));
+        let margin = if self.has_many_scans {
+            3 * block
+        } else if is_subsampled {
+            3 * self.max_sampling(0)
+        } else {
+            0
+        };
         window.columns.start.saturating_sub(margin) / block * block
             ..width.min(window.columns.end + margin)
     }
@@ -95,8 +102,8 @@ impl Frame {
             return 0;
         }
         let (across, down) = (
-            self.size.width.div_ceil(8 * self.most(0)),
-            self.size.height.div_ceil(8 * self.most(1)),
+            self.size.width.div_ceil(8 * self.max_sampling(0)),
+            self.size.height.div_ceil(8 * self.max_sampling(1)),
         );
         let component =
             |&[h, v]: &[u8; 2]| down * usize::from(v) * (across * usize::from(h) * 128 + 8) + 128;
@@ -108,15 +115,17 @@ pub(super) fn decode(
     bytes: &[u8],
     frame: &Frame,
     scratch: &mut [u8],
-    emitter: &mut Emitter<'_>,
+    writer: &mut WindowWriter<'_>,
 ) -> Result<(), ImageError> {
-    // A window above the cut would decode, and whether a file loads must not depend on the crop.
+    // In a file that is cut short, a window above the cut would still decode. Whether a file loads
+    // must not depend on the crop, so look for the end marker first.
     // The search starts at the scan because a thumbnail before it has an end marker too.
     let scans = bytes.get(frame.first_scan_at..).unwrap_or_default();
     if !scans.ends_with(b"\xff\xd9") && memchr::memmem::find(scans, b"\xff\xd9").is_none() {
         return Err(ImageError::Truncated);
     }
-    let (window, components) = (emitter.window.clone(), frame.sampling.len());
+    let window = writer.window.clone();
+    let components = frame.sampling.len();
     let (strip, coefficients) = scratch.split_at_mut(frame.strip_len(&window));
     let columns = frame.columns(&window);
     let mut samples = Samples::bytes(components);
@@ -125,14 +134,14 @@ pub(super) fn decode(
     }
 
     let mut next_row = window.rows.start;
-    let mut read_on = |decoder: &mut Decoder<'_>| {
+    let mut read_rows = |decoder: &mut Decoder<'_>| {
         let mut y = if frame.lossless { 0 } else { decoder.skip(next_row)? };
         while y < window.rows.end {
             let until = if y < next_row { next_row } else { window.rows.end };
             let rows = Size::new(STRIP_ROWS.min(until - y), columns.len());
             decoder.read(strip, stride(rows.width, components), rows.height)?;
             if y == next_row {
-                emitter.strip(y, columns.start, Rows::new(strip, rows, components), &samples);
+                writer.strip(y, columns.start, Rows::new(strip, rows, components), &samples);
                 next_row += rows.height;
             }
             y += rows.height;
@@ -144,10 +153,10 @@ pub(super) fn decode(
         decoder.use_own_entropy_decoder(
             columns.start / frame.mcu_width()..columns.end.div_ceil(frame.mcu_width()),
         );
-        let result = read_on(&mut decoder);
+        let result = read_rows(&mut decoder);
         if !decoder.has_given_up() {
             return result;
         }
     }
-    read_on(&mut Decoder::start(bytes, frame, coefficients, columns.clone())?)
+    read_rows(&mut Decoder::start(bytes, frame, coefficients, columns.clone())?)
 }

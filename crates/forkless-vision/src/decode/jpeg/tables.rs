@@ -1,4 +1,5 @@
-//! A Huffman table, laid out so that one look-up gives a symbol's whole length, or several symbols'.
+//! A Huffman table, for `huffman`. It is laid out so that one look-up gives the whole length of a
+//! symbol, or of several symbols.
 
 const LOOKUP_BITS: u32 = 11;
 pub(super) const END_OF_BLOCK: u8 = 128;
@@ -69,7 +70,8 @@ impl Run {
 }
 
 pub(super) struct Table {
-    /// Those that `n` bits begin with are at `1 << n` and on, since the wider are made of the narrower.
+    /// The entries for `n` bits start at index `1 << n`. Every width is kept, since each is built
+    /// from the narrower ones.
     runs: [Run; 2 << LOOKUP_BITS],
     lookup: [Symbol; 1 << LOOKUP_BITS],
     /// The longer codes: where each one's range ends, in ascending order.

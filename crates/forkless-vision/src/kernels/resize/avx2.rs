@@ -1,4 +1,4 @@
-//! The resize loops for AVX2.
+//! The resize loops for AVX2. `resize` calls them where the CPU has it.
 #![allow(unsafe_code)]
 
 use std::arch::x86_64::*;

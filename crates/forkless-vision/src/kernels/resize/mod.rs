@@ -1,4 +1,5 @@
-//! Resampling with Pillow's weights and integer arithmetic, and therefore Pillow's exact result.
+//! Resizes with Pillow's weights and integer arithmetic, and therefore with Pillow's exact result.
+//! `execute` calls it once for each axis.
 
 #[cfg(target_arch = "x86_64")]
 mod avx2;

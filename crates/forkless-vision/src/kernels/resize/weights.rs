@@ -1,4 +1,5 @@
-//! The weights of a resize along one axis.
+//! The weights of a resize along one axis. `program` asks which inputs they read, and the resize
+//! loops apply them.
 
 use std::{f64::consts::PI, ops::Range};
 
@@ -24,7 +25,7 @@ impl Resampling {
         Self::of_span(from, [0.0, from as f64], to, filter, wanted)
     }
 
-    /// Those of the height and of the width, where they change.
+    /// The resamplings of the height and of the width. Each is `None` if that axis does not change.
     pub fn both(rescaling: &Rescaling, input: Size, wanted: Rect) -> [Option<Self>; 2] {
         let &Rescaling { rows, columns, size, filter } = rescaling;
         let axis = |from: usize, span: [f64; 2], to: usize, wanted| {
@@ -131,7 +132,8 @@ impl Resampling {
         (centre - support + 0.5) as usize..((centre + support + 0.5) as usize).min(self.from)
     }
 
-    /// Pillow adds the step up, and the rounding errors of that decide ties.
+    /// The nearest input of each wanted output. Pillow finds it by adding the step again and again,
+    /// and the rounding errors of that sum decide ties, so we do the same.
     pub fn nearest(&self) -> impl Iterator<Item = usize> {
         let centres =
             std::iter::successors(Some(self.scale * 0.5), |centre| Some(centre + self.scale));

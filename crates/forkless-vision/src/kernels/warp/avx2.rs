@@ -1,4 +1,5 @@
-//! Weighs a pixel's taps with AVX2, in the order of the portable code and so with its result.
+//! Weighs the source pixels (taps) of one warped pixel with AVX2. It adds in the same order as the
+//! portable code in `warp`, and so gives the same result.
 #![allow(unsafe_code)]
 
 use std::arch::x86_64::*;

@@ -1,4 +1,4 @@
-//! Affine warps, sampled as Pillow samples them.
+//! Affine warps, sampled as Pillow samples them. `execute` runs them for `Op::Affine`.
 
 #[cfg(target_arch = "x86_64")]
 mod avx2;
@@ -32,7 +32,7 @@ pub(crate) struct Grid {
 }
 
 impl Grid {
-    /// Pillow's nearest has 16 fractional bits, and that moves pixels.
+    /// Pillow's nearest filter keeps only 16 fractional bits, which changes the pixels it picks.
     pub fn new(Matrix([a, b, c, d, e, f]): Matrix, interpolation: Interpolation) -> Self {
         let bits = if interpolation == Interpolation::Nearest { 16 } else { 32 };
         let fix =

@@ -1,5 +1,6 @@
-//! Bilinear samples of neighbouring pixels at once: their taps are collected one by one, and
-//! weighed side by side, with the result of weighing each alone.
+//! The fast path of a bilinear warp, for several neighbouring pixels at once. Their source pixels
+//! (taps) are collected one by one, and then weighed side by side. The result equals that of
+//! weighing each pixel alone.
 
 use super::{SLACK, fraction};
 use crate::kernels::rows::Rows;

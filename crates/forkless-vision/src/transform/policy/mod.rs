@@ -1,4 +1,5 @@
-//! Augmentation policies: steps drawn from a table, each with a magnitude.
+//! Augmentation policies, which draw their steps from a table and give each a magnitude. This file
+//! turns one such step into operations, for torchvision's policies and for timm's.
 
 mod tables;
 mod timm;
@@ -14,7 +15,7 @@ use crate::{Colour, Filter, Matrix, Op, Plan};
 
 /// What policies choose from.
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Kind {
+enum Augmentation {
     Identity,
     ShearX,
     ShearY,
@@ -33,7 +34,7 @@ enum Kind {
     SolarizeAdd,
 }
 
-impl Kind {
+impl Augmentation {
     /// `amount` is a slope, pixels, degrees, a factor, bits, a threshold or an increment.
     fn apply(self, amount: f64, sampling: Sampling, plan: &mut Plan) {
         let mut warp = |matrix| sampling.warp(plan, matrix, plan.size());

@@ -1,9 +1,9 @@
 //! The policies that Cubuk et al. learnt in "AutoAugment" (2019), and the one that EfficientNet was
 //! trained with. A step is its kind, its probability and its magnitude.
 
-use super::{Kind, Kind::*};
+use super::{Augmentation, Augmentation::*};
 
-type Table = [[(Kind, f64, u8); 2]; 25];
+type Table = [[(Augmentation, f64, u8); 2]; 25];
 
 pub(super) const IMAGENET: Table = [
     [(Posterize, 0.4, 8), (Rotate, 0.6, 9)],

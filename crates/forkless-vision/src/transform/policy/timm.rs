@@ -1,18 +1,18 @@
-//! timm's policy strings.
+//! The `TimmAugment` transform. It parses one of timm's policy strings into a choice of `TimmOp`s.
 
 use std::sync::OnceLock;
 
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Kind, tables,
+    Augmentation, tables,
     timm_op::{Name, Name::*, TimmOp},
 };
 use crate::{
     Compose, ImageError, Interpolation, RandomChoice,
     transform::{
         arguments::Numbers,
-        draft::{Context, Draft, State, Step},
+        step::{ChainState, Context, PartialView, Step},
     },
 };
 
@@ -79,7 +79,9 @@ impl TimmAugment {
         };
         let mut parts = self.policy.split('-');
         let family = parts.next().unwrap_or_default();
-        let (mut layers, mut increases, mut is_weighted) = (2, false, false);
+        let mut layers = 2;
+        let mut increases = false;
+        let mut is_weighted = false;
         for part in parts {
             let (key, value) =
                 part.split_at(part.find(|c: char| c.is_ascii_digit()).unwrap_or(part.len()));
@@ -123,14 +125,16 @@ impl TimmAugment {
                 ));
             }
         };
-        let step = |(kind, p, level): (Kind, f64, u8)| {
-            let name = match kind {
-                Kind::Posterize => posterize,
-                _ => RAND
-                    .iter()
+        let step = |(kind, p, level): (Augmentation, f64, u8)| {
+            // timm's name for a step starts with ours: `TranslateXRel` for `TranslateX`.
+            let is_for_kind = |name: &Name| format!("{name:?}").starts_with(&format!("{kind:?}"));
+            let name = if kind == Augmentation::Posterize {
+                posterize
+            } else {
+                RAND.iter()
                     .map(|step| step.0)
-                    .find(|name| format!("{name:?}").starts_with(&format!("{kind:?}")))
-                    .expect("timm has every step of its tables"),
+                    .find(is_for_kind)
+                    .expect("timm has every step of its tables")
             };
             TimmOp { name, p, magnitude: level.into(), ..op.clone() }
         };
@@ -143,8 +147,8 @@ impl TimmAugment {
 }
 
 impl Step for TimmAugment {
-    fn check(&self, state: &mut State) -> Result<(), String> {
-        // Users have not seen the steps that the policy stands for.
+    fn check(&self, state: &mut ChainState) -> Result<(), String> {
+        // An error names the steps that the policy stands for, which users have never seen.
         let last_part =
             |problem: String| problem.rsplit(": ").next().unwrap_or_default().to_owned();
         self.choice()?.check(state).map_err(last_part)
@@ -152,9 +156,9 @@ impl Step for TimmAugment {
 
     fn extend(
         &self,
-        draft: &mut Draft,
+        partial: &mut PartialView,
         context: &mut Context<'_>,
-    ) -> Result<Vec<Draft>, ImageError> {
-        self.choice().map_err(ImageError::Unfit)?.extend(draft, context)
+    ) -> Result<Vec<PartialView>, ImageError> {
+        self.choice().map_err(ImageError::Unfit)?.extend(partial, context)
     }
 }

@@ -3,14 +3,14 @@
 use forkless_core::Rng;
 use serde::{Deserialize, Serialize};
 
-use super::Kind;
+use super::Augmentation;
 use crate::{
     ImageError, Interpolation, Plan,
     random::{normal, one_of, signed},
     transform::{
         affine::Sampling,
         arguments::{MAX_SIDE, Numbers, check_probability, require},
-        draft::{Draw, WorksOn},
+        step::{SimpleStep, WorksOn},
     },
 };
 
@@ -61,7 +61,7 @@ pub struct TimmOp {
     pub(super) translate_pct: f64,
 }
 
-impl Draw for TimmOp {
+impl SimpleStep for TimmOp {
     fn validate(&self, channels: usize) -> Result<(), String> {
         check_probability("p", self.p)?;
         let levels = [
@@ -90,47 +90,50 @@ impl Draw for TimmOp {
             Some(std) => self.magnitude + std * normal(rng),
             None => rng.uniform(0.0, self.magnitude),
         };
-        let (share, size) = (level.clamp(0.0, self.magnitude_max) / 10.0, plan.size());
+        let share = level.clamp(0.0, self.magnitude_max) / 10.0;
+        let size = plan.size();
         let either_way = signed(share, rng);
-        let (factor, from_one) = (share * 1.8 + 0.1, (1.0 + either_way * 0.9).max(0.1));
-        let (bits, threshold) = ((share * 4.0).trunc(), (share * 256.0).trunc().min(256.0));
+        let factor = share * 1.8 + 0.1;
+        let from_one = (1.0 + either_way * 0.9).max(0.1);
+        let bits = (share * 4.0).trunc();
+        let threshold = (share * 256.0).trunc().min(256.0);
         let pixels =
             self.translate_const.unwrap_or((size.height.min(size.width) as f64 * 0.45).trunc());
         let (kind, amount) = match self.name {
-            Name::AutoContrast => (Kind::AutoContrast, 0.0),
-            Name::Equalize => (Kind::Equalize, 0.0),
-            Name::Invert => (Kind::Invert, 0.0),
-            Name::Rotate => (Kind::Rotate, either_way * 30.0),
-            Name::Posterize => (Kind::Posterize, bits),
-            Name::PosterizeIncreasing => (Kind::Posterize, 4.0 - bits),
-            Name::PosterizeOriginal => (Kind::Posterize, 4.0 + bits),
-            Name::Solarize => (Kind::Solarize, threshold),
-            Name::SolarizeIncreasing => (Kind::Solarize, 256.0 - threshold),
-            Name::SolarizeAdd => (Kind::SolarizeAdd, share * 110.0),
-            Name::Color => (Kind::Color, factor),
-            Name::ColorIncreasing => (Kind::Color, from_one),
-            Name::Contrast => (Kind::Contrast, factor),
-            Name::ContrastIncreasing => (Kind::Contrast, from_one),
-            Name::Brightness => (Kind::Brightness, factor),
-            Name::BrightnessIncreasing => (Kind::Brightness, from_one),
-            Name::Sharpness => (Kind::Sharpness, factor),
-            Name::SharpnessIncreasing => (Kind::Sharpness, from_one),
-            Name::ShearX => (Kind::ShearX, either_way * 0.3),
-            Name::ShearY => (Kind::ShearY, either_way * 0.3),
-            Name::TranslateX => (Kind::TranslateX, either_way * pixels),
-            Name::TranslateY => (Kind::TranslateY, either_way * pixels),
+            Name::AutoContrast => (Augmentation::AutoContrast, 0.0),
+            Name::Equalize => (Augmentation::Equalize, 0.0),
+            Name::Invert => (Augmentation::Invert, 0.0),
+            Name::Rotate => (Augmentation::Rotate, either_way * 30.0),
+            Name::Posterize => (Augmentation::Posterize, bits),
+            Name::PosterizeIncreasing => (Augmentation::Posterize, 4.0 - bits),
+            Name::PosterizeOriginal => (Augmentation::Posterize, 4.0 + bits),
+            Name::Solarize => (Augmentation::Solarize, threshold),
+            Name::SolarizeIncreasing => (Augmentation::Solarize, 256.0 - threshold),
+            Name::SolarizeAdd => (Augmentation::SolarizeAdd, share * 110.0),
+            Name::Color => (Augmentation::Color, factor),
+            Name::ColorIncreasing => (Augmentation::Color, from_one),
+            Name::Contrast => (Augmentation::Contrast, factor),
+            Name::ContrastIncreasing => (Augmentation::Contrast, from_one),
+            Name::Brightness => (Augmentation::Brightness, factor),
+            Name::BrightnessIncreasing => (Augmentation::Brightness, from_one),
+            Name::Sharpness => (Augmentation::Sharpness, factor),
+            Name::SharpnessIncreasing => (Augmentation::Sharpness, from_one),
+            Name::ShearX => (Augmentation::ShearX, either_way * 0.3),
+            Name::ShearY => (Augmentation::ShearY, either_way * 0.3),
+            Name::TranslateX => (Augmentation::TranslateX, either_way * pixels),
+            Name::TranslateY => (Augmentation::TranslateY, either_way * pixels),
             Name::TranslateXRel => {
-                (Kind::TranslateX, either_way * self.translate_pct * size.width as f64)
+                (Augmentation::TranslateX, either_way * self.translate_pct * size.width as f64)
             }
             Name::TranslateYRel => {
-                (Kind::TranslateY, either_way * self.translate_pct * size.height as f64)
+                (Augmentation::TranslateY, either_way * self.translate_pct * size.height as f64)
             }
         };
         kind.apply(amount, Sampling::new(*one_of(&self.interpolations, rng), &self.fill), plan);
         Ok(())
     }
 
-    fn works(&self) -> WorksOn {
-        WorksOn::PlacesWithFill
+    fn works_on(&self) -> WorksOn {
+        WorksOn::GeometryWithFill
     }
 }

@@ -1,9 +1,9 @@
-//! torchvision's policies, whose magnitudes are bins.
+//! torchvision's policies. A magnitude is the number of a bin, from the weakest to the strongest.
 
 use forkless_core::Rng;
 use serde::{Deserialize, Serialize};
 
-use super::{Kind, Kind::*, tables};
+use super::{Augmentation, Augmentation::*, tables};
 use crate::{
     ImageError, Interpolation, Plan,
     random::{one_of, signed},
@@ -11,11 +11,11 @@ use crate::{
         affine::Sampling,
         arguments::{Numbers, nearest, require},
         control::MAX_DRAWS,
-        draft::{Draw, WorksOn},
+        step::{SimpleStep, WorksOn},
     },
 };
 
-const KINDS: [Kind; 14] = [
+const AUGMENTATIONS: [Augmentation; 14] = [
     Identity,
     ShearX,
     ShearY,
@@ -32,31 +32,32 @@ const KINDS: [Kind; 14] = [
     Equalize,
 ];
 
-/// The amounts in the last bin.
-struct Space {
+/// The amount of each step in the last, strongest bin.
+struct Magnitudes {
     slope: f64,
-    /// From the side's length.
+    /// The shift in pixels, given the length of the image's side.
     shift: fn(f64) -> f64,
     degrees: f64,
     enhancement: f64,
     bits: f64,
 }
 
-const USUAL: Space = Space {
+const USUAL: Magnitudes = Magnitudes {
     slope: 0.3,
     shift: |side| 150.0 / 331.0 * side,
     degrees: 30.0,
     enhancement: 0.9,
     bits: 4.0,
 };
-const WIDE: Space =
-    Space { slope: 0.99, shift: |_| 32.0, degrees: 135.0, enhancement: 0.99, bits: 6.0 };
+const WIDE: Magnitudes =
+    Magnitudes { slope: 0.99, shift: |_| 32.0, degrees: 135.0, enhancement: 0.99, bits: 6.0 };
 
-impl Space {
+impl Magnitudes {
     fn apply(
         &self,
-        kind: Kind,
-        [bin, bins]: [usize; 2],
+        kind: Augmentation,
+        bin: usize,
+        bins: usize,
         sampling: Sampling,
         plan: &mut Plan,
         rng: &mut Rng,
@@ -71,13 +72,13 @@ impl Space {
             Brightness | Color | Contrast | Sharpness => 1.0 + signed(part(self.enhancement), rng),
             Posterize => 8.0 - (bin as f64 * self.bits / (bins - 1) as f64).round_ties_even(),
             Solarize => linspace([255.0, 0.0], bin, bins),
-            _ => 0.0,
+            Identity | AutoContrast | Equalize | Invert | SolarizeAdd => 0.0,
         };
         kind.apply(amount, sampling, plan);
     }
 }
 
-/// As torch rounds it, from the nearer end.
+/// One value of torch's `linspace`, which counts from the nearer end and so rounds differently.
 fn linspace([first, last]: [f32; 2], bin: usize, bins: usize) -> f64 {
     let step = (last - first) / (bins - 1) as f32;
     f64::from(if bin < bins / 2 {
@@ -138,7 +139,7 @@ impl RandAugment {
     sampling_setters!();
 }
 
-impl Draw for RandAugment {
+impl SimpleStep for RandAugment {
     fn validate(&self, channels: usize) -> Result<(), String> {
         let &Self { num_ops, magnitude, num_magnitude_bins: bins, .. } = self;
         check_bins(bins)?;
@@ -152,16 +153,16 @@ impl Draw for RandAugment {
     }
 
     fn draw(&self, plan: &mut Plan, rng: &mut Rng) -> Result<(), ImageError> {
-        let (sampling, bin) = (
-            Sampling::new(self.interpolation, &self.fill),
-            [self.magnitude, self.num_magnitude_bins],
-        );
-        (0..self.num_ops).for_each(|_| USUAL.apply(*one_of(&KINDS, rng), bin, sampling, plan, rng));
+        let sampling = Sampling::new(self.interpolation, &self.fill);
+        for _ in 0..self.num_ops {
+            let kind = *one_of(&AUGMENTATIONS, rng);
+            USUAL.apply(kind, self.magnitude, self.num_magnitude_bins, sampling, plan, rng);
+        }
         Ok(())
     }
 
-    fn works(&self) -> WorksOn {
-        WorksOn::PlacesWithFill
+    fn works_on(&self) -> WorksOn {
+        WorksOn::GeometryWithFill
     }
 }
 
@@ -193,7 +194,7 @@ impl TrivialAugmentWide {
     sampling_setters!();
 }
 
-impl Draw for TrivialAugmentWide {
+impl SimpleStep for TrivialAugmentWide {
     fn validate(&self, channels: usize) -> Result<(), String> {
         check_bins(self.num_magnitude_bins).and(Sampling::check(
             self.interpolation,
@@ -203,19 +204,15 @@ impl Draw for TrivialAugmentWide {
     }
 
     fn draw(&self, plan: &mut Plan, rng: &mut Rng) -> Result<(), ImageError> {
-        let bin = [rng.below(self.num_magnitude_bins as u64) as usize, self.num_magnitude_bins];
-        WIDE.apply(
-            *one_of(&KINDS, rng),
-            bin,
-            Sampling::new(self.interpolation, &self.fill),
-            plan,
-            rng,
-        );
+        let bins = self.num_magnitude_bins;
+        let bin = rng.below(bins as u64) as usize;
+        let kind = *one_of(&AUGMENTATIONS, rng);
+        WIDE.apply(kind, bin, bins, Sampling::new(self.interpolation, &self.fill), plan, rng);
         Ok(())
     }
 
-    fn works(&self) -> WorksOn {
-        WorksOn::PlacesWithFill
+    fn works_on(&self) -> WorksOn {
+        WorksOn::GeometryWithFill
     }
 }
 
@@ -255,7 +252,7 @@ impl AutoAugment {
     sampling_setters!();
 }
 
-impl Draw for AutoAugment {
+impl SimpleStep for AutoAugment {
     fn validate(&self, channels: usize) -> Result<(), String> {
         Sampling::check(self.interpolation, &self.fill, channels)
     }
@@ -270,7 +267,8 @@ impl Draw for AutoAugment {
             if rng.chance(p) {
                 USUAL.apply(
                     kind,
-                    [bin.into(), 10],
+                    bin.into(),
+                    10,
                     Sampling::new(self.interpolation, &self.fill),
                     plan,
                     rng,
@@ -280,7 +278,7 @@ impl Draw for AutoAugment {
         Ok(())
     }
 
-    fn works(&self) -> WorksOn {
-        WorksOn::PlacesWithFill
+    fn works_on(&self) -> WorksOn {
+        WorksOn::GeometryWithFill
     }
 }

@@ -1,5 +1,6 @@
-//! Follows a plan's geometry: from a pixel of the result to the pixel that it shows, and from a
-//! point of the source to where it ends up.
+//! Follows an image's operations in both directions. Masks, depth and flow go from a pixel of the
+//! result back to the source pixel that it shows. Boxes and keypoints go from a point of the source
+//! to where it ends up.
 
 use crate::{
     Interpolation, Matrix, Op, PaddingMode, Rect, Size,
@@ -37,15 +38,16 @@ pub(super) fn forward(op: &Op, size: Size) -> Matrix {
     }
 }
 
-/// Ops that treat rows and columns apart, as one.
-struct Tables {
+/// Several operations that each treat rows and columns separately, combined into one table for each
+/// axis. An entry is the input position that an output position shows.
+struct AxisTables {
     rows: Vec<usize>,
     columns: Vec<usize>,
     /// What `rows` holds are columns of the input.
     is_transposed: bool,
 }
 
-impl Tables {
+impl AxisTables {
     fn new(size: Size) -> Self {
         Self {
             rows: (0..size.height).collect(),
@@ -54,7 +56,7 @@ impl Tables {
         }
     }
 
-    /// Goes back through an op, which has a table for each axis.
+    /// Adds an earlier operation, given as a table for each axis.
     fn prepend(&mut self, [mut down, mut across]: [Vec<usize>; 2]) {
         if self.is_transposed {
             std::mem::swap(&mut down, &mut across);
@@ -74,22 +76,23 @@ impl Tables {
     }
 }
 
-/// Picks the pixels that Pillow's nearest would, op after op.
-pub(super) struct Trace {
-    last: Tables,
+/// Which source pixel each pixel of a result shows. It is the one that Pillow's nearest filter
+/// would pick, if it ran each operation in turn.
+pub(super) struct PixelMap {
+    last: AxisTables,
     /// Each warp from the last to the first, and what comes before it.
-    warps: Vec<(Grid, Tables)>,
+    warps: Vec<(Grid, AxisTables)>,
     source: Size,
 }
 
-impl Trace {
-    /// Padding shows the image only if `mirrors`.
-    pub fn new(ops: &[Op], source: Size, mirrors: bool) -> Self {
+impl PixelMap {
+    /// Without `mirrors_padding`, all padding counts as outside the image, whatever its mode.
+    pub fn new(ops: &[Op], source: Size, mirrors_padding: bool) -> Self {
         let steps: Vec<_> = with_inputs(ops, source).collect();
         let result = steps.last().map_or(source, |(op, size)| op.output_size(*size));
-        let mut trace = Self { last: Tables::new(result), warps: Vec::new(), source };
+        let mut pixel_map = Self { last: AxisTables::new(result), warps: Vec::new(), source };
         for (op, input) in steps.into_iter().rev() {
-            let tables = trace.warps.last_mut().map_or(&mut trace.last, |warp| &mut warp.1);
+            let tables = pixel_map.warps.last_mut().map_or(&mut pixel_map.last, |warp| &mut warp.1);
             let output = op.output_size(input);
             let sides = [(input.height, output.height), (input.width, output.width)];
             let origins = |map: AxisMap| map.origins().map(|at| at.unwrap_or(OUTSIDE)).collect();
@@ -105,7 +108,7 @@ impl Trace {
                     origins(AxisMap::flip(len, (axis == 1) == (*op == Op::FlipHorizontal), 0..len))
                 })),
                 Op::Pad(padding) => tables.prepend([0, 1].map(|axis| {
-                    let mode = if mirrors { padding.mode } else { PaddingMode::Constant };
+                    let mode = if mirrors_padding { padding.mode } else { PaddingMode::Constant };
                     origins(AxisMap::pad(
                         sides[axis].0,
                         [padding.top, padding.left][axis],
@@ -117,9 +120,9 @@ impl Trace {
                 Op::Affine(affine) => {
                     match AxisMap::of_warp(affine, input, &Rect::new(0, 0, output)) {
                         Some(maps) => tables.prepend(maps.map(origins)),
-                        None => trace.warps.push((
+                        None => pixel_map.warps.push((
                             Grid::new(affine.to_source, Interpolation::Nearest),
-                            Tables::new(input),
+                            AxisTables::new(input),
                         )),
                     }
                 }
@@ -127,7 +130,7 @@ impl Trace {
                 Op::Rescale(_) => unreachable!("{ONLY_PICTURES}"),
             }
         }
-        trace
+        pixel_map
     }
 
     /// The most that `new` and one row take.
@@ -148,8 +151,10 @@ impl Trace {
     }
 
     /// The usual case, with what all of a row shares taken out of the loop.
-    fn row_of_one_warp(&self, grid: Grid, tables: &Tables, y: usize, places: &mut [usize]) {
-        let (y, rows, columns) = (self.last.rows[y], &tables.rows[..], &tables.columns[..]);
+    fn row_of_one_warp(&self, grid: Grid, tables: &AxisTables, y: usize, places: &mut [usize]) {
+        let y = self.last.rows[y];
+        let rows = &tables.rows[..];
+        let columns = &tables.columns[..];
         for (place, &x) in places.iter_mut().zip(&self.last.columns) {
             let (column, row) = grid.at(x as i64, y as i64);
             *place = match (rows.get((row >> 32) as usize), columns.get((column >> 32) as usize)) {
@@ -186,7 +191,8 @@ mod tests {
 
     #[test]
     fn one_warp_takes_a_shortcut_to_the_same_places() {
-        let (source, size) = (Size::new(20, 30), Size::new(24, 34));
+        let source = Size::new(20, 30);
+        let size = Size::new(24, 34);
         let pad = Op::Pad(Padding {
             left: 2,
             top: 2,
@@ -198,11 +204,13 @@ mod tests {
         let to_source = Matrix([0.9, 0.4, -5.0, -0.4, 0.9, 6.0]);
         let warp = Affine { to_source, size, interpolation: Interpolation::Bilinear, fill: [0; 3] };
         let ops = [pad.clone(), Op::Affine(warp), Op::FlipHorizontal, pad];
-        let (trace, mut inside) = (Trace::new(&ops, source, false), 0);
+        let pixel_map = PixelMap::new(&ops, source, false);
+        let mut inside = 0;
         for y in 0..28 {
-            let (mut short, mut long) = ([0; 38], [0; 38]);
-            trace.row_of_one_warp(trace.warps[0].0, &trace.warps[0].1, y, &mut short);
-            trace.any_row(y, &mut long);
+            let mut short = [0; 38];
+            let mut long = [0; 38];
+            pixel_map.row_of_one_warp(pixel_map.warps[0].0, &pixel_map.warps[0].1, y, &mut short);
+            pixel_map.any_row(y, &mut long);
             assert_eq!(short, long);
             inside += long.iter().filter(|&&place| place != OUTSIDE).count();
         }

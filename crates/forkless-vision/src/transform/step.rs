@@ -1,4 +1,5 @@
-//! What transforms have in common: how they are checked, and how they add to a plan.
+//! The traits that every transform implements. `Chain` calls them to check a transform's place in
+//! the chain, and to make its random choices and add them to a plan.
 
 use std::sync::Arc;
 
@@ -19,9 +20,9 @@ pub struct Segment {
     pub then: Option<(Arc<dyn CustomTransform>, Rng)>,
 }
 
-/// What is known of an image at a point in a chain, whatever is drawn.
+/// What is known of an image at a point in a chain, whatever the random choices are.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(super) struct State {
+pub(super) struct ChainState {
     pub channels: usize,
     pub is_float: bool,
     pub is_erased: bool,
@@ -32,9 +33,10 @@ pub(super) struct State {
     pub moves_pixels: bool,
 }
 
-/// One view, while it is drawn.
+/// One view while its transforms are being drawn: the finished segments, and the plan that is still
+/// being added to.
 #[derive(Clone)]
-pub(super) struct Draft {
+pub(super) struct PartialView {
     pub done: Vec<Segment>,
     pub plan: Plan,
 }
@@ -49,90 +51,95 @@ pub(super) struct Context<'a> {
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum WorksOn {
     /// It only moves pixels.
-    Places,
+    Geometry,
     /// It moves pixels and may fill in a colour, which has no meaning after normalising.
-    PlacesWithFill,
-    Bytes,
-    Result,
+    GeometryWithFill,
+    /// It changes 8-bit values.
+    Colours,
+    /// It changes values as they are written into the batch.
+    Output,
 }
 
 /// A transform that adds to one plan.
-pub(super) trait Draw {
+pub(super) trait SimpleStep {
     /// Says what is wrong with the arguments, for images of `channels` channels.
     fn validate(&self, channels: usize) -> Result<(), String>;
 
     /// Makes the random choices, and adds their result to `plan`.
     fn draw(&self, plan: &mut Plan, rng: &mut Rng) -> Result<(), ImageError>;
 
-    fn works(&self) -> WorksOn {
-        WorksOn::Places
+    fn works_on(&self) -> WorksOn {
+        WorksOn::Geometry
     }
 
-    /// Notes what it makes of the image.
-    fn advance(&self, _: &mut State) -> Result<(), String> {
+    /// Records its effect in the state of the chain, or says why it cannot stand there.
+    fn update_state(&self, _: &mut ChainState) -> Result<(), String> {
         Ok(())
     }
 }
 
 /// Any transform, including those that hold others or make views.
 pub(super) trait Step {
-    fn check(&self, state: &mut State) -> Result<(), String>;
+    /// Checks its arguments and its place in the chain, and records its effect in `state`.
+    fn check(&self, state: &mut ChainState) -> Result<(), String>;
 
-    /// Goes on with `draft`. If it makes views, `draft` becomes the first and the rest are returned.
+    /// Makes its random choices and adds them to `partial`. If it makes views, `partial` becomes
+    /// the first of them, and the rest are returned.
     fn extend(
         &self,
-        draft: &mut Draft,
+        partial: &mut PartialView,
         context: &mut Context<'_>,
-    ) -> Result<Vec<Draft>, ImageError>;
+    ) -> Result<Vec<PartialView>, ImageError>;
 }
 
-impl State {
-    pub fn admit(&mut self, works: WorksOn) -> Result<(), String> {
-        self.moves_pixels |= matches!(works, WorksOn::Places | WorksOn::PlacesWithFill);
-        require(works == WorksOn::Result || !self.is_erased, || {
+impl ChainState {
+    /// Says whether a transform that works on `works` may follow the transforms so far.
+    pub fn check_order(&mut self, works: WorksOn) -> Result<(), String> {
+        self.moves_pixels |= matches!(works, WorksOn::Geometry | WorksOn::GeometryWithFill);
+        require(works == WorksOn::Output || !self.is_erased, || {
             "put it before RandomErasing".into()
         })?;
-        require(matches!(works, WorksOn::Places | WorksOn::Result) || !self.is_float, || {
+        require(matches!(works, WorksOn::Geometry | WorksOn::Output) || !self.is_float, || {
             "it works on 8-bit pixels, so put it before ToTensor".into()
         })
     }
 }
 
-impl<T: Draw> Step for T {
-    fn check(&self, state: &mut State) -> Result<(), String> {
+impl<T: SimpleStep> Step for T {
+    fn check(&self, state: &mut ChainState) -> Result<(), String> {
         self.validate(state.channels)?;
-        state.admit(self.works())?;
-        self.advance(state)
+        state.check_order(self.works_on())?;
+        self.update_state(state)
     }
 
     fn extend(
         &self,
-        draft: &mut Draft,
+        partial: &mut PartialView,
         context: &mut Context<'_>,
-    ) -> Result<Vec<Draft>, ImageError> {
-        self.draw(&mut draft.plan, context.rng).map(|()| Vec::new())
+    ) -> Result<Vec<PartialView>, ImageError> {
+        self.draw(&mut partial.plan, context.rng).map(|()| Vec::new())
     }
 }
 
 impl Step for Arc<dyn CustomTransform> {
-    fn check(&self, state: &mut State) -> Result<(), String> {
-        state.admit(WorksOn::Bytes)
+    fn check(&self, state: &mut ChainState) -> Result<(), String> {
+        state.check_order(WorksOn::Colours)
     }
 
     fn extend(
         &self,
-        draft: &mut Draft,
+        partial: &mut PartialView,
         context: &mut Context<'_>,
-    ) -> Result<Vec<Draft>, ImageError> {
-        let next = Plan::new(self.output_size(draft.plan.size()), draft.plan.output_channels());
+    ) -> Result<Vec<PartialView>, ImageError> {
+        let next = Plan::new(self.output_size(partial.plan.size()), partial.plan.output_channels());
         let then = Some((self.clone(), Rng::new(context.rng.next_u64())));
-        draft.done.push(Segment { plan: std::mem::replace(&mut draft.plan, next), then });
+        partial.done.push(Segment { plan: std::mem::replace(&mut partial.plan, next), then });
         Ok(Vec::new())
     }
 }
 
 impl Step for [Transform] {
-    fn check(&self, state: &mut State) -> Result<(), String> {
+    fn check(&self, state: &mut ChainState) -> Result<(), String> {
         (1..).zip(self).try_for_each(|(number, transform)| {
             let (name, step) = transform.step();
             step.check(state).map_err(|problem| format!("transform {number}, {name}: {problem}"))
@@ -141,12 +148,12 @@ impl Step for [Transform] {
 
     fn extend(
         &self,
-        draft: &mut Draft,
+        partial: &mut PartialView,
         context: &mut Context<'_>,
-    ) -> Result<Vec<Draft>, ImageError> {
+    ) -> Result<Vec<PartialView>, ImageError> {
         for (at, transform) in self.iter().enumerate() {
-            let views = transform.step().1.extend(draft, context)?;
-            let size = draft.plan.size();
+            let views = transform.step().1.extend(partial, context)?;
+            let size = partial.plan.size();
             if !(1..=MAX_RESULT_PIXELS).contains(&size.area()) {
                 return Err(ImageError::Unfit(format!(
                     "the transforms would make it {size} pixels"
@@ -155,9 +162,9 @@ impl Step for [Transform] {
             if views.is_empty() {
                 continue;
             }
-            // What follows is drawn for each view by itself.
+            // The remaining transforms are drawn separately for each view.
             let rest = &self[at + 1..];
-            let mut others = rest.extend(draft, context)?;
+            let mut others = rest.extend(partial, context)?;
             for mut view in views {
                 let more = rest.extend(&mut view, context)?;
                 others.push(view);
