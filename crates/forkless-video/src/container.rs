@@ -1,5 +1,5 @@
-//! Tells containers apart by their first bytes. FFmpeg is never left to guess, so a playlist that
-//! poses as a video cannot make it open anything.
+//! Tells containers apart by their first bytes, so that the demuxer can name the format to FFmpeg.
+//! FFmpeg is never left to guess, so a playlist that poses as a video cannot make it open anything.
 
 use std::io;
 
@@ -53,16 +53,17 @@ impl Container {
 }
 
 /// What an MP4 file's outermost boxes say.
-pub(crate) struct Boxes {
+pub(crate) struct Mp4Boxes {
     /// The bytes of the boxes that list its samples.
     pub table_bytes: u64,
     /// The file ends before those boxes do, or has none.
     pub is_cut_short: bool,
 }
 
-impl Boxes {
+impl Mp4Boxes {
     pub fn read(file: &Blob, file_len: u64) -> io::Result<Self> {
-        let (mut boxes, mut at) = (Self { table_bytes: 0, is_cut_short: true }, 0);
+        let mut boxes = Self { table_bytes: 0, is_cut_short: true };
+        let mut at = 0;
         while at + 8 <= file_len {
             let mut header = [0; 16];
             file.read_at(&mut header, at)?;

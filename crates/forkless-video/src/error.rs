@@ -1,4 +1,5 @@
-//! Why a video cannot be loaded. The engine adds the file's name.
+//! Why a video cannot be loaded. Scanning and decoding return this error, and the engine adds the
+//! file's name.
 
 use std::io;
 

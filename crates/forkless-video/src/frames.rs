@@ -1,4 +1,5 @@
-//! Which frames of a video make a clip.
+//! The rules that choose which frames of a video make a clip. Users build one, and the `forkless`
+//! crate applies it to each video.
 
 use std::{fmt, sync::Arc};
 
@@ -134,7 +135,7 @@ impl Frames {
             Rule::Segments { random, .. }
             | Rule::Window { random, .. }
             | Rule::Clips { random, .. } => *random = is_random,
-            _ => self.misplaced = Some("random"),
+            Rule::Indices { .. } | Rule::Custom(_) => self.misplaced = Some("random"),
         }
         self
     }
@@ -143,7 +144,9 @@ impl Frames {
     pub fn step(mut self, frames: u64) -> Self {
         match &mut self.rule {
             Rule::Window { step, .. } | Rule::Clips { step, .. } => *step = frames,
-            _ => self.misplaced = Some("step"),
+            Rule::Indices { .. } | Rule::Segments { .. } | Rule::Custom(_) => {
+                self.misplaced = Some("step")
+            }
         }
         self
     }
@@ -152,7 +155,9 @@ impl Frames {
     pub fn fps(mut self, rate: f64) -> Self {
         match &mut self.rule {
             Rule::Window { fps, .. } => *fps = Some(rate),
-            _ => self.misplaced = Some("fps"),
+            Rule::Indices { .. } | Rule::Segments { .. } | Rule::Clips { .. } | Rule::Custom(_) => {
+                self.misplaced = Some("fps")
+            }
         }
         self
     }
@@ -186,7 +191,13 @@ impl Frames {
     /// How many clips it makes, if it is a rule for several.
     #[doc(hidden)]
     pub fn clip_count(&self) -> Option<usize> {
-        if let Rule::Clips { clips, .. } = self.rule { Some(clips as usize) } else { None }
+        match self.rule {
+            Rule::Clips { clips, .. } => Some(clips as usize),
+            Rule::Indices { .. }
+            | Rule::Segments { .. }
+            | Rule::Window { .. }
+            | Rule::Custom(_) => None,
+        }
     }
 
     /// Makes the choice for one video, and gives each clip's frames.
@@ -206,7 +217,7 @@ impl Frames {
             Rule::Indices { ref indices } => resolve(indices, total)?,
             Rule::Custom(ref choose) => resolve(&choose.0(total, video.fps, rng)?, total)?,
             Rule::Clips { clips, count, step, random } => {
-                spread_clips([total, clips, count, step], random.then_some(rng))
+                spread_clips(total, clips, count, step, if random { Some(rng) } else { None })
             }
             Rule::Segments { count, random: true } if total >= count => {
                 let len = total / count;
@@ -231,9 +242,10 @@ impl Frames {
                 let on_screen =
                     |time: f64| times.partition_point(|&at| at <= time + ROUNDING).max(1) - 1;
                 let latest_start = times[times.len() - 1] - (count - 1) as f64 / fps;
-                let start = match random {
-                    true => rng.below(on_screen(latest_start) as u64 + 1) as usize,
-                    false => on_screen(latest_start / 2.0),
+                let start = if random {
+                    rng.below(on_screen(latest_start) as u64 + 1) as usize
+                } else {
+                    on_screen(latest_start / 2.0)
                 };
                 (0..count).map(|at| on_screen(times[start] + at as f64 / fps) as u64).collect()
             }
@@ -242,19 +254,25 @@ impl Frames {
     }
 }
 
-/// A clip's frames are evenly spaced over `count * step`, both ends included but for the last frame.
-fn spread_clips([total, clips, count, step]: [u64; 4], mut rng: Option<&mut Rng>) -> Vec<u64> {
-    let (span, part) = (count.saturating_mul(step), total / clips);
+/// The frames of all clips, one clip after another. A clip's frames are evenly spaced over a span of
+/// `count * step` frames. Both ends of the span count, but the last point moves back by one frame.
+fn spread_clips(
+    total: u64,
+    clips: u64,
+    count: u64,
+    step: u64,
+    mut rng: Option<&mut Rng>,
+) -> Vec<u64> {
+    let span = count.saturating_mul(step);
+    let part = total / clips;
     let mut frames = Vec::new();
     for clip in 0..clips {
         let (offset, start, end, points) = if part > span {
             let start = rng.as_mut().map_or((part - span - 1) / 2, |rng| rng.below(part - span));
             (clip * part, start, start + span, count)
         } else {
-            let (overlap, end) = (
-                total.saturating_sub(span).checked_div(clips - 1).unwrap_or(0),
-                span.min(total) - 1,
-            );
+            let overlap = total.saturating_sub(span).checked_div(clips - 1).unwrap_or(0);
+            let end = span.min(total) - 1;
             (clip * overlap, 0, end, end / step)
         };
         // As NumPy's linspace rounds.
@@ -267,9 +285,12 @@ fn spread_clips([total, clips, count, step]: [u64; 4], mut rng: Option<&mut Rng>
 }
 
 fn check_count(count: u64) -> Result<(), String> {
-    let problem =
-        || format!("a clip would have {count} frames, but must have from 1 to {MAX_FRAMES}");
-    (1..=MAX_FRAMES).contains(&count).then_some(()).ok_or_else(problem)
+    if !(1..=MAX_FRAMES).contains(&count) {
+        return Err(format!(
+            "a clip would have {count} frames, but must have from 1 to {MAX_FRAMES}"
+        ));
+    }
+    Ok(())
 }
 
 fn resolve(indices: &[i64], total: u64) -> Result<Vec<u64>, String> {

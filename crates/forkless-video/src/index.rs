@@ -1,4 +1,5 @@
-//! Where a video's packets are, and which frame each one gives.
+//! Where a video's packets are, and which frame each one gives. `scan` makes this index, the
+//! `forkless` crate caches it, and `decoding` reads by it.
 
 use forkless_vision::Size;
 use serde::{Deserialize, Serialize};
@@ -9,18 +10,19 @@ use crate::Timeline;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct VideoIndex {
     pub(crate) stream: Stream,
-    pub(crate) demands: Demands,
+    pub(crate) needs: DecoderNeeds,
     /// In the file's order. The decoder is told each one's number in place of its timestamp.
     pub(crate) packets: Vec<Packet>,
     /// The packet of each frame, in the order of showing.
     pub(crate) frames: Vec<u32>,
     /// When each frame is shown, in seconds after the first.
     pub(crate) times: Vec<f64>,
-    /// They ascend, and the first is for frame 0.
-    pub(crate) entries: Vec<Entry>,
+    /// Where decoding can start, in ascending order. The first is for frame 0.
+    pub(crate) start_points: Vec<StartPoint>,
     /// The frames were found by decoding, so nothing is known of how they depend on packets.
     pub(crate) is_measured: bool,
-    /// If the packets do not lie in the file as they are, the memory of the demuxer that gives them.
+    /// Set if the packets cannot be read straight from the file: the memory of the demuxer that
+    /// must read them.
     pub(crate) demuxer_bytes: Option<u64>,
 }
 
@@ -57,8 +59,8 @@ pub(crate) enum Codec {
 
 /// The most that any part of the stream asks of a decoder.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Demands {
-    /// The first frame's, which later ones are scaled to if they differ.
+pub(crate) struct DecoderNeeds {
+    /// The size of the first frame. Later frames of another size are scaled to it.
     pub first_size: Size,
     pub largest: Size,
     pub bits_per_pixel: u64,
@@ -78,13 +80,14 @@ pub(crate) struct Packet {
     pub is_discarded: bool,
     /// Nothing from it on refers to anything before it.
     pub is_clean_start: bool,
-    /// The container's mark. Without it PNG's decoder adds a frame to the one before.
+    /// The container marks it as a key frame. Without that mark, PNG's decoder would add the frame
+    /// to the one before.
     pub is_marked_key: bool,
 }
 
 /// Decoding that starts at `packet` gives every frame from `frame` on.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub(crate) struct Entry {
+pub(crate) struct StartPoint {
     pub packet: u32,
     pub frame: u32,
 }
@@ -92,7 +95,7 @@ pub(crate) struct Entry {
 impl VideoIndex {
     /// The size of a frame as it is stored.
     pub fn size(&self) -> Size {
-        self.demands.first_size
+        self.needs.first_size
     }
 
     /// The EXIF orientation that does what the file's rotation tag asks.
@@ -102,7 +105,8 @@ impl VideoIndex {
 
     /// The frames, to choose from.
     pub fn timeline(&self) -> Timeline<'_> {
-        let (count, seconds) = (self.times.len(), self.times.last().copied().unwrap_or(0.0));
+        let count = self.times.len();
+        let seconds = self.times.last().copied().unwrap_or(0.0);
         let measured = (seconds > 0.0).then(|| (count - 1) as f64 / seconds);
         // Timestamps are rounded, so the stated rate is better where it agrees with them.
         let agrees = |stated: &f64| measured.is_none_or(|fps| (fps / stated - 1.0).abs() < 0.005);
@@ -112,13 +116,13 @@ impl VideoIndex {
 
     /// The memory that the index itself takes.
     pub fn bytes(&self) -> u64 {
-        let Self { stream, packets, frames, times, entries, .. } = self;
+        let Self { stream, packets, frames, times, start_points, .. } = self;
         let lists = size_of_val(&**packets) + size_of_val(&**frames) + size_of_val(&**times);
-        (size_of::<Self>() + stream.extradata.len() + lists + size_of_val(&**entries)) as u64
+        (size_of::<Self>() + stream.extradata.len() + lists + size_of_val(&**start_points)) as u64
     }
 
-    /// The last entry from which `frame` can be reached.
-    pub(crate) fn entry_for(&self, frame: u32) -> Entry {
-        self.entries[self.entries.partition_point(|entry| entry.frame <= frame) - 1]
+    /// The last start point from which `frame` can be reached.
+    pub(crate) fn start_point_for(&self, frame: u32) -> StartPoint {
+        self.start_points[self.start_points.partition_point(|entry| entry.frame <= frame) - 1]
     }
 }

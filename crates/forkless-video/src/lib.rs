@@ -6,19 +6,20 @@
 //! Programs should depend on the `forkless` crate, which re-exports the supported part of this one.
 #![cfg_attr(not(feature = "ffmpeg"), allow(dead_code))]
 
+mod accounting;
 mod container;
+#[cfg(feature = "ffmpeg")]
+mod decoding;
 mod error;
 #[cfg(feature = "ffmpeg")]
 mod ffmpeg;
 mod frames;
 mod index;
 mod memory;
-mod meter;
-#[cfg(feature = "ffmpeg")]
-mod play;
 #[cfg(feature = "ffmpeg")]
 mod scan;
 
+pub use accounting::Host;
 pub use container::is_video;
 pub use error::VideoError;
 use forkless_core::BoxError;
@@ -26,7 +27,6 @@ use forkless_data::Blob;
 use forkless_vision::{Rect, Source};
 pub use frames::{Frames, MAX_FRAMES, Timeline};
 pub use index::VideoIndex;
-pub use meter::Host;
 
 /// Whether this build can read video files.
 pub const HAS_FFMPEG: bool = cfg!(feature = "ffmpeg");
@@ -37,7 +37,7 @@ pub const MAX_PIXELS: u64 = 1 << 26;
 /// Takes a frame's number and its pixels.
 pub type Visit<'a> = &'a mut dyn FnMut(u32, Source<'_>) -> Result<(), BoxError>;
 
-/// Finds every frame of a file. Only a stream whose packets do not tell is decoded for that.
+/// Finds every frame of a file. The stream is decoded only if its packets' headers leave doubt.
 #[allow(unused_variables)]
 pub fn scan(file: &Blob, max_pixels: u64, host: &mut dyn Host) -> Result<VideoIndex, VideoError> {
     #[cfg(feature = "ffmpeg")]
@@ -46,7 +46,8 @@ pub fn scan(file: &Blob, max_pixels: u64, host: &mut dyn Host) -> Result<VideoIn
     Err(VideoError::NotBuilt)
 }
 
-/// Gives `visit` at least `window` of each of `frames`, which ascend. It may give one twice.
+/// Calls `visit` for each of `frames`, which must be in ascending order, with pixels that cover
+/// `window`. A frame may be visited twice.
 ///
 /// `scratch` and the reserved heap are as [`VideoIndex::memory`] says; more is asked of `host`.
 #[allow(unused_variables)]
@@ -60,7 +61,7 @@ pub fn decode(
     visit: Visit<'_>,
 ) -> Result<(), VideoError> {
     #[cfg(feature = "ffmpeg")]
-    return play::decode(file, index, frames, window, scratch, host, visit);
+    return decoding::decode(file, index, frames, window, scratch, host, visit);
     #[cfg(not(feature = "ffmpeg"))]
     Err(VideoError::NotBuilt)
 }

@@ -1,7 +1,9 @@
-//! What decoding a stream takes, from its headers.
+//! Works out from a stream's headers how much memory decoding it takes. The `forkless` crate
+//! reserves that much before it decodes.
 //!
-//! Frames lie in scratch memory that the decoder is lent, so their count is exact. What FFmpeg
-//! allocates by itself is estimated from the sizes of its tables, and tested against the kernel.
+//! Frames are kept in scratch memory that we lend to the decoder, so their size is exact. What
+//! FFmpeg allocates by itself is estimated from the sizes of its tables, and tests compare that
+//! with the kernel's count.
 
 use std::ops::Range;
 
@@ -10,7 +12,7 @@ use forkless_vision::{Memory, Rect, Size, Source};
 use crate::{VideoIndex, index::Codec};
 
 /// A decoder's own allocations.
-struct Tables {
+struct DecoderMemory {
     fixed: u64,
     /// These two are in bytes for each 256 pixels.
     for_the_stream: u64,
@@ -27,11 +29,11 @@ impl VideoIndex {
     }
 
     pub(crate) fn heap_bytes(&self) -> u64 {
-        let Tables { fixed, for_the_stream, .. } = self.tables();
+        let DecoderMemory { fixed, for_the_stream, .. } = self.tables();
         let own_frame = if self.takes_lent_frames() { 0 } else { self.frame_bytes() };
         let frames = self.frames_held() * (own_frame + self.table_bytes_for_a_frame());
         // A packet is read, copied without its escapes, and may be kept for the next.
-        let packets = 4 * self.demands.packet_bytes + self.demuxer_bytes.unwrap_or(0);
+        let packets = 4 * self.needs.packet_bytes + self.demuxer_bytes.unwrap_or(0);
         fixed + self.blocks() * for_the_stream + frames + packets
     }
 
@@ -55,19 +57,20 @@ impl VideoIndex {
         Rect { rows: widen(&window.rows, height, 8), columns: widen(&window.columns, width, 32) }
     }
 
-    /// dav1d allocates its own.
+    /// False for AV1, whose decoder, dav1d, allocates its own frames.
     fn takes_lent_frames(&self) -> bool {
         self.stream.codec != Codec::Av1
     }
 
-    /// Two more than wait or serve as references: the one being decoded and the one being read.
+    /// The reference frames, the frames that wait to be shown, the one being decoded and the one
+    /// being read.
     fn frames_held(&self) -> u64 {
-        self.demands.reference_frames + self.demands.reordered_frames + 2
+        self.needs.reference_frames + self.needs.reordered_frames + 2
     }
 
     /// Blocks of 256 pixels in a frame, with the padding that decoders ask for.
     fn blocks(&self) -> u64 {
-        let Size { height, width } = self.demands.largest;
+        let Size { height, width } = self.needs.largest;
         let rows = if self.takes_lent_frames() {
             height.next_multiple_of(32) + 8
         } else {
@@ -77,10 +80,10 @@ impl VideoIndex {
     }
 
     fn frame_bytes(&self) -> u64 {
-        self.blocks() * 32 * self.demands.bits_per_pixel + 4096
+        self.blocks() * 32 * self.needs.bits_per_pixel + 4096
     }
 
-    fn tables(&self) -> Tables {
+    fn tables(&self) -> DecoderMemory {
         let (kibibytes, for_the_stream, for_each_frame) = match self.stream.codec {
             Codec::H264 => (1536, 160, 160),
             Codec::Hevc => (1024, 400, 256),
@@ -91,7 +94,7 @@ impl VideoIndex {
             Codec::Mjpeg => (512, 32, 0),
             Codec::Other => (2048, 1024, 64),
         };
-        Tables { fixed: kibibytes << 10, for_the_stream, for_each_frame }
+        DecoderMemory { fixed: kibibytes << 10, for_the_stream, for_each_frame }
     }
 }
 

@@ -1,4 +1,5 @@
-//! Converts a part of a frame to RGB, as FFmpeg's own tool converts the whole.
+//! Converts a part of a frame to RGB, for `decoding`. The pixels are those that FFmpeg's own tool
+//! gives for the whole frame.
 
 use std::{ffi::c_int, ptr};
 
@@ -27,7 +28,8 @@ impl Converter {
         part: &Rect,
         output: &mut [u8],
     ) -> Result<Rect, VideoError> {
-        let (size, format) = (part.size(), frame.format());
+        let size = part.size();
+        let format = frame.format();
         let (stride, len) = Source::part_layout(padded(size));
         assert!(
             part.rows.end <= frame.height() as usize && part.columns.end <= frame.width() as usize
@@ -39,7 +41,8 @@ impl Converter {
         // SAFETY: the part lies inside the frame, whose rows are padded, and `output` has room for
         // its rows and for what is written past their ends.
         let rows = unsafe {
-            let (frame, format) = (&*frame.as_ptr(), ffi::AVPixelFormat::from(format));
+            let frame = &*frame.as_ptr();
+            let format = ffi::AVPixelFormat::from(format);
             let subsampling = (*ffi::av_pix_fmt_desc_get(format)).log2_chroma_h;
             let mut planes = frame.data.map(<*mut u8>::cast_const);
             for (at, plane) in
@@ -51,8 +54,10 @@ impl Converter {
                 *plane = plane.offset(top as isize * frame.linesize[at] as isize + left as isize);
             }
             let targets = [output.as_mut_ptr(), ptr::null_mut(), ptr::null_mut(), ptr::null_mut()];
-            let (strides, height) = ([stride as c_int, 0, 0, 0], size.height as c_int);
-            let (from, to) = (planes.as_ptr(), targets.as_ptr());
+            let strides = [stride as c_int, 0, 0, 0];
+            let height = size.height as c_int;
+            let from = planes.as_ptr();
+            let to = targets.as_ptr();
             ffi::sws_scale(
                 context.as_mut_ptr(),
                 from,
@@ -72,7 +77,8 @@ impl Converter {
     fn context(&mut self, settings: Settings) -> Result<&mut Context, VideoError> {
         if self.0.as_ref().is_none_or(|known| known.0 != settings) {
             let (size, format, space, range) = settings;
-            let (mut width, height) = (size.width as u32, size.height as u32);
+            let mut width = size.width as u32;
+            let height = size.height as u32;
             // FFmpeg's portable loop for these leaves an odd last column unwritten. Rows are padded.
             let is_in_pairs = matches!(
                 format,
@@ -82,7 +88,7 @@ impl Converter {
                     | Pixel::YUVJ422P
                     | Pixel::YUVA420P
             );
-            if !cfg!(target_arch = "x86_64") && is_in_pairs && height % 2 == 0 {
+            if !cfg!(target_arch = "x86_64") && is_in_pairs && height.is_multiple_of(2) {
                 width = width.next_multiple_of(2);
             }
             let mut context =
@@ -92,7 +98,8 @@ impl Converter {
                     })?;
             // SAFETY: the context is live, and the tables are FFmpeg's own.
             unsafe {
-                let (mut from, mut to) = (ptr::null_mut(), ptr::null_mut());
+                let mut from = ptr::null_mut();
+                let mut to = ptr::null_mut();
                 let [mut is_full, mut to_full, mut brightness, mut contrast, mut saturation] =
                     [0; 5];
                 let raw = context.as_mut_ptr();

@@ -1,4 +1,4 @@
-//! A codec context that knows what the container said of a stream.
+//! Makes a codec context from what the container said of a stream, for `decoder` and `parser`.
 
 use std::ffi::c_int;
 
@@ -11,7 +11,8 @@ pub(super) fn context_for(stream: &Stream) -> Result<(Context, Codec), VideoErro
     let codec = ffmpeg_next::decoder::find_by_name(&stream.decoder)
         .ok_or_else(|| VideoError::NoDecoder(stream.decoder.clone()))?;
     let mut context = Context::new();
-    let (len, padding) = (stream.extradata.len(), ffi::AV_INPUT_BUFFER_PADDING_SIZE as usize);
+    let len = stream.extradata.len();
+    let padding = ffi::AV_INPUT_BUFFER_PADDING_SIZE as usize;
     // SAFETY: the context is ours and not yet open. It takes over the extradata, which comes from
     // FFmpeg's allocator with the padding that it requires.
     unsafe {

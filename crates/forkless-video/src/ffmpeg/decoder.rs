@@ -1,4 +1,4 @@
-//! One stream's decoder, on the calling thread.
+//! FFmpeg's decoder for one stream. `decoding` runs it on the calling thread.
 
 use std::{ffi::c_int, mem::ManuallyDrop};
 
@@ -11,32 +11,32 @@ use ffmpeg_next::{
 use super::{
     Frame, Log,
     context::context_for,
-    slots::{Slots, get_buffer},
+    frame_pool::{FramePool, get_buffer},
 };
-use crate::{VideoError, VideoIndex, meter::Meter};
+use crate::{VideoError, VideoIndex, accounting::MemoryAccount};
 
 pub(crate) struct Decoder<'a> {
-    /// They use the slots, and so are dropped first.
+    /// They use the pool, and so are dropped first.
     ffmpeg: ManuallyDrop<(Opened, Frame)>,
-    _slots: OwnedSlots<'a>,
-    meter: &'a Meter<'a>,
+    _pool: OwnedPool<'a>,
+    account: &'a MemoryAccount<'a>,
 }
 
 /// Not a `Box`, since FFmpeg has the pointer too.
-struct OwnedSlots<'a>(*mut Slots<'a>);
+struct OwnedPool<'a>(*mut FramePool<'a>);
 
 impl<'a> Decoder<'a> {
-    /// Frames go in `scratch`, and those that do not fit are charged to `meter`.
+    /// Frames go in `scratch`, and those that do not fit are charged to `account`.
     pub fn open(
         index: &VideoIndex,
         scratch: &'a mut [u8],
-        meter: &'a Meter<'a>,
+        account: &'a MemoryAccount<'a>,
     ) -> Result<Self, VideoError> {
-        let slots = Slots::new(scratch, meter.charge(0)?, index.table_bytes_for_a_frame());
-        let slots = OwnedSlots(Box::into_raw(Box::new(slots)));
+        let pool = FramePool::new(scratch, account.charge(0)?, index.table_bytes_for_a_frame());
+        let pool = OwnedPool(Box::into_raw(Box::new(pool)));
         let (mut context, codec) = context_for(&index.stream)?;
-        let largest = index.demands.largest;
-        // SAFETY: the context is not open yet. It gets one thread, and is dropped before the slots.
+        let largest = index.needs.largest;
+        // SAFETY: the context is not open yet. It gets one thread, and is dropped before the pool.
         unsafe {
             let raw = &mut *context.as_mut_ptr();
             raw.thread_count = 1;
@@ -45,18 +45,18 @@ impl<'a> Decoder<'a> {
             raw.max_pixels = ((largest.height + 64).max(320) * (largest.width + 256))
                 .min(i32::MAX as usize) as i64;
             // Otherwise H.264's decoder finds this out by dropping frames.
-            raw.has_b_frames = index.demands.reordered_frames as c_int;
+            raw.has_b_frames = index.needs.reordered_frames as c_int;
             // Otherwise it drops the good frames of an open group that a run ends in.
             raw.flags |= ffi::AV_CODEC_FLAG_OUTPUT_CORRUPT as c_int;
             // Otherwise it leaves part of a border that the stream crops from the left.
             raw.flags |= ffi::AV_CODEC_FLAG_UNALIGNED as c_int;
             if codec.capabilities().contains(Capabilities::DR1) {
-                raw.opaque = slots.0.cast();
+                raw.opaque = pool.0.cast();
                 raw.get_buffer2 = Some(get_buffer);
             }
         }
         let opened = context.decoder().open_as(codec).map_err(Log::damage)?;
-        Ok(Self { ffmpeg: ManuallyDrop::new((opened, Frame::empty())), _slots: slots, meter })
+        Ok(Self { ffmpeg: ManuallyDrop::new((opened, Frame::empty())), _pool: pool, account })
     }
 
     /// Whether the decoder fails at whatever it finds wrong, or only marks frames that it conceals.
@@ -72,12 +72,12 @@ impl<'a> Decoder<'a> {
             Some(packet) => self.ffmpeg.0.send_packet(packet),
             None => self.ffmpeg.0.send_eof(),
         };
-        self.meter.check()?;
+        self.account.check()?;
         result.map_err(Log::damage)
     }
 
     /// Reads only a packet's headers, for what they say of the whole stream.
-    pub fn skim(&mut self, packet: &Packet) -> Result<(), VideoError> {
+    pub fn read_headers(&mut self, packet: &Packet) -> Result<(), VideoError> {
         let decoder = self.with_skipping(Discard::All);
         let result = decoder.send_packet(packet);
         self.with_skipping(Discard::Default).flush();
@@ -93,7 +93,7 @@ impl<'a> Decoder<'a> {
     pub fn receive(&mut self) -> Result<Option<&Frame>, VideoError> {
         let (decoder, frame) = &mut *self.ffmpeg;
         let result = decoder.receive_frame(frame);
-        self.meter.check()?;
+        self.account.check()?;
         match result {
             Ok(()) => Ok(Some(frame)),
             Err(Error::Eof | Error::Other { errno: ffmpeg_next::error::EAGAIN }) => Ok(None),
@@ -114,7 +114,7 @@ impl Drop for Decoder<'_> {
     }
 }
 
-impl Drop for OwnedSlots<'_> {
+impl Drop for OwnedPool<'_> {
     fn drop(&mut self) {
         // SAFETY: it came from a box, and the decoder and its frames are gone.
         drop(unsafe { Box::from_raw(self.0) });

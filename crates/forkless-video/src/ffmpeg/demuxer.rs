@@ -1,4 +1,5 @@
-//! Reads the packets of one video stream from a file that is already open.
+//! Reads the packets of one video stream from a file that is already open. `scan` reads them all,
+//! and `decoding` needs it only for packets that cannot be read by position.
 
 use std::{
     ffi::{c_int, c_void},
@@ -21,15 +22,15 @@ use forkless_vision::Size;
 use super::Log;
 use crate::{
     VideoError,
-    container::{Boxes, Container},
+    accounting::{Charge, MemoryAccount},
+    container::{Container, Mp4Boxes},
     index::{Codec, Stream},
-    meter::{Charge, Meter},
 };
 
 const BUFFER_BYTES: usize = 32 << 10;
-/// FFmpeg makes up to 68 bytes of the 4 that an MP4 file spends on a sample.
+/// A sample that takes 4 bytes in an MP4 file's tables takes up to 68 in FFmpeg's.
 const MP4_TABLE_GROWTH: u64 = 17;
-/// How often over it holds other bytes that it has read.
+/// How many copies FFmpeg may hold of any other bytes that it has read.
 const COPIES: u64 = 3;
 
 /// What FFmpeg reads through.
@@ -58,14 +59,16 @@ struct Io<'a> {
 }
 
 impl<'a> Demuxer<'a> {
-    pub fn open(file: &'a Blob, meter: &'a Meter<'a>) -> Result<Self, VideoError> {
-        let (container, len) = (Container::of_file(file)?, file.len());
-        let boxes = (container == Container::Mp4).then(|| Boxes::read(file, len)).transpose()?;
+    pub fn open(file: &'a Blob, account: &'a MemoryAccount<'a>) -> Result<Self, VideoError> {
+        let container = Container::of_file(file)?;
+        let len = file.len();
+        let boxes = (container == Container::Mp4).then(|| Mp4Boxes::read(file, len)).transpose()?;
         if boxes.as_ref().is_some_and(|boxes| boxes.is_cut_short) {
             return Err(VideoError::Truncated);
         }
         let kept_bytes = boxes.as_ref().map_or(0, |boxes| MP4_TABLE_GROWTH * boxes.table_bytes);
-        let (memory, keeps_what_it_reads) = (meter.charge(kept_bytes)?, boxes.is_none());
+        let memory = account.charge(kept_bytes)?;
+        let keeps_what_it_reads = boxes.is_none();
         let reader =
             Reader { file, len, position: 0, memory, kept_bytes, keeps_what_it_reads, error: None };
         let mut io = Io::new(reader);
@@ -114,7 +117,7 @@ impl<'a> Demuxer<'a> {
     /// The stream's next packet that is not empty.
     pub fn read(&mut self) -> Result<Option<Packet>, VideoError> {
         loop {
-            self.io.reader().memory.meter.proceed()?;
+            self.io.reader().memory.account.proceed()?;
             let mut packet = Packet::empty();
             let result = packet.read(&mut self.input);
             self.packets_read +=
@@ -183,7 +186,8 @@ fn stated_size(stream: &ffmpeg_next::Stream<'_>) -> Size {
 }
 
 fn describe(stream: &ffmpeg_next::Stream<'_>) -> Result<Stream, VideoError> {
-    let (id, parameters) = (stream.parameters().id(), parameters(stream));
+    let id = stream.parameters().id();
+    let parameters = parameters(stream);
     let decoder = ffmpeg_next::decoder::find(id)
         // FFmpeg's own AV1 decoder needs a GPU.
         .filter(|decoder| decoder.name() != "av1")
@@ -239,7 +243,8 @@ impl<'a> Io<'a> {
         let reader = Box::into_raw(Box::new(reader));
         // SAFETY: the context takes over the buffer, and `reader` lives until `self` is dropped.
         let context = unsafe {
-            let (buffer, len) = (ffi::av_malloc(BUFFER_BYTES), BUFFER_BYTES as c_int);
+            let buffer = ffi::av_malloc(BUFFER_BYTES);
+            let len = BUFFER_BYTES as c_int;
             assert!(!buffer.is_null(), "out of memory");
             ffi::avio_alloc_context(
                 buffer.cast(),
@@ -263,7 +268,7 @@ impl<'a> Io<'a> {
     /// An error if reading has failed, which a demuxer may take for the end of the file.
     fn check(&mut self) -> Result<(), VideoError> {
         let reader = self.reader();
-        reader.memory.meter.check()?;
+        reader.memory.account.check()?;
         reader.error.take().map_or(Ok(()), |error| Err(error.into()))
     }
 
@@ -296,7 +301,7 @@ unsafe extern "C" fn read(reader: *mut c_void, buffer: *mut u8, len: c_int) -> c
     if reader.keeps_what_it_reads {
         reader.kept_bytes = needed;
     }
-    if reader.memory.raise_to(needed).and_then(|()| reader.memory.meter.proceed()).is_err() {
+    if reader.memory.raise_to(needed).and_then(|()| reader.memory.account.proceed()).is_err() {
         return ffi::AVERROR_EXIT;
     }
     // SAFETY: FFmpeg's buffer has at least that length, and is initialised before it is borrowed.

@@ -1,5 +1,8 @@
-//! Keeps FFmpeg's messages off the terminal while it works for us, and the first error for ours.
-//! It has one callback a process, so other users of the same FFmpeg get its default output.
+//! Keeps FFmpeg's messages off the terminal during `scan` and `decoding`, and saves its first error
+//! for our own message.
+//!
+//! FFmpeg has one log callback for the whole process. Messages from its other users are passed on
+//! to its default output.
 
 use std::{
     cell::RefCell,
@@ -18,28 +21,29 @@ type Arguments = ffi::va_list;
 
 thread_local! {
     /// The first error since it was last taken, while a `Log` exists.
-    static HEARD: RefCell<Option<String>> = const { RefCell::new(None) };
+    static FIRST_ERROR: RefCell<Option<String>> = const { RefCell::new(None) };
 }
 
-/// Listens on this thread until it is dropped.
+/// Captures FFmpeg's messages on this thread until it is dropped.
 pub(crate) struct Log(PhantomData<*const ()>);
 
 impl Log {
-    pub fn listen() -> Self {
-        // Each time, since another library may have replaced it, and some damage is only logged.
-        // SAFETY: `hear` has the callback's signature, and may be called on any thread.
-        unsafe { ffi::av_log_set_callback(Some(hear)) };
-        HEARD.set(Some(String::new()));
+    pub fn capture() -> Self {
+        // It is set each time, since another library may have replaced it, and FFmpeg reports some
+        // damage only in its log.
+        // SAFETY: `log_callback` has the callback's signature, and may be called on any thread.
+        unsafe { ffi::av_log_set_callback(Some(log_callback)) };
+        FIRST_ERROR.set(Some(String::new()));
         Self(PhantomData)
     }
 
     pub fn take_error() -> Option<String> {
-        HEARD
-            .with_borrow_mut(|heard| heard.as_mut().map(std::mem::take))
+        FIRST_ERROR
+            .with_borrow_mut(|error| error.as_mut().map(std::mem::take))
             .filter(|text| !text.is_empty())
     }
 
-    /// The error in FFmpeg's words, or if it has said nothing, in these.
+    /// An error with FFmpeg's logged message, or with `otherwise` if it has logged none.
     pub fn damage(otherwise: impl ToString) -> VideoError {
         VideoError::Damaged(Self::take_error().unwrap_or_else(|| otherwise.to_string()))
     }
@@ -47,27 +51,29 @@ impl Log {
 
 impl Drop for Log {
     fn drop(&mut self) {
-        HEARD.set(None);
+        FIRST_ERROR.set(None);
     }
 }
 
-unsafe extern "C" fn hear(
+unsafe extern "C" fn log_callback(
     from: *mut c_void,
     level: c_int,
     format: *const c_char,
     values: Arguments,
 ) {
-    let is_first = HEARD.try_with(|heard| heard.borrow().as_ref().map(String::is_empty));
+    let is_first = FIRST_ERROR.try_with(|error| error.borrow().as_ref().map(String::is_empty));
     match is_first {
         Ok(Some(true)) if level & 0xff <= ffi::AV_LOG_ERROR => {
-            let (mut line, mut with_prefix) = ([0u8; 200], 0);
+            let mut line = [0u8; 200];
+            let mut with_prefix = 0;
             // SAFETY: the arguments are FFmpeg's own, and it writes no more than the given length.
             unsafe {
-                let (start, len) = (line.as_mut_ptr().cast(), line.len() as c_int);
+                let start = line.as_mut_ptr().cast();
+                let len = line.len() as c_int;
                 ffi::av_log_format_line2(from, level, format, values, start, len, &mut with_prefix);
             }
             let text = CStr::from_bytes_until_nul(&line).unwrap_or_default().to_string_lossy();
-            HEARD.set(Some(text.trim().trim_end_matches('.').replace(char::is_control, " ")));
+            FIRST_ERROR.set(Some(text.trim().trim_end_matches('.').replace(char::is_control, " ")));
         }
         Ok(Some(_)) => {}
         // SAFETY: the arguments are passed on as they came.

@@ -1,14 +1,16 @@
-//! The calls into FFmpeg. `ffmpeg-next`'s own way to open a file decodes frames to learn about it
-//! and its decoders cannot be lent memory, so these use its bindings directly.
+//! All calls into FFmpeg, for `scan` and `decoding`.
+//!
+//! They use `ffmpeg-next`'s raw bindings. Its safe way to open a file decodes frames to learn about
+//! it, and its decoders cannot be given our memory.
 #![allow(unsafe_code)]
 
 mod colour;
 mod context;
 mod decoder;
 mod demuxer;
+mod frame_pool;
 mod log;
 mod parser;
-mod slots;
 
 pub(crate) use colour::Converter;
 pub(crate) use decoder::Decoder;

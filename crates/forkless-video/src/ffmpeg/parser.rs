@@ -1,4 +1,4 @@
-//! FFmpeg's parsers, which read a packet's headers without decoding it.
+//! FFmpeg's parsers, with which `scan` reads a packet's headers without decoding it.
 
 use std::{
     ffi::c_int,
@@ -46,11 +46,15 @@ impl Parser {
         let data = packet.data().unwrap_or_default();
         // SAFETY: both contexts are ours, and a packet's data is padded as parsers require.
         let (parser, context) = unsafe {
-            let (parser, context) = (self.parser.as_ptr(), self.context.as_mut_ptr());
+            let parser = self.parser.as_ptr();
+            let context = self.context.as_mut_ptr();
             // MPEG-4's parser reports a size only here, and only if there is none.
             ((*context).height, (*context).width) = (0, 0);
-            let (mut output, mut output_len, none) = (ptr::null_mut(), 0, ffi::AV_NOPTS_VALUE);
-            let (start, len) = (data.as_ptr(), data.len() as c_int);
+            let mut output = ptr::null_mut();
+            let mut output_len = 0;
+            let none = ffi::AV_NOPTS_VALUE;
+            let start = data.as_ptr();
+            let len = data.len() as c_int;
             ffi::av_parser_parse2(
                 parser,
                 context,

@@ -1,4 +1,4 @@
-//! Reads the bits of a header. Past its end they are zero.
+//! Reads the bits of a header, for `nal` and `vpx`. Bits past its end read as zero.
 
 pub(super) struct Bits<'a> {
     bytes: &'a [u8],

@@ -1,4 +1,4 @@
-//! What a packet will do, judged by its headers.
+//! Works out from a packet's headers what decoding it will give. `packets` calls it for each one.
 
 use std::io::Cursor;
 
@@ -6,7 +6,7 @@ use ffmpeg_next::codec::packet::side_data::Type;
 use forkless_vision::Size;
 use memchr::memmem;
 
-use super::{nal::Units, vpx};
+use super::{nal::NalReader, vpx};
 use crate::{
     VideoError,
     ffmpeg::{Packet, Parser},
@@ -14,8 +14,8 @@ use crate::{
 };
 
 #[derive(Clone, Copy, Default)]
-pub(super) struct Facts {
-    /// Frames are shown in the order of this.
+pub(super) struct PacketInfo {
+    /// Frames are shown in ascending order of this number.
     pub order: i64,
     /// It gives no frame.
     pub is_hidden: bool,
@@ -35,7 +35,7 @@ pub(super) struct Facts {
 pub(super) struct Inspector {
     codec: Codec,
     parser: Option<Parser>,
-    units: Units,
+    units: NalReader,
     packets: i64,
     /// The order of the last two frames of MPEG-4 that are not B-frames.
     anchors: [i64; 2],
@@ -50,7 +50,7 @@ impl Inspector {
         Ok(Self {
             codec,
             parser: if is_parsed { Parser::new(stream)? } else { None },
-            units: Units::new(
+            units: NalReader::new(
                 codec == Codec::Hevc,
                 if has_units { &stream.extradata } else { &[] },
             ),
@@ -60,62 +60,67 @@ impl Inspector {
         })
     }
 
-    pub fn inspect(&mut self, packet: &Packet) -> Facts {
-        let (data, is_key) = (packet.data().expect("it is not empty"), packet.is_key());
+    pub fn inspect(&mut self, packet: &Packet) -> PacketInfo {
+        let data = packet.data().expect("it is not empty");
+        let is_key = packet.is_key();
         let parsed = self.parser.as_mut().map(|parser| parser.parse(packet));
         self.packets += 1;
         let order = self.packets << 24;
-        let mut facts = match (self.codec, &parsed) {
+        let mut info = match (self.codec, &parsed) {
             (Codec::H264 | Codec::Hevc, Some(parsed)) => self.units.inspect(data, parsed, is_key),
-            (Codec::Vp8, _) => Facts { order, ..vpx::inspect_vp8(data) },
-            (Codec::Vp9, _) => Facts { order, ..vpx::inspect_vp9(data) },
+            (Codec::Vp8, _) => PacketInfo { order, ..vpx::inspect_vp8(data) },
+            (Codec::Vp9, _) => PacketInfo { order, ..vpx::inspect_vp9(data) },
             (Codec::Av1, Some(parsed)) => {
-                Facts { order, is_key: is_key && parsed.is_intra_key, ..Facts::default() }
+                PacketInfo { order, is_key: is_key && parsed.is_intra_key, ..PacketInfo::default() }
             }
             (Codec::Mpeg4, _) => self.inspect_mpeg4(data, order, packet.pts().is_some()),
             (Codec::Mjpeg, _) => {
                 let header = forkless_vision::probe(&mut Cursor::new(data), 0, false, u64::MAX);
                 let size = header.ok().map(|header| header.size);
-                Facts {
+                PacketInfo {
                     order,
                     size,
                     is_key: true,
                     is_droppable: true,
                     is_irregular: size.is_none(),
-                    ..Facts::default()
+                    ..PacketInfo::default()
                 }
             }
-            _ => {
-                Facts { order, is_irregular: true, needs_earlier_headers: true, ..Facts::default() }
-            }
+            (Codec::H264 | Codec::Hevc | Codec::Av1, None) | (Codec::Other, _) => PacketInfo {
+                order,
+                is_irregular: true,
+                needs_earlier_headers: true,
+                ..PacketInfo::default()
+            },
         };
         if let Some(parsed) = parsed {
-            (facts.size, facts.bits_per_pixel) = (parsed.size, parsed.bits_per_pixel);
+            info.size = parsed.size;
+            info.bits_per_pixel = parsed.bits_per_pixel;
         }
-        // Parsers go on with the first extradata, so what they say from here on is not believed.
+        // Parsers keep using the first extradata, so their results cannot be trusted from here on.
         self.has_new_extradata |= packet.side_data().any(|data| data.kind() == Type::NewExtraData);
-        facts.is_irregular |= self.has_new_extradata;
-        facts.needs_earlier_headers |= self.has_new_extradata;
-        facts
+        info.is_irregular |= self.has_new_extradata;
+        info.needs_earlier_headers |= self.has_new_extradata;
+        info
     }
 
     /// A packet may hold two frames, and a later one a frame that is marked as not coded.
-    fn inspect_mpeg4(&mut self, data: &[u8], order: i64, has_timestamp: bool) -> Facts {
+    fn inspect_mpeg4(&mut self, data: &[u8], order: i64, has_timestamp: bool) -> PacketInfo {
         const LONGEST_UNCODED: usize = 12;
         let mut starts = memmem::find_iter(data, &[0, 0, 1, 0xb6]);
         let frame = starts.next().map_or(&[][..], |at| &data[at..]);
         let is_irregular = frame.len() <= LONGEST_UNCODED || starts.next().is_some();
         match frame.get(4).map(|byte| byte >> 6) {
-            Some(2) => Facts {
+            Some(2) => PacketInfo {
                 order: self.anchors[0] + self.packets,
                 is_droppable: true,
                 is_irregular: is_irregular || !has_timestamp,
-                ..Facts::default()
+                ..PacketInfo::default()
             },
             kind => {
                 self.anchors = [self.anchors[1], order];
                 let is_key = kind == Some(0) && frame.len() > LONGEST_UNCODED;
-                Facts { order, is_key, is_irregular, ..Facts::default() }
+                PacketInfo { order, is_key, is_irregular, ..PacketInfo::default() }
             }
         }
     }
@@ -135,7 +140,7 @@ impl Inspector {
         match self.codec {
             Codec::Mjpeg => 24,
             Codec::Other => 32,
-            _ => 12,
+            Codec::H264 | Codec::Hevc | Codec::Vp8 | Codec::Vp9 | Codec::Av1 | Codec::Mpeg4 => 12,
         }
     }
 }

@@ -1,5 +1,5 @@
-//! Makes a file's index: from its packets' headers where they tell which frames a decode will show,
-//! and otherwise from a decode.
+//! Makes a file's index, for [`scan`](crate::scan). Where the packets' headers tell which frames a
+//! decode will show, it reads only those. Otherwise it decodes the whole stream.
 
 mod bits;
 mod inspect;
@@ -9,19 +9,20 @@ mod vpx;
 
 use std::collections::VecDeque;
 
-use packets::{Note, Scanned};
+use packets::{PacketTiming, Scanned};
 
 use crate::{
     Host, VideoError, VideoIndex,
+    accounting::MemoryAccount,
+    decoding,
     ffmpeg::Log,
-    index::{Entry, Packet},
-    meter::Meter,
-    play,
+    index::{Packet, StartPoint},
 };
 use forkless_data::Blob;
 
-/// Part of the allowance that each thread has beside the budget. It lets a short video be planned,
-/// and its whole need be stated, however small the budget is.
+/// A scan may use this much without asking, out of the allowance that each thread has beside the
+/// budget. So however small the budget is, a short video can be planned, and an error can state all
+/// that it needs.
 const UNCOUNTED_BYTES: u64 = 768 << 10;
 /// No codec reorders more.
 const MAX_REORDERED: usize = 16;
@@ -31,71 +32,74 @@ pub(crate) fn scan(
     max_pixels: u64,
     host: &mut dyn Host,
 ) -> Result<VideoIndex, VideoError> {
-    let (_log, meter) = (Log::listen(), &Meter::new(host, UNCOUNTED_BYTES));
+    let _log = Log::capture();
+    let account = &MemoryAccount::new(host, UNCOUNTED_BYTES);
     let Scanned {
         stream,
-        mut demands,
+        mut needs,
         packets,
-        notes,
+        timings,
         first,
         is_irregular,
         demuxer_bytes,
         memory: _memory,
-    } = packets::read(file, meter)?;
-    if demands.largest.area() as u64 > max_pixels {
-        return Err(VideoError::TooLarge { size: demands.largest, limit: max_pixels });
+    } = packets::read(file, account)?;
+    if needs.largest.area() as u64 > max_pixels {
+        return Err(VideoError::TooLarge { size: needs.largest, limit: max_pixels });
     }
     if packets.is_empty() {
         return Err(VideoError::NoFrames);
     }
-    demands.reordered_frames = reordered_frames(&notes[first..]);
-    let predicted = if is_irregular { None } else { predict(&packets, &notes, first) };
+    needs.reordered_frames = reordered_frames(&timings[first..]);
+    let predicted = if is_irregular { None } else { predict(&packets, &timings, first) };
     let mut index = VideoIndex {
         stream,
-        demands,
+        needs,
         packets,
         is_measured: predicted.is_none(),
         frames: predicted.unwrap_or_default(),
         times: Vec::new(),
-        entries: vec![Entry { packet: first as u32, frame: 0 }],
+        start_points: vec![StartPoint { packet: first as u32, frame: 0 }],
         demuxer_bytes,
     };
     if index.is_measured {
-        (index.frames, index.demands.first_size) = play::measure(file, &index, meter)?;
+        (index.frames, index.needs.first_size) = decoding::measure(file, &index, account)?;
     }
     if index.frames.is_empty() || index.size().area() == 0 {
         return Err(VideoError::NoFrames);
     }
-    let entries = later_entries(&index, &notes);
-    index.entries.extend(entries);
-    index.times = times(&index, &notes);
+    let start_points = later_start_points(&index, &timings);
+    index.start_points.extend(start_points);
+    index.times = times(&index, &timings);
     index.packets.shrink_to_fit();
     index.frames.shrink_to_fit();
     Ok(index)
 }
 
 /// The packet of each frame, unless the headers and the timestamps leave any doubt.
-fn predict(packets: &[Packet], notes: &[Note], first: usize) -> Option<Vec<u32>> {
-    let is_shown = |&at: &usize| !notes[at].is_hidden && !packets[at].is_discarded;
-    let mut frames: Vec<u32> = (first..notes.len()).filter(is_shown).map(|at| at as u32).collect();
-    let note = |packet: u32| &notes[packet as usize];
-    frames.sort_by_key(|&packet| note(packet).order);
+fn predict(packets: &[Packet], timings: &[PacketTiming], first: usize) -> Option<Vec<u32>> {
+    let is_shown = |&at: &usize| !timings[at].is_hidden && !packets[at].is_discarded;
+    let mut frames: Vec<u32> =
+        (first..timings.len()).filter(is_shown).map(|at| at as u32).collect();
+    let timing = |packet: u32| &timings[packet as usize];
+    frames.sort_by_key(|&packet| timing(packet).order);
     // A frame that is shown before the first key frame may refer to one that the file lacks.
-    let starts_whole = note(*frames.first()?).order >= notes[first].order;
+    let starts_whole = timing(*frames.first()?).order >= timings[first].order;
     let agree = |pair: &[u32]| {
-        let (a, b) = (note(pair[0]), note(pair[1]));
+        let (a, b) = (timing(pair[0]), timing(pair[1]));
         a.order < b.order && a.shown_at.zip(b.shown_at).is_none_or(|(a, b)| a <= b)
     };
-    (starts_whole && frames.windows(2).all(agree)).then_some(frames)
+    if starts_whole && frames.windows(2).all(agree) { Some(frames) } else { None }
 }
 
 /// The most frames that are decoded before any one and shown after it.
-fn reordered_frames(notes: &[Note]) -> u64 {
-    let (mut latest, mut most) = (VecDeque::with_capacity(MAX_REORDERED + 1), 0);
-    for note in notes {
-        let at = latest.partition_point(|&order| order <= note.order);
+fn reordered_frames(timings: &[PacketTiming]) -> u64 {
+    let mut latest = VecDeque::with_capacity(MAX_REORDERED + 1);
+    let mut most = 0;
+    for timing in timings {
+        let at = latest.partition_point(|&order| order <= timing.order);
         most = most.max(latest.len() - at);
-        latest.insert(at, note.order);
+        latest.insert(at, timing.order);
         if latest.len() > MAX_REORDERED {
             latest.pop_front();
         }
@@ -104,31 +108,37 @@ fn reordered_frames(notes: &[Note]) -> u64 {
 }
 
 /// The key frames after the first at which decoding can start.
-fn later_entries(index: &VideoIndex, notes: &[Note]) -> Vec<Entry> {
-    let (frames, first) = (&index.frames, index.entries[0].packet);
+fn later_start_points(index: &VideoIndex, timings: &[PacketTiming]) -> Vec<StartPoint> {
+    let frames = &index.frames;
+    let first = index.start_points[0].packet;
     // Going backwards, a frame can begin a run if every later one comes from a later packet.
-    let (mut entries, mut earliest) = (Vec::new(), u32::MAX);
+    let mut start_points = Vec::new();
+    let mut earliest = u32::MAX;
     for (frame, &packet) in frames.iter().enumerate().rev() {
-        if packet < earliest && packet > first && notes[packet as usize].is_entry {
-            entries.push(Entry { packet, frame: frame as u32 });
+        if packet < earliest && packet > first && timings[packet as usize].is_start_point {
+            start_points.push(StartPoint { packet, frame: frame as u32 });
         }
         earliest = earliest.min(packet);
     }
     // An edit list may leave out whole groups of frames before the first that is shown.
     let before_all = (first + 1..earliest).rev().find(|&packet| {
-        let note = &notes[packet as usize];
-        note.is_entry && !index.is_measured && note.order <= notes[frames[0] as usize].order
+        let timing = &timings[packet as usize];
+        timing.is_start_point
+            && !index.is_measured
+            && timing.order <= timings[frames[0] as usize].order
     });
-    entries.extend(before_all.map(|packet| Entry { packet, frame: 0 }));
-    entries.reverse();
-    entries
+    start_points.extend(before_all.map(|packet| StartPoint { packet, frame: 0 }));
+    start_points.reverse();
+    start_points
 }
 
-/// Where timestamps are only those of decoding, as in AVI, the k-th of them is frame k's.
-fn times(index: &VideoIndex, notes: &[Note]) -> Vec<f64> {
-    let notes = || index.frames.iter().map(|&packet| &notes[packet as usize]);
-    let shown: Option<Vec<i64>> = notes().map(|note| note.shown_at).collect();
-    let Some(mut ticks) = shown.or_else(|| notes().map(|note| note.decoded_at).collect()) else {
+/// When each frame is shown, in seconds after the first. If a file has only decoding timestamps, as
+/// AVI does, frame k gets the k-th of those.
+fn times(index: &VideoIndex, timings: &[PacketTiming]) -> Vec<f64> {
+    let timings = || index.frames.iter().map(|&packet| &timings[packet as usize]);
+    let shown: Option<Vec<i64>> = timings().map(|timing| timing.shown_at).collect();
+    let Some(mut ticks) = shown.or_else(|| timings().map(|timing| timing.decoded_at).collect())
+    else {
         let fps = index.stream.fps.unwrap_or(25.0);
         return (0..index.frames.len()).map(|frame| frame as f64 / fps).collect();
     };

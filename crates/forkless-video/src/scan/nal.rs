@@ -1,11 +1,11 @@
-//! The units inside packets of H.264 and HEVC.
+//! Reads the NAL units that make up the packets of H.264 and HEVC, for `inspect`.
 
 use memchr::memmem;
 
-use super::{bits::Bits, inspect::Facts};
+use super::{bits::Bits, inspect::PacketInfo};
 use crate::ffmpeg::Parsed;
 
-pub(super) struct Units {
+pub(super) struct NalReader {
     is_hevc: bool,
     /// The bytes of each unit's length, or `None` if start codes divide them.
     length_bytes: Option<usize>,
@@ -31,7 +31,7 @@ enum Kind {
     Other,
 }
 
-impl Units {
+impl NalReader {
     pub fn new(is_hevc: bool, extradata: &[u8]) -> Self {
         let mut units = Self {
             is_hevc,
@@ -48,7 +48,7 @@ impl Units {
     fn configure(&mut self, extradata: &[u8]) {
         let has_start_code = matches!(extradata, [0, 0, 0 | 1, ..]);
         let length_byte =
-            extradata.get(if self.is_hevc { 21 } else { 4 }).filter(|_| !has_start_code);
+            if has_start_code { None } else { extradata.get(if self.is_hevc { 21 } else { 4 }) };
         self.length_bytes = length_byte.map(|byte| usize::from(byte & 3) + 1);
         self.extradata = extradata.to_vec();
         let units = match self.length_bytes {
@@ -62,38 +62,40 @@ impl Units {
         }
     }
 
-    pub fn inspect(&mut self, packet: &[u8], parsed: &Parsed, is_key: bool) -> Facts {
+    pub fn inspect(&mut self, packet: &[u8], parsed: &Parsed, is_key: bool) -> PacketInfo {
         let units = match self.length_bytes {
             None => split_at_start_codes(packet),
             Some(bytes) => split_by_lengths(&mut &*packet, bytes, usize::MAX),
         };
-        let mut facts = Facts { is_droppable: true, ..Facts::default() };
-        let (mut pictures, mut has_sequence_parameters) = (0, false);
+        let mut info = PacketInfo { is_droppable: true, ..PacketInfo::default() };
+        let mut pictures = 0;
+        let mut has_sequence_parameters = false;
         for unit in units {
             match self.kind(unit) {
                 Kind::Slice { is_first, is_reference, is_clean_start, layer } => {
                     pictures += u32::from(is_first);
-                    facts.is_droppable &= !is_reference;
-                    (facts.is_clean_start, facts.layer) = (is_clean_start, layer);
+                    info.is_droppable &= !is_reference;
+                    info.is_clean_start = is_clean_start;
+                    info.layer = layer;
                 }
                 kind @ (Kind::SequenceParameters | Kind::OtherParameters) => {
-                    facts.is_droppable = false;
+                    info.is_droppable = false;
                     self.has_own_parameters |= memmem::find(&self.extradata, unit).is_none();
                     if kind == Kind::SequenceParameters {
                         has_sequence_parameters = true;
                         self.read_sequence_parameters(unit);
                     }
                 }
-                Kind::Splice => facts.is_irregular = true,
+                Kind::Splice => info.is_irregular = true,
                 Kind::Other => {}
             }
         }
-        self.clean_starts += i64::from(facts.is_clean_start);
-        facts.order = (self.clean_starts << 32) + i64::from(parsed.order);
-        facts.is_irregular |= pictures != 1 || parsed.is_field;
-        facts.is_key = facts.is_clean_start || (is_key && parsed.is_intra_key);
-        facts.needs_earlier_headers = self.has_own_parameters && !has_sequence_parameters;
-        facts
+        self.clean_starts += i64::from(info.is_clean_start);
+        info.order = (self.clean_starts << 32) + i64::from(parsed.order);
+        info.is_irregular |= pictures != 1 || parsed.is_field;
+        info.is_key = info.is_clean_start || (is_key && parsed.is_intra_key);
+        info.needs_earlier_headers = self.has_own_parameters && !has_sequence_parameters;
+        info
     }
 
     fn kind(&self, unit: &[u8]) -> Kind {

@@ -1,4 +1,4 @@
-//! One pass over a file's packets.
+//! The first step of `scan`: one pass over a file's packets, which records what each one holds.
 
 use ffmpeg_next::codec::packet::side_data::Type;
 use forkless_data::Blob;
@@ -7,33 +7,33 @@ use forkless_vision::Size;
 use super::inspect::Inspector;
 use crate::{
     VideoError,
+    accounting::{Charge, MemoryAccount},
     container::Container,
     ffmpeg::{self, Demuxer, Log},
-    index::{Demands, Packet, Stream},
-    meter::{Charge, Meter},
+    index::{DecoderNeeds, Packet, Stream},
 };
 
 /// Over six days at 30 frames a second.
 const MAX_PACKETS: usize = 1 << 24;
-/// The index, the demuxer's own, and the lists that the first is made from, as they grow.
-const BYTES_A_PACKET: u64 = 160;
+/// Covers our index, the lists that it is made from while they grow, and the demuxer's own index.
+const BYTES_PER_PACKET: u64 = 160;
 
-/// What is known of a packet until the index is made.
+/// When and whether a packet's frame is shown. It is kept only until the index is made.
 #[derive(Clone, Copy)]
-pub(super) struct Note {
+pub(super) struct PacketTiming {
     pub order: i64,
     pub shown_at: Option<i64>,
     pub decoded_at: Option<i64>,
     pub is_hidden: bool,
-    pub is_entry: bool,
+    pub is_start_point: bool,
     layer: u8,
 }
 
 pub(super) struct Scanned<'a> {
     pub stream: Stream,
-    pub demands: Demands,
+    pub needs: DecoderNeeds,
     pub packets: Vec<Packet>,
-    pub notes: Vec<Note>,
+    pub timings: Vec<PacketTiming>,
     /// Decoding starts here, since what comes before the first key frame cannot be shown.
     pub first: usize,
     pub is_irregular: bool,
@@ -41,62 +41,74 @@ pub(super) struct Scanned<'a> {
     pub memory: Charge<'a>,
 }
 
-pub(super) fn read<'a>(file: &'a Blob, meter: &'a Meter<'a>) -> Result<Scanned<'a>, VideoError> {
-    let mut demuxer = Demuxer::open(file, meter)?;
-    let (stream, mut memory) = (demuxer.stream.clone(), meter.charge(0)?);
+pub(super) fn read<'a>(
+    file: &'a Blob,
+    account: &'a MemoryAccount<'a>,
+) -> Result<Scanned<'a>, VideoError> {
+    let mut demuxer = Demuxer::open(file, account)?;
+    let stream = demuxer.stream.clone();
+    let mut memory = account.charge(0)?;
     let mut inspector = Inspector::new(&stream)?;
-    let (mut packets, mut notes) = (Vec::new(), Vec::new());
-    let (mut first, mut first_size, mut last_irregular) = (None, None, None);
-    let (mut largest, mut bits_per_pixel, mut lie_in_the_file) = (None::<Size>, None, true);
+    let mut packets = Vec::new();
+    let mut timings = Vec::new();
+    let mut first = None;
+    let mut first_size = None;
+    let mut last_irregular = None;
+    let mut largest = None::<Size>;
+    let mut bits_per_pixel = None;
+    let mut are_read_by_position = true;
 
-    while let Some(packet) = next_packet(&mut demuxer, notes.last())? {
+    while let Some(packet) = next_packet(&mut demuxer, timings.last())? {
         if packets.len() == MAX_PACKETS {
             return Err(VideoError::TooLong(MAX_PACKETS));
         }
-        memory.raise_to((packets.len() as u64 + 1) * BYTES_A_PACKET)?;
-        let facts = inspector.inspect(&packet);
+        memory.raise_to((packets.len() as u64 + 1) * BYTES_PER_PACKET)?;
+        let info = inspector.inspect(&packet);
         Log::take_error();
-        if first.is_none() && facts.is_key {
-            (first, first_size) = (Some(packets.len()), facts.size);
+        if first.is_none() && info.is_key {
+            first = Some(packets.len());
+            first_size = info.size;
         }
-        last_irregular = facts.is_irregular.then_some(packets.len()).or(last_irregular);
+        if info.is_irregular {
+            last_irregular = Some(packets.len());
+        }
         largest = largest
             .into_iter()
-            .chain(facts.size)
+            .chain(info.size)
             .reduce(|a, b| Size::new(a.height.max(b.height), a.width.max(b.width)));
-        bits_per_pixel = bits_per_pixel.max(facts.bits_per_pixel);
-        let position = lie_in_the_file.then(|| position_of(&packet, file)).flatten();
-        lie_in_the_file = position.is_some();
+        bits_per_pixel = bits_per_pixel.max(info.bits_per_pixel);
+        let position = if are_read_by_position { position_of(&packet, file) } else { None };
+        are_read_by_position = position.is_some();
         packets.push(Packet {
             position: position.unwrap_or(0),
             len: packet.size() as u32,
-            is_droppable: facts.is_droppable,
+            is_droppable: info.is_droppable,
             is_discarded: ffmpeg::is_discarded(&packet),
-            is_clean_start: facts.is_clean_start,
+            is_clean_start: info.is_clean_start,
             is_marked_key: packet.is_key(),
         });
-        notes.push(Note {
-            order: facts.order,
+        timings.push(PacketTiming {
+            order: info.order,
             shown_at: packet.pts(),
             decoded_at: packet.dts(),
-            is_hidden: facts.is_hidden,
-            is_entry: facts.is_key && !facts.needs_earlier_headers,
-            layer: facts.layer,
+            is_hidden: info.is_hidden,
+            is_start_point: info.is_key && !info.needs_earlier_headers,
+            layer: info.layer,
         });
     }
     if demuxer.container == Container::Mp4 && demuxer.lists_more() {
         return Err(VideoError::Truncated);
     }
 
-    let top_layer = notes.iter().map(|note| note.layer).max();
-    for (packet, note) in packets.iter_mut().zip(&notes) {
-        packet.is_droppable &= Some(note.layer) == top_layer;
+    let top_layer = timings.iter().map(|timing| timing.layer).max();
+    for (packet, timing) in packets.iter_mut().zip(&timings) {
+        packet.is_droppable &= Some(timing.layer) == top_layer;
     }
-    // Decoders differ in which size they believe, so where two are stated, one has to be asked.
+    // If the container and the stream state different sizes, only a decode shows which one counts.
     let is_size_known =
         first_size.is_some_and(|size| stream.size.area() == 0 || size == stream.size);
     let largest = largest.filter(|size| size.area() >= stream.size.area()).unwrap_or(stream.size);
-    let demands = Demands {
+    let needs = DecoderNeeds {
         first_size: first_size.unwrap_or(stream.size),
         largest,
         bits_per_pixel: bits_per_pixel.unwrap_or(inspector.usual_bits_per_pixel()),
@@ -105,26 +117,27 @@ pub(super) fn read<'a>(file: &'a Blob, meter: &'a Meter<'a>) -> Result<Scanned<'
         packet_bytes: packets.iter().map(|packet| packet.len.into()).max().unwrap_or(0),
     };
     let is_irregular = !is_size_known || last_irregular >= first;
-    let demuxer_bytes = (!lie_in_the_file).then(|| demuxer.memory_bytes());
+    let demuxer_bytes = (!are_read_by_position).then(|| demuxer.memory_bytes());
     let first = first.unwrap_or(0);
-    Ok(Scanned { stream, demands, packets, notes, first, is_irregular, demuxer_bytes, memory })
+    Ok(Scanned { stream, needs, packets, timings, first, is_irregular, demuxer_bytes, memory })
 }
 
-/// Matroska's demuxer skips what is damaged and stops where the file does, and only logs either.
+/// The next packet. Matroska's demuxer skips damage and accepts a file that is cut short, and only
+/// logs an error for either, so its log is checked here.
 fn next_packet(
     demuxer: &mut Demuxer<'_>,
-    last: Option<&Note>,
+    last: Option<&PacketTiming>,
 ) -> Result<Option<ffmpeg::Packet>, VideoError> {
     const SOUND_MAY_GO_ON_FOR: f64 = 0.5;
     let packet = demuxer.read()?;
-    let Some(complaint) = Log::take_error().filter(|_| demuxer.container == Container::Matroska)
-    else {
+    let Some(logged_error) = Log::take_error() else { return Ok(packet) };
+    if demuxer.container != Container::Matroska {
         return Ok(packet);
-    };
-    let seconds =
-        last.and_then(|note| note.shown_at).unwrap_or(0) as f64 * demuxer.stream.seconds_per_tick;
+    }
+    let seconds = last.and_then(|timing| timing.shown_at).unwrap_or(0) as f64
+        * demuxer.stream.seconds_per_tick;
     match packet {
-        Some(_) => Err(VideoError::Damaged(complaint)),
+        Some(_) => Err(VideoError::Damaged(logged_error)),
         // A recording that was never closed states no length, and is whole as far as it goes.
         None if demuxer
             .stated_seconds()
@@ -144,7 +157,8 @@ fn position_of(packet: &ffmpeg::Packet, file: &Blob) -> Option<u64> {
     if packet.side_data().any(|data| is_needed(data.kind())) {
         return None;
     }
-    let (position, data) = (u64::try_from(packet.position()).ok()?, packet.data()?);
+    let position = u64::try_from(packet.position()).ok()?;
+    let data = packet.data()?;
     let mut found = [0; 36];
     let len = file.read_at(&mut found, position).ok()?;
     let is_at = |offset: &usize| {

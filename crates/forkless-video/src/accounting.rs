@@ -1,10 +1,11 @@
-//! Counts memory as it is about to be allocated, and asks for what was not reserved beforehand.
+//! Counts memory just before `scan`, `decoding` or FFmpeg's callbacks allocate it, and asks the
+//! [`Host`] for whatever was not reserved beforehand.
 
 use std::cell::{Cell, RefCell};
 
 use crate::VideoError;
 
-/// Whoever a video is read for.
+/// The caller for whom a video is read. It grants memory, and may stop the work.
 pub trait Host {
     /// Asks for `bytes` more until the work ends. False stops it.
     fn reserve(&mut self, bytes: u64) -> bool;
@@ -13,7 +14,8 @@ pub trait Host {
     fn proceed(&mut self) -> bool;
 }
 
-/// Hides the host's lifetime in a `RefCell`, where it could not be shortened.
+/// A `RefCell<&mut dyn Host>` is invariant in its lifetime. Behind this trait, the lifetime can be
+/// shortened.
 trait SharedHost {
     fn ask(&self, question: &dyn Fn(&mut dyn Host) -> bool) -> bool;
 }
@@ -24,21 +26,22 @@ impl SharedHost for RefCell<&mut dyn Host> {
     }
 }
 
-/// It is shared with FFmpeg's callbacks, which can only say that they failed, so it keeps why.
-pub(crate) struct Meter<'a> {
+/// The memory that one scan or decode uses. FFmpeg's callbacks share it. They can only tell FFmpeg
+/// that they failed, so this also remembers whether the host stopped the work.
+pub(crate) struct MemoryAccount<'a> {
     host: Box<dyn SharedHost + 'a>,
     used: Cell<u64>,
-    covered: Cell<u64>,
+    reserved: Cell<u64>,
     stopped: Cell<bool>,
 }
 
-impl<'a> Meter<'a> {
-    /// The first `covered` bytes need not be asked for.
-    pub fn new(host: &'a mut dyn Host, covered: u64) -> Self {
+impl<'a> MemoryAccount<'a> {
+    /// The host is asked only for what goes beyond `reserved` bytes.
+    pub fn new(host: &'a mut dyn Host, reserved: u64) -> Self {
         Self {
             host: Box::new(RefCell::new(host)),
             used: 0.into(),
-            covered: covered.into(),
+            reserved: reserved.into(),
             stopped: false.into(),
         }
     }
@@ -58,14 +61,14 @@ impl<'a> Meter<'a> {
     }
 
     pub fn charge(&'a self, bytes: u64) -> Result<Charge<'a>, VideoError> {
-        let mut charge = Charge { meter: self, bytes: 0 };
+        let mut charge = Charge { account: self, bytes: 0 };
         charge.raise_to(bytes).map(|()| charge)
     }
 }
 
 /// Bytes that count as used until it is dropped.
 pub(crate) struct Charge<'a> {
-    pub meter: &'a Meter<'a>,
+    pub account: &'a MemoryAccount<'a>,
     bytes: u64,
 }
 
@@ -75,14 +78,14 @@ impl Charge<'_> {
     }
 
     pub fn raise_to(&mut self, bytes: u64) -> Result<(), VideoError> {
-        let Meter { used, covered, .. } = self.meter;
+        let MemoryAccount { used, reserved, .. } = self.account;
         used.set(used.get() + bytes.saturating_sub(self.bytes));
         self.bytes = self.bytes.max(bytes);
-        if used.get() > covered.get() {
+        if used.get() > reserved.get() {
             // A refusal restarts the sample, so ask in steps that grow.
-            let more = (used.get() - covered.get()).max(covered.get() / 8);
-            self.meter.stop_unless(|host| host.reserve(more))?;
-            covered.set(covered.get() + more);
+            let more = (used.get() - reserved.get()).max(reserved.get() / 8);
+            self.account.stop_unless(|host| host.reserve(more))?;
+            reserved.set(reserved.get() + more);
         }
         Ok(())
     }
@@ -90,6 +93,6 @@ impl Charge<'_> {
 
 impl Drop for Charge<'_> {
     fn drop(&mut self) {
-        self.meter.used.set(self.meter.used.get() - self.bytes);
+        self.account.used.set(self.account.used.get() - self.bytes);
     }
 }

@@ -1,5 +1,6 @@
-//! The memory of a decoder's frames. It is lent from the sample's scratch, which is already mapped,
-//! and a stream that holds more frames than its headers said must ask the budget for each.
+//! Gives `decoder` the memory for its frames. That comes from the sample's scratch, which is
+//! already mapped. If a stream holds more frames than its headers said, the budget is asked for
+//! each.
 
 use std::{
     ffi::{c_int, c_void},
@@ -10,7 +11,7 @@ use std::{
 
 use ffmpeg_next::ffi;
 
-use crate::meter::Charge;
+use crate::accounting::Charge;
 
 /// For the widest vectors, which may also run this far past a plane.
 const ALIGNMENT: usize = 64;
@@ -23,7 +24,7 @@ struct Slot {
     _memory: Vec<u8>,
 }
 
-pub(super) struct Slots<'a> {
+pub(super) struct FramePool<'a> {
     slots: Vec<Slot>,
     unused: NonNull<[u8]>,
     scratch: PhantomData<&'a mut [u8]>,
@@ -32,7 +33,7 @@ pub(super) struct Slots<'a> {
     table_bytes: u64,
 }
 
-impl<'a> Slots<'a> {
+impl<'a> FramePool<'a> {
     pub fn new(scratch: &'a mut [u8], extra: Charge<'a>, table_bytes: u64) -> Self {
         Self { slots: Vec::new(), unused: scratch.into(), scratch: PhantomData, extra, table_bytes }
     }
@@ -49,7 +50,8 @@ impl<'a> Slots<'a> {
 
     /// A new slot is zeroed, so that unseen damage cannot show an earlier sample's pixels.
     fn add(&mut self, len: usize) -> Option<usize> {
-        let (with_slack, mut memory) = (len + ALIGNMENT, Vec::new());
+        let with_slack = len + ALIGNMENT;
+        let mut memory = Vec::new();
         let start = if with_slack <= self.unused.len() {
             // SAFETY: this part of the scratch has not been lent, and is left out of what remains.
             let (taken, rest) = unsafe { self.unused.as_mut() }.split_at_mut(with_slack);
@@ -70,7 +72,7 @@ impl<'a> Slots<'a> {
 /// A codec context's `get_buffer2`.
 ///
 /// # Safety
-/// The context's `opaque` is a `Slots` that outlives every frame, and it decodes on one thread.
+/// The context's `opaque` is a `FramePool` that outlives every frame, and it decodes on one thread.
 pub(super) unsafe extern "C" fn get_buffer(
     context: *mut ffi::AVCodecContext,
     frame: *mut ffi::AVFrame,
@@ -78,7 +80,8 @@ pub(super) unsafe extern "C" fn get_buffer(
 ) -> c_int {
     // SAFETY: FFmpeg passes a live context and a frame of its format, and the rest is promised.
     unsafe {
-        let (slots, frame) = (&mut *(*context).opaque.cast::<Slots<'_>>(), &mut *frame);
+        let slots = &mut *(*context).opaque.cast::<FramePool<'_>>();
+        let frame = &mut *frame;
         let Some((strides, lens)) = layout(context, frame) else { return ffi::AVERROR_INVALIDDATA };
         let Some(slot) = slots.lend(lens.iter().sum()) else { return ffi::AVERROR_EXIT };
         let is_lent = ptr::from_ref(&*slot.is_lent).cast_mut().cast();
@@ -105,8 +108,11 @@ unsafe fn layout(
     context: *mut ffi::AVCodecContext,
     frame: &ffi::AVFrame,
 ) -> Option<([c_int; 4], [usize; 4])> {
-    let (mut width, mut height) = (frame.width, frame.height);
-    let (mut strides, mut lens, mut alignments) = ([0; 4], [0; 4], [0; 8]);
+    let mut width = frame.width;
+    let mut height = frame.height;
+    let mut strides = [0; 4];
+    let mut lens = [0; 4];
+    let mut alignments = [0; 8];
     // SAFETY: the arrays have the lengths that these functions fill.
     unsafe {
         let format = Some((*context).pix_fmt).filter(|&format| format as c_int == frame.format)?;

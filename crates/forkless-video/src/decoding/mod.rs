@@ -1,20 +1,21 @@
-//! From an index and frame numbers to pixels.
+//! Decodes chosen frames of an indexed video into pixels, for [`decode`](crate::decode). `scan`
+//! also calls it, to find the frames of a stream whose headers leave doubt.
 
-mod feed;
+mod feeder;
 mod run;
 
 use std::ops::ControlFlow;
 
-use feed::{Feed, check_whole};
+use feeder::{PacketFeeder, check_undamaged};
 use forkless_data::Blob;
 use forkless_vision::{Channels, Interpolation, Op, Plan, Rect, Size, Source};
-use run::Route;
+use run::Strategy;
 
 use crate::{
     Host, VideoError, VideoIndex, Visit,
+    accounting::MemoryAccount,
     ffmpeg::{Converter, Frame, Log},
     memory::padded,
-    meter::Meter,
 };
 
 pub(crate) fn decode(
@@ -26,25 +27,33 @@ pub(crate) fn decode(
     host: &mut dyn Host,
     visit: Visit<'_>,
 ) -> Result<(), VideoError> {
-    let (_log, meter) = (Log::listen(), &Meter::new(host, index.demuxer_bytes.unwrap_or(0)));
-    let (part, mut converter) = (index.part_for(window), Converter::default());
+    let _log = Log::capture();
+    let account = &MemoryAccount::new(host, index.demuxer_bytes.unwrap_or(0));
+    let part = index.part_for(window);
+    let mut converter = Converter::default();
     let (rgb, scratch) = scratch.split_at_mut(Source::part_layout(padded(part.size())).1);
     let mut deliver = |number: u32, frame: &Frame| {
         let visited = if size_of(frame) == index.size() {
             let part = converter.convert(frame, &part, rgb)?;
             visit(number, Source::Part(&part, rgb))
         } else {
-            with_size(frame, index.size(), &mut converter, meter, |source| visit(number, source))?
+            with_size(frame, index.size(), &mut converter, account, |source| visit(number, source))?
         };
         visited.map_err(VideoError::Visit)
     };
 
-    let mut play = |route| {
-        run::play(&mut Feed::open(file, index, scratch, meter)?, index, frames, route, &mut deliver)
+    let mut decode_frames = |strategy| {
+        run::decode_frames(
+            &mut PacketFeeder::open(file, index, scratch, account)?,
+            index,
+            frames,
+            strategy,
+            &mut deliver,
+        )
     };
-    match play(Route::Shortest) {
-        // A stream may need more of what came before than its headers say.
-        Err(VideoError::Damaged(_)) => play(Route::Sequential),
+    match decode_frames(Strategy::Shortest) {
+        // A frame may depend on more earlier frames than the headers say, so try again from the start.
+        Err(VideoError::Damaged(_)) => decode_frames(Strategy::Sequential),
         result => result,
     }
 }
@@ -53,28 +62,30 @@ pub(crate) fn decode(
 pub(crate) fn measure<'a>(
     file: &'a Blob,
     index: &'a VideoIndex,
-    meter: &'a Meter<'a>,
+    account: &'a MemoryAccount<'a>,
 ) -> Result<(Vec<u32>, Size), VideoError> {
-    let _tables = meter.charge(index.heap_bytes())?;
-    let (mut feed, first) = (Feed::open(file, index, &mut [], meter)?, index.entries[0].packet);
-    let (mut frames, mut first_size) = (Vec::new(), None);
+    let _tables = account.charge(index.heap_bytes())?;
+    let mut feeder = PacketFeeder::open(file, index, &mut [], account)?;
+    let first = index.start_points[0].packet;
+    let mut frames = Vec::new();
+    let mut first_size = None;
     let mut on_frame = |packet: u32, frame: &Frame| {
         // FFmpeg's own tool leaves out what comes before the first frame that is whole.
         if frames.is_empty() && frame.is_corrupt() {
             return Ok(ControlFlow::Continue(()));
         }
-        check_whole(frame)?;
+        check_undamaged(frame)?;
         if !index.packets[packet as usize].is_discarded {
             first_size.get_or_insert(size_of(frame));
             frames.push(packet);
         }
         Ok(ControlFlow::Continue(()))
     };
-    feed.enter(first)?;
+    feeder.start_run(first)?;
     for packet in first..index.packets.len() as u32 {
-        feed.send(packet, &mut on_frame).map(drop)?;
+        feeder.send(packet, &mut on_frame).map(drop)?;
     }
-    feed.drain(&mut on_frame)?;
+    feeder.drain(&mut on_frame)?;
     Ok((frames, first_size.unwrap_or(index.size())))
 }
 
@@ -87,7 +98,7 @@ fn with_size<'a, T>(
     frame: &Frame,
     size: Size,
     converter: &mut Converter,
-    meter: &'a Meter<'a>,
+    account: &'a MemoryAccount<'a>,
     then: impl FnOnce(Source<'_>) -> T,
 ) -> Result<T, VideoError> {
     let whole = Rect::new(0, 0, size_of(frame));
@@ -96,7 +107,7 @@ fn with_size<'a, T>(
     let memory = forkless_vision::memory(Source::Pixels(&[]), &plan);
     let (stride, scaled_len) = Source::part_layout(size);
     let lens = [Source::part_layout(padded(whole.size())).1, memory.scratch, scaled_len];
-    let _charge = meter.charge(lens.iter().sum::<usize>() as u64 + memory.heap)?;
+    let _charge = account.charge(lens.iter().sum::<usize>() as u64 + memory.heap)?;
     let [mut rgb, mut scratch, mut scaled] = lens.map(|len| vec![0; len]);
 
     let part = converter.convert(frame, &whole, &mut rgb)?;

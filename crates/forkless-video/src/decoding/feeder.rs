@@ -1,4 +1,4 @@
-//! Gives a decoder packets by their numbers, and takes its frames.
+//! Sends packets to a decoder by their numbers, and takes its frames. `run` decides which packets.
 
 use std::ops::ControlFlow;
 
@@ -7,20 +7,20 @@ use forkless_data::Blob;
 
 use crate::{
     VideoError, VideoIndex,
+    accounting::MemoryAccount,
     ffmpeg::{Decoder, Demuxer, Frame, Log, Packet},
     index::Codec,
-    meter::Meter,
 };
 
 /// Takes a frame, and the number of the packet that it came from.
 pub(super) type OnFrame<'f> = &'f mut dyn FnMut(u32, &Frame) -> Result<ControlFlow<()>, VideoError>;
 
-pub(super) struct Feed<'a> {
+pub(super) struct PacketFeeder<'a> {
     file: &'a Blob,
     index: &'a VideoIndex,
-    meter: &'a Meter<'a>,
+    account: &'a MemoryAccount<'a>,
     decoder: Decoder<'a>,
-    /// For packets that do not lie in the file as they are. It only goes forwards.
+    /// For packets that cannot be read straight from the file. It only goes forwards.
     demuxer: Option<Demuxer<'a>>,
     /// The number of the packet after the last that was read.
     next: u32,
@@ -28,19 +28,19 @@ pub(super) struct Feed<'a> {
     has_given_a_frame: bool,
 }
 
-impl<'a> Feed<'a> {
+impl<'a> PacketFeeder<'a> {
     pub fn open(
         file: &'a Blob,
         index: &'a VideoIndex,
         scratch: &'a mut [u8],
-        meter: &'a Meter<'a>,
+        account: &'a MemoryAccount<'a>,
     ) -> Result<Self, VideoError> {
-        let demuxer = index.demuxer_bytes.map(|_| Demuxer::open(file, meter)).transpose()?;
-        let decoder = Decoder::open(index, scratch, meter)?;
+        let demuxer = index.demuxer_bytes.map(|_| Demuxer::open(file, account)).transpose()?;
+        let decoder = Decoder::open(index, scratch, account)?;
         Ok(Self {
             file,
             index,
-            meter,
+            account,
             decoder,
             demuxer,
             next: 0,
@@ -53,18 +53,22 @@ impl<'a> Feed<'a> {
         self.next
     }
 
-    /// Prepares for a run that starts at the entry `packet`.
-    pub fn enter(&mut self, packet: u32) -> Result<(), VideoError> {
-        let (first, codec) = (self.index.entries[0].packet, self.index.stream.codec);
-        // These decoders copy the faults of whichever encoder the first packet names.
+    /// Prepares for a run that starts at `packet`, which is a start point.
+    pub fn start_run(&mut self, packet: u32) -> Result<(), VideoError> {
+        let first = self.index.start_points[0].packet;
+        let codec = self.index.stream.codec;
+        // These decoders imitate the bugs of the encoder that the stream's first packet names, so
+        // they must see that packet.
         if self.next == 0 && packet > first && matches!(codec, Codec::H264 | Codec::Mpeg4) {
             let first = self.read(first)?;
-            self.decoder.skim(&first)?;
+            self.decoder.read_headers(&first)?;
         } else if self.next > 0 {
             self.decoder.flush();
         }
-        // In an open group, H.264's decoder complains of the frames that lie before it.
-        (self.is_strict, self.has_given_a_frame) = (codec != Codec::H264, false);
+        // In an open group of pictures, H.264's decoder reports errors for the frames that are
+        // shown before the start point.
+        self.is_strict = codec != Codec::H264;
+        self.has_given_a_frame = false;
         Ok(())
     }
 
@@ -96,9 +100,8 @@ impl<'a> Feed<'a> {
             self.has_given_a_frame = true;
             let number = frame.pts().and_then(|number| u32::try_from(number).ok());
             let number = number.filter(|&number| number < self.next);
-            if on_frame(number.ok_or_else(|| Log::damage("a frame has no timestamp"))?, frame)?
-                .is_break()
-            {
+            let number = number.ok_or_else(|| Log::damage("a frame has no timestamp"))?;
+            if on_frame(number, frame)?.is_break() {
                 return Ok(ControlFlow::Break(()));
             }
         }
@@ -106,7 +109,7 @@ impl<'a> Feed<'a> {
     }
 
     fn read(&mut self, number: u32) -> Result<Packet, VideoError> {
-        self.meter.proceed()?;
+        self.account.proceed()?;
         let known = &self.index.packets[number as usize];
         let mut packet = match &mut self.demuxer {
             Some(demuxer) => {
@@ -131,9 +134,10 @@ impl<'a> Feed<'a> {
 }
 
 /// An error if the decoder has concealed damage in the frame.
-pub(super) fn check_whole(frame: &Frame) -> Result<(), VideoError> {
-    match frame.is_corrupt() || frame.has_decode_errors() {
-        true => Err(Log::damage("a frame could only be decoded in part")),
-        false => Ok(()),
+pub(super) fn check_undamaged(frame: &Frame) -> Result<(), VideoError> {
+    if frame.is_corrupt() || frame.has_decode_errors() {
+        Err(Log::damage("a frame could only be decoded in part"))
+    } else {
+        Ok(())
     }
 }
