@@ -1,13 +1,15 @@
 //! Divides a line of a manifest into cells. `layout` tries every [`Split`] on the first lines, and
 //! the reader uses the best one for the rest.
 //!
-//! `csv-core` reads the cells that are in quotes. A cell without quotes simply ends at the next
-//! delimiter, and `memchr` finds that several times faster.
+//! The `csv` crate would make indexing slower, as it copies each cell byte by byte. It also does
+//! not take a quote after a space as the start of a quoted cell. A test reads back what that crate
+//! writes.
 
-use csv_core::{ReadFieldResult, Reader, ReaderBuilder, Terminator};
+use std::borrow::Cow;
+
 use smallvec::{SmallVec, smallvec};
 
-pub(super) type Cells<'a> = SmallVec<[&'a [u8]; 4]>;
+pub(super) type Cells<'a> = SmallVec<[Cow<'a, [u8]>; 4]>;
 
 /// The ways in which a line may divide.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,126 +36,86 @@ impl Split {
         Self::FirstBlank,
         Self::Never,
     ];
-}
-
-/// Divides lines in one way.
-pub(super) struct Splitter {
-    split: Split,
-    reader: CellReader,
-    /// Holds the quoted cells of the latest line, without their quotes.
-    unquoted: Vec<u8>,
-}
-
-impl Splitter {
-    pub fn new(split: Split) -> Self {
-        let delimiters = match split {
-            Split::At(b' ') | Split::LastBlank | Split::FirstBlank | Split::Never => [b' ', b'\t'],
-            Split::At(delimiter) => [delimiter; 2],
-        };
-        Self { split, reader: CellReader::new(delimiters), unquoted: Vec::new() }
-    }
 
     /// The cells, trimmed and unquoted, without empty ones at the end.
-    pub fn cells<'a>(&'a mut self, line: &'a [u8]) -> Cells<'a> {
-        let Self { split, reader, unquoted } = self;
-        // A line is unquoted twice at most: as cells between blanks, and then as two halves.
-        if unquoted.len() < 2 * line.len() {
-            unquoted.resize(2 * line.len(), 0);
-        }
-        let space = &mut unquoted.as_mut_slice();
+    pub fn cells(self, line: &[u8]) -> Cells<'_> {
         let trimmed = trim(line);
         let is_blank = |byte: &u8| matches!(byte, b' ' | b'\t');
-        let cut = match split {
-            Split::At(b' ') => return reader.all_cells(trimmed, space),
-            Split::At(_) => return reader.all_cells(line, space),
-            Split::LastBlank | Split::FirstBlank if trimmed.contains(&b'"') => {
-                let cells = reader.all_cells(trimmed, space);
-                if cells.len() <= 2 {
-                    return cells;
+        let cut = match self {
+            Self::At(b' ') => return delimited(trimmed, b' '),
+            Self::At(delimiter) => return delimited(line, delimiter),
+            Self::LastBlank | Self::FirstBlank if trimmed.contains(&b'"') => {
+                let quoted = delimited(trimmed, b' ');
+                if quoted.len() <= 2 {
+                    return quoted;
                 }
                 trimmed.iter().rposition(is_blank)
             }
-            Split::LastBlank => trimmed.iter().rposition(is_blank),
-            Split::FirstBlank => trimmed.iter().position(is_blank),
-            Split::Never => None,
+            Self::LastBlank => trimmed.iter().rposition(is_blank),
+            Self::FirstBlank => trimmed.iter().position(is_blank),
+            Self::Never => None,
         };
         match cut {
-            Some(at) => {
-                let (first, second) = trimmed.split_at(at);
-                smallvec![reader.one_cell(first, space), reader.one_cell(second, space)]
-            }
-            None => smallvec![reader.one_cell(trimmed, space)],
+            Some(at) => smallvec![unquote(&trimmed[..at]), unquote(&trimmed[at..])],
+            None => smallvec![unquote(trimmed)],
         }
     }
 }
 
-/// Its methods write quoted cells to the front of `space`, and leave the rest of it there.
-struct CellReader {
-    /// A space and a tab, or the same delimiter twice.
-    delimiters: [u8; 2],
-    csv: Reader,
+fn delimited(line: &[u8], delimiter: u8) -> Cells<'_> {
+    let other = if delimiter == b' ' { b'\t' } else { delimiter };
+    let mut cells = Cells::new();
+    let mut rest = line;
+    loop {
+        let padding =
+            rest.iter().take_while(|&&byte| byte == b' ' || (byte == b'\t' && delimiter == b' '));
+        rest = &rest[padding.count()..];
+        let quoted = quoted_len(rest);
+        let end = memchr::memchr2(delimiter, other, &rest[quoted..]).map(|at| quoted + at);
+        cells.push(unquote(&rest[..end.unwrap_or(rest.len())]));
+        match end {
+            Some(end) => rest = &rest[end + 1..],
+            None => break,
+        }
+    }
+    while cells.last().is_some_and(|cell| cell.is_empty()) {
+        cells.pop();
+    }
+    cells
 }
 
-impl CellReader {
-    fn new(delimiters: [u8; 2]) -> Self {
-        // Lines are already divided, so the terminator is free to serve as a second delimiter.
-        let terminator = Terminator::Any(delimiters[1]);
-        let csv = ReaderBuilder::new().delimiter(delimiters[0]).terminator(terminator).build();
-        Self { delimiters, csv }
+/// The length of the quoted text that `text` starts with, or 0.
+fn quoted_len(text: &[u8]) -> usize {
+    let mut len = 0;
+    while text.get(len) == Some(&b'"') {
+        match memchr::memchr(b'"', &text[len + 1..]) {
+            Some(at) => len += at + 2,
+            None => return 0,
+        }
     }
+    len
+}
 
-    /// Divides at every delimiter outside quotes.
-    fn all_cells<'a>(&mut self, line: &'a [u8], space: &mut &'a mut [u8]) -> Cells<'a> {
-        let [delimiter, other_delimiter] = self.delimiters;
-        let is_padding = |byte: &&u8| **byte == b' ' || (**byte == b'\t' && delimiter == b' ');
-        let mut cells = Cells::new();
-        let mut rest = line;
-        while !rest.is_empty() {
-            // Unlike in strict CSV, spaces may come before an opening quote.
-            rest = &rest[rest.iter().take_while(is_padding).count()..];
-            let (cell, after) = self.quoted_cell(rest, space).unwrap_or_else(|| {
-                match memchr::memchr2(delimiter, other_delimiter, rest) {
-                    Some(end) => (&rest[..end], &rest[end + 1..]),
-                    None => (rest, &[]),
-                }
-            });
-            cells.push(trim(cell));
-            rest = after;
-        }
-        while cells.last().is_some_and(|cell| cell.is_empty()) {
-            cells.pop();
-        }
-        cells
+/// Trims a cell and removes the quotes around it. In `"best" photo.jpg` they are part of the name.
+fn unquote(cell: &[u8]) -> Cow<'_, [u8]> {
+    let cell = trim(cell);
+    if cell.is_empty() || quoted_len(cell) != cell.len() {
+        return cell.into();
     }
-
-    /// Takes all of `text` for one cell.
-    fn one_cell<'a>(&mut self, text: &'a [u8], space: &mut &'a mut [u8]) -> &'a [u8] {
-        let text = trim(text);
-        match self.quoted_cell(text, space) {
-            Some((cell, [])) => trim(cell),
-            Some(_) | None => text,
+    let inner = trim(&cell[1..cell.len() - 1]);
+    if !inner.contains(&b'"') {
+        return inner.into();
+    }
+    // Inside quotes, a quote is written twice.
+    let mut unquoted = Vec::new();
+    let mut bytes = inner.iter();
+    while let Some(&byte) = bytes.next() {
+        unquoted.push(byte);
+        if byte == b'"' {
+            bytes.next();
         }
     }
-
-    /// If `text` starts with a cell in quotes, gives that cell and what follows its delimiter.
-    #[inline]
-    fn quoted_cell<'a>(
-        &mut self,
-        text: &'a [u8],
-        space: &mut &'a mut [u8],
-    ) -> Option<(&'a [u8], &'a [u8])> {
-        if !text.starts_with(b"\"") {
-            return None;
-        }
-        self.csv.reset();
-        let (result, read, written) = self.csv.read_field(text, space);
-        let delimiter_len = usize::from(matches!(result, ReadFieldResult::Field { .. }));
-        // In `"best" photo.jpg` the quotes are part of the name.
-        if !matches!(trim(&text[..read - delimiter_len]), [b'"', .., b'"']) {
-            return None;
-        }
-        Some((space.split_off_mut(..written)?, &text[read..]))
-    }
+    unquoted.into()
 }
 
 /// Removes white space, and the no-break spaces that text copied from a web page brings.
@@ -164,6 +126,33 @@ pub(super) fn trim(mut text: &[u8]) -> &[u8] {
         match text.strip_prefix(NO_BREAK).or_else(|| text.strip_suffix(NO_BREAK)) {
             Some(shorter) => text = shorter,
             None => return text,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn strict_csv_gives_the_cells_that_the_csv_crate_wrote() {
+        let texts =
+            ["a.jpg", "b c", "x, y", "u;v|w", "t\tu", "12\" pizza", "\"q\"", "\"", "a\nb", ""];
+        for delimiter in *b",;\t|" {
+            for style in [csv::QuoteStyle::Necessary, csv::QuoteStyle::Always] {
+                for (first, second) in
+                    texts.iter().flat_map(|first| texts.map(|second| (*first, second)))
+                {
+                    let row = [first, second, "3"].map(str::as_bytes);
+                    let mut writer = csv::WriterBuilder::new()
+                        .delimiter(delimiter)
+                        .quote_style(style)
+                        .from_writer(Vec::new());
+                    writer.write_record(row).unwrap();
+                    let line = writer.into_inner().unwrap();
+                    assert_eq!(Split::At(delimiter).cells(line.trim_ascii_end())[..], row);
+                }
+            }
         }
     }
 }

@@ -3,7 +3,7 @@
 
 use super::{
     ManifestOptions,
-    cells::{Split, Splitter},
+    cells::Split,
     json_lines::{self, Object},
     labels::is_number,
     lines::Line,
@@ -226,11 +226,7 @@ fn best_split(lines: &[Line], paths: &Paths<'_>) -> Option<(Split, PathColumn)> 
 }
 
 fn split_lines(lines: &[Line], split: Split) -> Vec<Row> {
-    let mut splitter = Splitter::new(split);
-    lines
-        .iter()
-        .map(|line| splitter.cells(&line.text).into_iter().map(Vec::from).collect())
-        .collect()
+    lines.iter().map(|line| split.cells(&line.text).into_iter().map(Vec::from).collect()).collect()
 }
 
 /// A delimiter that most lines lack is part of a name, or of the title. In a very short file, one

@@ -21,7 +21,6 @@ use crate::{
     index::{IndexBuilder, IndexSource, LARGE_BYTES, load},
     store::{Version, version_of},
 };
-use cells::Splitter;
 use labels::Labels;
 use layout::Layout;
 pub(crate) use lines::unreadable;
@@ -134,11 +133,10 @@ impl Reader<'_, '_> {
         let Layout { split, columns, width, preamble, header } =
             layout::of_text(first_lines, &self.paths, &self.manifest.options)
                 .map_err(|(line, problem)| self.error(line, problem))?;
-        let mut splitter = Splitter::new(split);
         let (titles, samples) = first_lines.split_at(preamble);
         if let Some(title) = titles.last()
             && let Some(label) = columns.label
-            && splitter.cells(&title.text).get(label).is_some_and(|cell| labels::is_number(cell))
+            && split.cells(&title.text).get(label).is_some_and(|cell| labels::is_number(cell))
         {
             let problem = "it names no file, so it is taken for a title";
             tracing::warn!("{}", self.error(title.number, problem.into()));
@@ -149,7 +147,7 @@ impl Reader<'_, '_> {
             if header.as_deref() == Some(line) {
                 return Ok(());
             }
-            let cells = splitter.cells(line);
+            let cells = split.cells(line);
             if cells.len() > width {
                 return Err(format!(
                     "the row has {} cells where the first has {width}. Put quotes around text that \
@@ -157,7 +155,7 @@ impl Reader<'_, '_> {
                     cells.len()
                 ));
             }
-            let cell = |column: usize| cells.get(column).copied().unwrap_or_default();
+            let cell = |column: usize| cells.get(column).map_or(&[][..], |cell| cell);
             reader.add_sample(cell(columns.path), columns.label.map(cell))
         })
     }
