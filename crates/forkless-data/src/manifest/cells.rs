@@ -1,4 +1,9 @@
-//! The ways in which a line may divide into cells.
+//! Divides a line of a manifest into cells. `layout` tries every [`Split`] on the first lines, and
+//! the reader uses the best one for the rest.
+//!
+//! The `csv` crate would make indexing slower, as it copies each cell byte by byte. It also does
+//! not take a quote after a space as the start of a quoted cell. A test reads back what that crate
+//! writes.
 
 use std::borrow::Cow;
 
@@ -6,19 +11,21 @@ use smallvec::{SmallVec, smallvec};
 
 pub(super) type Cells<'a> = SmallVec<[Cow<'a, [u8]>; 4]>;
 
+/// The ways in which a line may divide.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Split {
-    /// At each delimiter outside double quotes. A space stands for any run of blanks.
+    /// At each delimiter outside double quotes. A space stands for any run of spaces and tabs.
     At(u8),
     /// `path label`, where the path may hold spaces.
     LastBlank,
-    /// `label path`, likewise.
+    /// `label path`, where the path may hold spaces.
     FirstBlank,
+    /// The whole line is one cell.
     Never,
 }
 
 impl Split {
-    /// The most specific first, since that settles a tie.
+    /// The most specific come first, since the earlier one wins a tie.
     pub const ALL: [Self; 8] = [
         Self::At(b'\t'),
         Self::At(b','),
@@ -89,6 +96,7 @@ fn quoted_len(text: &[u8]) -> usize {
     len
 }
 
+/// Trims a cell and removes the quotes around it. In `"best" photo.jpg` they are part of the name.
 fn unquote(cell: &[u8]) -> Cow<'_, [u8]> {
     let cell = trim(cell);
     if cell.is_empty() || quoted_len(cell) != cell.len() {
@@ -99,22 +107,52 @@ fn unquote(cell: &[u8]) -> Cow<'_, [u8]> {
         return inner.into();
     }
     // Inside quotes, a quote is written twice.
-    let mut second = false;
-    let keep = |byte: &u8| {
-        second = *byte == b'"' && !second;
-        *byte != b'"' || second
-    };
-    inner.iter().copied().filter(keep).collect::<Vec<u8>>().into()
+    let mut unquoted = Vec::new();
+    let mut bytes = inner.iter();
+    while let Some(&byte) = bytes.next() {
+        unquoted.push(byte);
+        if byte == b'"' {
+            bytes.next();
+        }
+    }
+    unquoted.into()
 }
 
-/// Also removes the no-break spaces that text copied from a web page brings.
-fn trim(mut text: &[u8]) -> &[u8] {
+/// Removes white space, and the no-break spaces that text copied from a web page brings.
+pub(super) fn trim(mut text: &[u8]) -> &[u8] {
     const NO_BREAK: &[u8] = "\u{a0}".as_bytes();
     loop {
         text = text.trim_ascii();
         match text.strip_prefix(NO_BREAK).or_else(|| text.strip_suffix(NO_BREAK)) {
             Some(shorter) => text = shorter,
             None => return text,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn strict_csv_gives_the_cells_that_the_csv_crate_wrote() {
+        let texts =
+            ["a.jpg", "b c", "x, y", "u;v|w", "t\tu", "12\" pizza", "\"q\"", "\"", "a\nb", ""];
+        for delimiter in *b",;\t|" {
+            for style in [csv::QuoteStyle::Necessary, csv::QuoteStyle::Always] {
+                for (first, second) in
+                    texts.iter().flat_map(|first| texts.map(|second| (*first, second)))
+                {
+                    let row = [first, second, "3"].map(str::as_bytes);
+                    let mut writer = csv::WriterBuilder::new()
+                        .delimiter(delimiter)
+                        .quote_style(style)
+                        .from_writer(Vec::new());
+                    writer.write_record(row).unwrap();
+                    let line = writer.into_inner().unwrap();
+                    assert_eq!(Split::At(delimiter).cells(line.trim_ascii_end())[..], row);
+                }
+            }
         }
     }
 }

@@ -41,7 +41,7 @@ impl FromFile for IntegerFiles {
         sample: &mut Sample<'_>,
     ) -> Result<Box<dyn Header + '_>, BoxError> {
         let bytes = context.read_text(place, sample)?;
-        let text = forkless_data::text(&bytes);
+        let text = String::from_utf8_lossy(&bytes);
         let digits = text.trim_start_matches('\u{feff}').trim().trim_end_matches(".0");
         let Ok(number) = digits.parse() else {
             let start: String = text.chars().take(40).collect();
