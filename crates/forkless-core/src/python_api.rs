@@ -6,4 +6,5 @@ pub use crate::{
     engine::{Consumer, Engine, MAX_LISTED_ERRORS, MAX_REPLACEMENTS, PassSettings, WaitOutcome},
     monitor::{Monitor, PythonWork},
     order::{BatchOrder, EpochKey, Order, Schedule},
+    sys::{release_freed_heap, trim_heap},
 };

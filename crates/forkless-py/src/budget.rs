@@ -6,6 +6,7 @@ use pyo3::prelude::*;
 use crate::{errors::convert, process::ProcessLocal, warnings};
 
 const PYTHON_BATCHES: &str = "batches made by Python code";
+const PYTHON_WORKERS: &str = "Python workers";
 
 #[pyclass(frozen, module = "forkless._native")]
 pub struct Budget(pub ProcessLocal<forkless::Budget>);
@@ -37,15 +38,26 @@ impl Budget {
         self.reserve(py, "the index", bytes)
     }
 
-    /// For the batch that is wanted next. Native read-ahead is evicted for it.
-    fn reserve_batch(&self, py: Python<'_>, bytes: u64) -> PyResult<Reservation> {
-        self.reserve(py, PYTHON_BATCHES, bytes)
+    /// What native code has been charged, which is all but Python's workers and their batches.
+    fn native_bytes(&self) -> PyResult<u64> {
+        let owners = self.0.get()?.stats().bytes_by_owner;
+        let is_native = |name: &str| name != PYTHON_BATCHES && name != PYTHON_WORKERS;
+        Ok(owners.iter().filter(|(name, _)| is_native(name)).map(|(_, bytes)| bytes).sum())
     }
 
-    /// For read-ahead. It cannot be evicted, so it leaves half of the budget to what can.
-    fn try_reserve_batch(&self, bytes: u64) -> PyResult<Option<Reservation>> {
-        let budget = self.0.get()?;
-        let granted = budget.try_reserve(PYTHON_BATCHES, bytes, budget.limit_bytes() / 2);
+    /// For a worker that a pass cannot do without. Native read-ahead is evicted for it.
+    fn reserve_workers(&self, py: Python<'_>, bytes: u64) -> PyResult<Reservation> {
+        self.reserve(py, PYTHON_WORKERS, bytes)
+    }
+
+    fn try_reserve_workers(&self, bytes: u64, keep_free: u64) -> PyResult<Option<Reservation>> {
+        let granted = self.0.get()?.try_reserve(PYTHON_WORKERS, bytes, keep_free);
+        Ok(granted.map(|reservation| Reservation { _held: ProcessLocal::new(reservation) }))
+    }
+
+    /// For read-ahead. It cannot be evicted, so it leaves `keep_free` bytes to what can.
+    fn try_reserve_batch(&self, bytes: u64, keep_free: u64) -> PyResult<Option<Reservation>> {
+        let granted = self.0.get()?.try_reserve(PYTHON_BATCHES, bytes, keep_free);
         Ok(granted.map(|reservation| Reservation { _held: ProcessLocal::new(reservation) }))
     }
 }

@@ -14,6 +14,7 @@ mod order;
 mod process;
 mod reader;
 mod sources;
+mod sys;
 mod warnings;
 
 use pyo3::prelude::*;
@@ -37,6 +38,7 @@ mod _native {
         order::{Epoch, Order, Schedule, Stream, check_state},
         reader::{Cache, Helpers, Reader, serve},
         sources::{Columns, Index, without_secrets},
+        sys::{anonymous_bytes, end_with_parent_thread, give_back_heap, time_taking_the_gil},
         warnings::take_warnings,
     };
 

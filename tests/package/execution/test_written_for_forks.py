@@ -12,13 +12,13 @@ import warnings
 import numpy as np
 import pytest
 import torch
+from forkless._execution.threads.gil import is_gil_bound
 from support import assert_same, picture, python
 from torch import manual_seed
 from torch.utils import data
 from torch.utils.data import get_worker_info
 
 import forkless
-from forkless._execution.threads.gil import is_gil_bound
 
 pytestmark = pytest.mark.filterwarnings("error:forkless")
 

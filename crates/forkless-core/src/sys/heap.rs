@@ -30,7 +30,7 @@ pub fn release_freed_heap(bytes: u64) {
 }
 
 /// Gives the kernel the freed pages that lie between blocks of the heap.
-pub(crate) fn trim_heap() {
+pub fn trim_heap() {
     #[cfg(target_env = "gnu")]
     // SAFETY: it takes no pointer, and locks what it changes.
     unsafe {

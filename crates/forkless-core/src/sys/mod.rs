@@ -6,6 +6,6 @@ mod pages;
 mod shared_file;
 
 pub use heap::release_freed_heap;
-pub(crate) use heap::trim_heap;
+pub use heap::trim_heap;
 pub(crate) use pages::{Pages, whole_pages};
 pub(crate) use shared_file::SharedFile;

@@ -13,9 +13,6 @@ import numpy as np
 from forkless import _native
 from forkless._base.types import Function, Output, UserData
 
-# The size of a longer list is estimated from this many of its items.
-_ITEMS_MEASURED = 256
-
 
 @functools.cache
 def has_torch() -> bool:
@@ -85,8 +82,8 @@ def map_leaves(
     return change(value)
 
 
-def size_of(value: UserData, depth: int = 8) -> int:
-    """About how many bytes a batch keeps alive."""
+def size_of(value: UserData, depth: int = 8, most_items: int = 256) -> int:
+    """About how many bytes it keeps alive. A long list is estimated from ``most_items``."""
     if is_tensor(value):
         return int(value.numel() * value.element_size())
     if isinstance(value, np.ndarray):
@@ -99,8 +96,9 @@ def size_of(value: UserData, depth: int = 8) -> int:
         value = list(vars(value).values())
     if not isinstance(value, list | tuple) or not value or depth == 0:
         return sys.getsizeof(value)
-    measured = value[:: len(value) // _ITEMS_MEASURED + 1]
-    return sum(size_of(item, depth - 1) for item in measured) * len(value) // len(measured)
+    measured = value[:: len(value) // most_items + 1]
+    sizes = (size_of(item, depth - 1, most_items) for item in measured)
+    return sys.getsizeof(value) + sum(sizes) * len(value) // len(measured)
 
 
 def are_equal(first: UserData, second: UserData) -> bool:

@@ -33,6 +33,7 @@ class PassConfig:
     exact: bool
 
     num_workers: int
+    workers: str
     worker_init_fn: Callable[[int], None] | None
     persistent_workers: bool
     share_dataset: bool

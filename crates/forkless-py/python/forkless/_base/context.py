@@ -12,13 +12,14 @@ import sys
 import threading
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import Protocol
 
 import numpy as np
 
 from forkless import _native
 from forkless._base.arrays import choose_output
 from forkless._base.budget import Budget, default_budget
-from forkless._base.types import Output
+from forkless._base.types import LibraryObject, Output
 
 
 @dataclass(frozen=True)
@@ -40,12 +41,26 @@ class Sample:
     attempt: int
     stream: _native.Stream | None = None
     rng: np.random.Generator | None = None
-    # The user's code has seeded a global generator, and expects transforms to follow it.
-    is_seeded: bool = False
+    # The global generator that the user's code has seeded, and expects transforms to follow.
+    seeded: str | None = None
+
+
+class Worker(Protocol):
+    """What process-wide functions ask of the worker that calls them."""
+
+    def ask_info(self) -> object:
+        """What ``get_worker_info()`` gives."""
+
+    def initial_seed(self) -> int:
+        """What ``torch.initial_seed()`` gives."""
+
+    def private_generator(self, name: str) -> LibraryObject:
+        """Its own in place of that of ``random``, ``numpy`` or ``torch``, or None if it uses those."""
 
 
 class Current(threading.local):
     sample: Sample | None = None
+    worker: Worker | None = None
     # Set by `drawing_from`.
     stream: _native.Stream | None = None
 
@@ -58,13 +73,25 @@ def stream() -> _native.Stream:
     if current.stream:
         return current.stream
     sample = current.sample
-    if sample is None or sample.is_seeded:
-        torch = sys.modules.get("torch")
-        seed = torch.randint(2**63 - 1, (), device="cpu") if torch else random.getrandbits(63)
-        return _native.Stream(int(seed))
+    if sample is None or sample.seeded:
+        return _native.Stream(_draw_from(sample.seeded if sample else "torch"))
     if sample.stream is None:
         sample.stream = sample.loading.epoch.stream(sample.position, sample.attempt)
     return sample.stream
+
+
+def _draw_from(generator: str | None) -> int:
+    if generator == "numpy":
+        return int(np.random.randint(2**63 - 1))
+    if generator == "torch" and (torch := sys.modules.get("torch")):
+        return int(torch.randint(2**63 - 1, (), device="cpu"))
+    return random.getrandbits(63)
+
+
+def note_seeding(generator: str) -> None:
+    """Code often seeds all three, and then torch's counts."""
+    if current.sample and current.sample.seeded != "torch":
+        current.sample.seeded = generator
 
 
 @contextlib.contextmanager

@@ -73,11 +73,11 @@ def also_of_type(error: SampleError, other: Exception) -> SampleError:
     """``error``, made so that an ``except`` clause written for ``other`` catches it too."""
     kind: type = type(other)
     try:
-        return _joined(kind)(str(error), error.path, error.index)
+        return sample_error_and(kind)(str(error), error.path, error.index)
     except TypeError:
         return error
 
 
 @functools.cache
-def _joined(other: type) -> type[SampleError]:
+def sample_error_and(other: type) -> type[SampleError]:
     return type("SampleError", (SampleError, other), {"__module__": "forkless"})

@@ -7,7 +7,7 @@ import inspect
 import sys
 import sysconfig
 from collections.abc import Iterator
-from types import CodeType, FunctionType
+from types import BuiltinFunctionType, CodeType, FunctionType, MemberDescriptorType
 
 from forkless._base.types import LibraryObject, UserData
 
@@ -130,3 +130,28 @@ def is_of_a_library(step: object) -> bool:
     """Whether it is one of torchvision's or timm's, which are written for PIL images and tensors."""
     package = type(step).__module__.split(".")[0]
     return package in ("torchvision", "timm") and not type(step).__name__.startswith("Lambda")
+
+
+def full_name(kind: type) -> str:
+    return f"{kind.__module__}.{kind.__qualname__}".removeprefix("builtins.")
+
+
+def is_installed(file: str) -> bool:
+    """Whether a source file is Python's own or an installed package's."""
+    return file.startswith((*_INSTALLED, "<frozen")) or "-packages/" in file
+
+
+def is_written_in_python(kind: type) -> bool:
+    """Whether an object's whole state is in its attributes, so that it has no room for more."""
+    slots = [
+        member
+        for base in kind.__mro__
+        if "__slots__" in vars(base)
+        for member in vars(base).values()
+        if isinstance(member, MemberDescriptorType)
+    ]
+    pointers = len(slots) + (kind.__dictoffset__ > 0) + (kind.__weakrefoffset__ > 0)
+    if kind.__basicsize__ > object.__basicsize__ + 8 * pointers or kind.__itemsize__:
+        return False
+    constructors = (vars(base).get("__new__") for base in kind.__mro__[:-1])
+    return not any(isinstance(new, BuiltinFunctionType) for new in constructors)

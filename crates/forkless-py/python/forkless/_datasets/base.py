@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
@@ -32,7 +33,11 @@ class Lowered:
 
 class NativeDataset(Generic[IndexT]):
     transform: Function | None
-    _index: IndexT
+
+    @functools.cached_property
+    def _index(self) -> IndexT:
+        """A constructor reads it at once. A worker process does so only if it needs to."""
+        return self._read_index()
 
     def _read_index(self) -> IndexT:
         raise NotImplementedError

@@ -52,6 +52,8 @@ class Route:
     obstacle: str = ""
     # 64-bit numbers of samples among all the parts, unless it is all of them in order.
     selection: bytes | None = None
+    # Every dataset that was looked into, wrappers included.
+    datasets: list[object] = field(default_factory=list)
 
     @property
     def is_native(self) -> bool:
@@ -98,7 +100,7 @@ def find_route(dataset: UserData) -> Route:
         return Route(obstacle=str(problem))
     chosen = None if selection is None else selection.astype(np.uint64).tobytes()
     samples = _native.Samples([part.native for part in collector.parts], chosen)
-    return Route(samples, collector.parts, selection=chosen)
+    return Route(samples, collector.parts, selection=chosen, datasets=collector.datasets)
 
 
 def collation_rules(dataset: UserData) -> dict[Place, Rule]:
@@ -124,10 +126,12 @@ class _Collector:
 
     def __init__(self) -> None:
         self.parts: list[Part] = []
+        self.datasets: list[object] = []
 
     def add(self, dataset: UserData, depth: int) -> np.ndarray | None:
         """Gives the numbers of its samples, or None if they are all the new ones in order."""
         name = type(dataset).__name__
+        self.datasets.append(dataset)
         if isinstance(dataset, NativeDataset) and type(dataset).__module__ == "forkless":
             self._add_own(dataset)
             return None

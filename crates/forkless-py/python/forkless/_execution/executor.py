@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Literal, Protocol, TypeAlias
 
 from forkless._base.errors import SampleError
 from forkless._base.types import UserData
+from forkless._sampling.task import Task
 
 
 @dataclass
@@ -17,6 +19,10 @@ class Loaded:
     step: int
     # Of the samples that were skipped or replaced.
     errors: list[SampleError] = field(default_factory=list)
+
+
+# Where a sample's Python runs, as ``stats()["workers"]`` says it.
+Place: TypeAlias = Literal["native", "threads", "processes", "calling thread"]
 
 
 class Executor(Protocol):
@@ -30,6 +36,31 @@ class Executor(Protocol):
 
     def close(self) -> None:
         """Cancels the work that is left."""
+
+
+class Movable(Executor, Protocol):
+    """An executor whose pass another can take over."""
+
+    def has_a_task(self) -> bool:
+        """Whether it has drawn a task whose batch it has not delivered."""
+
+    def hand_back(self) -> Iterator[Task]:
+        """Closes it, and gives every task whose batch it has not delivered."""
+
+
+class Unfit(BaseException):
+    """A place cannot give right samples for this dataset, so the pass moves to the next one.
+
+    It is no ``Exception``, so that the dataset's own handlers let it through.
+    """
+
+    def __init__(self, reason: str, advice: str = "") -> None:
+        super().__init__(reason, advice)
+        self.reason, self.advice = reason, advice
+
+
+class NoRoom(Unfit):
+    """It is for lack of memory, of which a later pass may have more."""
 
 
 class Cancelled(BaseException):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import json
 import operator
 import time
@@ -13,7 +14,7 @@ from forkless._base.errors import BudgetError
 from forkless._base.types import Json
 from forkless._execution.executor import Cancelled, timed_out
 from forkless._execution.running import RunningPass
-from forkless._sampling.order import Task
+from forkless._sampling.task import Task
 
 # How soon Ctrl-C is noticed.
 _SLICE_SECONDS = 0.05
@@ -97,16 +98,10 @@ class Feed:
             self._ordered.popleft()
         return fields
 
+    def hand_back(self) -> Iterator[Task]:
+        """Closes it, and gives every task that it has not finished."""
+        self.close()
+        return itertools.chain(self._ordered, self._tasks)
+
     def close(self) -> None:
         self._pass.close()
-
-
-def single_samples(run: RunningPass, tasks: Iterator[Task], read_ahead: int) -> Feed:
-    """Loads the native part of each sample by itself, since their sizes may still differ."""
-
-    def singles() -> Iterator[Task]:
-        for task in tasks:
-            for position, index in enumerate(task.indices, task.position):
-                yield Task(position, [index])
-
-    return Feed(run, singles(), {"prefetch_batches": read_ahead}, copied=True)

@@ -11,12 +11,11 @@ from forkless._base.config import PassConfig
 from forkless._base.errors import SampleError
 from forkless._datasets import structure
 from forkless._datasets.route import Route
+from forkless._execution.calling_thread import CallingThreadExecutor
 from forkless._execution.executor import Loaded
 from forkless._execution.feed import Feed
-from forkless._execution.fetch import Fetcher
 from forkless._execution.running import RunningPass
-from forkless._execution.users_code import UsersObjects
-from forkless._sampling.order import Task
+from forkless._sampling.task import Task
 from forkless._torch import pinning
 from forkless._torch.base_classes import default_collate
 from forkless._transforms import mix_lowering
@@ -73,10 +72,16 @@ class NativeExecutor:
             values = structure.batch(part.groups, fields, run.config.output, run.pin)
             count = len(fields[0].list_shapes or np.asarray(fields[0]))
             return Loaded(structure.fill(part.template, values), count, task.step)
-        return Fetcher(run, UsersObjects.of(run.config, run.route)).fetch(task)
+        return CallingThreadExecutor(run, iter(()), reads_ahead=False).load(task)
 
     def is_ready(self) -> bool:
         return self._feed.is_ready()
+
+    def has_a_task(self) -> bool:
+        return self._feed.peek() is not None
+
+    def hand_back(self) -> Iterator[Task]:
+        return self._feed.hand_back()
 
     def close(self) -> None:
         self._feed.close()

@@ -11,6 +11,8 @@ from forkless._base.config import PassConfig
 from forkless._base.isolation import helper_command
 from forkless._base.warnings import Notes
 from forkless._datasets.route import Route
+from forkless._execution.executor import Place, Unfit
+from forkless._execution.memory import Costs
 from forkless._sampling.order import identify_data
 
 
@@ -51,6 +53,15 @@ class Resources:
     python: PythonWork = field(default_factory=PythonWork)
     # The measured size of a batch that Python code makes.
     batch_bytes: int | None = None
+    # That of the one copy of large data that worker processes share.
+    shared_bytes: int = 0
+    # Where the latest pass ran, and why it could not run in other places.
+    place: Place | None = None
+    latest_unfit: dict[Place, Unfit] = field(default_factory=dict)
+    # What has been found out by trying, which later passes need not find out again.
+    unfit: dict[Place, Unfit] = field(default_factory=dict)
+    is_gil_bound: bool = False
+    costs: dict[Place, Costs] = field(default_factory=dict)
     _charges: list[object] = field(default_factory=list)
     _engine_threads: int = 0
     _helpers_timeout: float | None = None
@@ -84,6 +95,11 @@ class Resources:
             budget._native.use_pool(),
         ]
         return self.reader
+
+    def successor(self) -> Resources:
+        """With what these have found out, and nothing started."""
+        names = "batch_bytes shared_bytes place latest_unfit unfit is_gil_bound costs".split()
+        return Resources(self.notes, self.monitor, **{name: getattr(self, name) for name in names})
 
     def close(self) -> None:
         """Waits for the workers, and for copies to a GPU."""

@@ -17,8 +17,24 @@ class RunningPass:
     resources: Resources
     route: Route
     reader: _native.Reader
-    epoch: _native.Epoch
+    # The seed, the epoch and the rank from which its random streams come.
+    key: tuple[int, int, int]
     # That of this rank's first worker.
     worker_seed: int
+    # For a DataPipe: this process's rank, the number of ranks, and a seed that they all have.
+    pipe: tuple[int, int, int] | None
+    collate: Function
     # Page-locks what Python code has made.
     pin: Function | None
+
+    @property
+    def epoch(self) -> _native.Epoch:
+        return _native.Epoch(*self.key)
+
+    def count_python_work(self, seconds: float, cpu_seconds: float) -> None:
+        """That of one batch."""
+        work = self.resources.python
+        work.seconds += seconds
+        work.cpu_seconds += cpu_seconds
+        work.reads_files = not self.route.parts
+        self.resources.monitor.span("make a batch in Python", seconds)

@@ -1,35 +1,44 @@
-"""The user's objects that loading calls, with the collate function that the settings amount to."""
+"""Gathers from a pass's settings what workers need: the user's objects, and the rules to load by."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from forkless._base.config import PassConfig
-from forkless._base.types import Function, UserData
+from forkless._base.types import Function
 from forkless._datasets.route import Route, collation_rules
+from forkless._execution.worker.fetch import Rules
+from forkless._execution.worker.objects import PythonPart, UsersObjects
 from forkless._torch import collation
 from forkless._torch.base_classes import default_collate, default_convert
 from forkless._torch.padding import Unequal
-from forkless._transforms.chain import Tail
 from forkless._transforms.mix_lowering import MixAfter
 
 
-@dataclass
-class UsersObjects:
-    """Each worker has its own copy."""
-
-    dataset: UserData
-    collate_fn: Function
-    # For each part of the route: its dataset, its chain's tail and its target transform.
-    parts: list[tuple[UserData, Tail, Function | None]]
-
-    @staticmethod
-    def of(config: PassConfig, route: Route) -> UsersObjects:
-        parts = [(part.dataset, part.chain.tail, part.target_transform) for part in route.parts]
-        return UsersObjects(config.dataset, _collate_fn(config, route), parts)
+def rules_of(config: PassConfig) -> Rules:
+    return Rules(
+        config.is_iterable,
+        config.is_batched,
+        config.batch_size,
+        config.drop_last,
+        config.on_error,
+        config.output,
+    )
 
 
-def _collate_fn(config: PassConfig, route: Route) -> Function:
+def objects_of(config: PassConfig, route: Route, collate: Function) -> UsersObjects:
+    parts = [
+        PythonPart(
+            part.dataset, part.groups, part.chain.tail, part.target_transform, part.from_pillow
+        )
+        for part in route.parts
+    ]
+    is_default = config.collate_fn in (default_collate, default_convert) and config.mix is None
+    return UsersObjects(
+        config.dataset, None if is_default else collate, config.worker_init_fn, parts
+    )
+
+
+def collate_fn_of(config: PassConfig, route: Route) -> Function:
+    """The one that the settings amount to."""
     collate_fn, is_numpy = config.collate_fn, config.output == "numpy"
     if collate_fn is default_convert and is_numpy:
         collate_fn = collation.numpy_convert

@@ -52,7 +52,7 @@ class Activity:
         self._error_count = stats["errors"]
         self._cache_counts = stats["cache_hits"], stats["cache_misses"]
         self._closed_figures = figures
-        self.resources = Resources(self.notes, closed.monitor, batch_bytes=closed.batch_bytes)
+        self.resources = closed.successor()
 
     def figures(self, budget: Budget) -> Json:
         """The native monitor's, with the times of resources that have been closed."""
@@ -72,6 +72,7 @@ class Activity:
         limit, used, peak = budget._native.usage()
         hits, misses = cache.counts() if cache else (0, 0)
         return {
+            "workers": self.resources.place,
             "samples": self.samples,
             "batches": self.batches,
             "errors": self._error_count + native["errors"],

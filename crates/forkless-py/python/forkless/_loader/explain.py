@@ -8,40 +8,64 @@ from forkless import _native
 from forkless._base.config import PassConfig
 from forkless._base.inspection import name_of
 from forkless._datasets.route import Route, route_of
+from forkless._execution.executor import NoRoom, Place, Unfit
 from forkless._execution.native import can_run
+from forkless._execution.placement import GIL_IS_THE_LIMIT, Assessment
+from forkless._execution.pool.admission import budget_for
+from forkless._execution.resources import Resources
+from forkless._execution.users_code import collate_fn_of, objects_of
 from forkless._loader.activity import Activity
 from forkless._torch.base_classes import default_collate
 
 
 def explain(config: PassConfig, activity: Activity) -> str:
-    route = route_of(config)
+    route, resources = route_of(config), activity.resources
+    place, unfit = _place(config, route, resources)
     # The parts of a joined dataset often say the same.
-    lines = list(dict.fromkeys(_work(config, route, activity)))
-    lines += _memory(config, route, activity)
+    lines = list(dict.fromkeys(_work(config, route, place)))
+    if config.num_workers and place != "native":
+        lines += _reasons(config, place, unfit, resources)
+    lines += _memory(config, route, place, resources)
     lines += _pace(config, activity)
     lines += [f"Note: {note}." for note in activity.notes.by_subject.values()]
+    if advice := _best_change(config, route, place, unfit, resources):
+        lines.append(f"What would help most: {advice}.")
     return "\n".join(lines)
 
 
-def _work(config: PassConfig, route: Route, activity: Activity) -> Iterator[str]:
+def _place(
+    config: PassConfig, route: Route, resources: Resources
+) -> tuple[Place, dict[Place, Unfit]]:
+    """Where the next pass would run, and why it could not run elsewhere."""
+    if can_run(config, route):
+        return "native", {}
+    if not config.num_workers:
+        return "calling thread", {}
+    objects = objects_of(config, route, collate_fn_of(config, route))
+    assessment = Assessment(config, objects, resources)
+    # Only a pass finds out what fits in the budget.
+    for place, why in resources.latest_unfit.items():
+        if isinstance(why, NoRoom) and config.workers == "auto":
+            assessment.unfit.setdefault(place, why)
+    return assessment.best_place(), assessment.unfit
+
+
+def _work(config: PassConfig, route: Route, place: Place) -> Iterator[str]:
     workers = config.num_workers
     native = f"Native, on {_count(workers or _native.cores(), 'thread')}:"
-    in_parallel = workers and "copying" not in activity.notes.by_subject
-    python = f"Python, on {_count(workers, 'thread') if in_parallel else 'the calling thread'}:"
-    is_whole = can_run(config, route)
+    python = {
+        "threads": f"Python, on {_count(workers, 'thread')}:",
+        "processes": f"Python, in {_count(workers, 'worker process')}:",
+    }.get(place, "Python, on the calling thread:")
+    is_whole = place == "native"
     if not route.parts:
         yield f"{python} all of {type(config.dataset).__name__}, because {route.obstacle}."
-        yield (
-            "  To go faster, load with forkless.decode_image(path, transform) inside it, or use "
-            "one of forkless's datasets, with a rule of forkless.frames for video."
-        )
     for part in route.parts:
         chain, steps = part.chain, part.chain.tail.given_steps
         yield f"{native} {', '.join(['read', 'decode', *chain.native_names] + ['collate'] * is_whole)}."
         if steps:
             yield f"{python} {', '.join(map(name_of, steps))}."
             yield f"  Native work ends at {name_of(steps[0])}, because {chain.obstacle}."
-            yield "  To go faster, crop and resize before it, so that Python sees fewer pixels."
         elif not chain.is_native:
             yield f"{python} making PIL images. End the transform with ToTensor to avoid that."
         if part.target_transform:
@@ -49,31 +73,77 @@ def _work(config: PassConfig, route: Route, activity: Activity) -> Iterator[str]
     if config.mix is not None:
         yield f"{native if is_whole else python} mixing each batch."
     if config.isolate:
-        yield "What forkless decodes, it decodes in helper processes. Python code is not isolated."
-    if in_parallel and not is_whole:
-        yield "  What these threads draw from global random generators is not reproducible."
+        yield "What forkless decodes, it decodes in helper processes."
     if not is_whole and config.is_batched:
         is_default = config.collate_fn is default_collate
         yield f"{python} {'collation' if is_default else f'the collate_fn {name_of(config.collate_fn)}'}."
 
 
-def _memory(config: PassConfig, route: Route, activity: Activity) -> Iterator[str]:
-    budget, batch_bytes = config.budget, activity.resources.batch_bytes
+def _reasons(
+    config: PassConfig, place: Place, unfit: dict[Place, Unfit], resources: Resources
+) -> Iterator[str]:
+    if config.share_dataset or config.workers != "auto":
+        yield f"Workers: {place}, as you have asked."
+    elif place == "threads":
+        yield "Workers: threads, as all the code that they can reach is known to be safe on them."
+    else:
+        why = unfit.get("threads", GIL_IS_THE_LIMIT)
+        yield f"Workers: {place}. Threads are not used, because {why.reason}."
+        if place == "calling thread" and unfit["processes"] is not why:
+            yield f"  Processes are not used, because {unfit['processes'].reason}."
+
+
+def _memory(config: PassConfig, route: Route, place: Place, resources: Resources) -> Iterator[str]:
+    budget = config.budget
     kind = "the default, shared by the process's loaders" if budget._is_default else "a hard limit"
     yield f"Memory: {_size(budget.limit_bytes)}, {kind}; at most {_size(budget.peak_bytes)} used so far."
     if route.parts:
         yield f"  The index takes {_size(sum(part.index.size_bytes() for part in route.parts))}."
-    if cache := config.cache:
-        yield f"  Up to {_size(cache._options['size'])} cache what forkless reads or decodes."
-    ahead = config.prefetch_factor
-    if can_run(config, route):
-        yield f"  It reads {_count(ahead, 'batch')} ahead, or enough for its threads, if there is room."
-        return
-    yield "  What Python code allocates while it runs is not counted."
-    if config.num_workers:
-        size = "their measured size" if batch_bytes is None else _size(batch_bytes)
-        most = _count(ahead * config.num_workers, "batch")
-        yield f"  Up to {most} of {size} are made ahead, within half of the budget."
+    if config.cache:
+        yield f"  Up to {_size(config.cache._options['size'])} cache what forkless reads or decodes."
+    ahead = _count(config.prefetch_factor, "batch")
+    if place == "native":
+        yield f"  It reads {ahead} ahead, or enough for its threads, if there is room."
+    elif not config.num_workers:
+        yield "  With no workers, what Python code allocates is not counted."
+    elif (size := _worker_bytes(place, resources)) is None:
+        yield "  What a worker takes is measured in the first pass."
+    else:
+        running = f"{resources.python.threads} of {config.num_workers} have run"
+        yield f"  A worker takes {_size(size)}, and {running}, each up to {ahead} ahead."
+
+
+def _worker_bytes(place: Place, resources: Resources) -> int | None:
+    costs = resources.costs.get(place)
+    if costs is None or costs.worker_bytes is None:
+        return None
+    return costs.with_batch(resources.batch_bytes or 0, is_in_trainer=place != "processes")
+
+
+def _best_change(
+    config: PassConfig, route: Route, place: Place, unfit: dict[Place, Unfit], resources: Resources
+) -> str | None:
+    if place == "native":
+        return None
+    if not config.num_workers:
+        return "set num_workers, so that your Python runs while the model trains"
+    if place == "calling thread":
+        return unfit["processes"].advice or unfit["threads"].advice
+    size = _worker_bytes(place, resources)
+    is_short = size and resources.python.refusals and resources.python.threads < config.num_workers
+    if size and is_short:
+        budget = budget_for(config, place, bool(route.parts), size, resources)
+        return f'memory_budget="{budget // 2**20 + 1}MiB", which has room for all {config.num_workers} workers'
+    if place == "processes" and (why := unfit.get("threads")) and why.advice:
+        return f"{why.advice}. Threads start at once and take less memory"
+    if any(part.chain.tail.steps for part in route.parts):
+        return "crop and resize before the first step in Python, so that it sees fewer pixels"
+    if not route.parts:
+        return (
+            "load with forkless.decode_image(path, transform) inside the dataset, or use one of "
+            "forkless's datasets, with a rule of forkless.frames for video"
+        )
+    return None
 
 
 def _pace(config: PassConfig, activity: Activity) -> Iterator[str]:
@@ -94,7 +164,7 @@ def _pace(config: PassConfig, activity: Activity) -> Iterator[str]:
 def _count(count: int, noun: str) -> str:
     if count == 1:
         return f"1 {noun}"
-    return f"{count} {noun}es" if noun.endswith("ch") else f"{count} {noun}s"
+    return f"{count} {noun}es" if noun.endswith(("ch", "s")) else f"{count} {noun}s"
 
 
 def _size(count: int) -> str:

@@ -16,8 +16,9 @@ def install(**defaults: UserData) -> None:
     """From now on, whoever calls ``torch.utils.data.DataLoader(...)`` gets forkless's loader.
 
     That covers ``accelerator.prepare``, timm's ``create_loader`` and the transformers ``Trainer``,
-    whenever they were imported. ``defaults`` are forkless's own arguments, such as
-    ``memory_budget``, for loaders that do not give them. Those loaders share that one budget and cache.
+    and libraries' subclasses of torch's loader, whenever they were imported. ``defaults`` are
+    forkless's own arguments, such as ``memory_budget``, for loaders that do not give them. Those
+    loaders share that one budget and cache.
     """
     if not has_torch():
         raise Error("install() replaces torch's DataLoader, but torch is not installed")
@@ -30,7 +31,7 @@ def install(**defaults: UserData) -> None:
     redirect_torchs_loader(DataLoader, _make_empty)
 
 
-def _make_empty(held_batches: int) -> DataLoader[UserData]:
-    loader: DataLoader[UserData] = object.__new__(DataLoader)
+def _make_empty(kind: type, held_batches: int) -> DataLoader[UserData]:
+    loader: DataLoader[UserData] = object.__new__(kind)
     loader._held_batches = held_batches
     return loader

@@ -39,25 +39,27 @@ _MAX_PREFETCH = 4096
 
 @public("forkless")
 class DataLoader(BaseLoader[T_co]):
-    """torch's ``DataLoader``, on threads and within a memory budget.
+    """torch's ``DataLoader``, without forks and within a memory budget.
 
-    It takes torch's arguments. ``num_workers`` counts threads; at 0 your Python code runs on the
-    calling thread, and native work still gets every core of this rank.
+    It takes torch's arguments. ``num_workers`` is the most threads or processes that load. At 0
+    your Python code runs on the calling thread, and native work still gets every core of this rank.
 
     Args:
         memory_budget: Bytes, text such as ``"1GiB"``, or a :class:`Budget` shared by loaders. By
             default the process's loaders share a quarter of the available memory.
-        seed: Fixes the order and the native augmentation. By default it follows
+        seed: Fixes the order and the augmentation. By default it follows
             ``torch.manual_seed``.
         on_error: ``"raise"``, ``"skip"`` or ``"replace"`` a sample that cannot be loaded.
         max_errors: The most samples that one pass may skip or replace.
         device: Deliver batches on this device, copied ahead of use.
         output: ``"torch"``, the default where it is installed, or ``"numpy"``.
+        workers: Where your Python runs. ``"auto"`` takes threads for code that is known to be safe
+            on them, and otherwise processes. ``"threads"`` and ``"processes"`` force that place.
         share_dataset: Let all threads use the one dataset object, which must be thread-safe, in
             place of a copy each.
         isolate: Decode in helper processes, so that a file which crashes or hangs one of
             forkless's decoders is only a :class:`SampleError`.
-        isolate_timeout: The seconds for which a helper may make no progress.
+        isolate_timeout: The seconds for which a helper or a worker process may make no progress.
         unequal: For samples whose shapes differ: ``"raise"``, ``"pad"`` them to the batch's
             largest, or give a ``"list"``. A ``collate_fn`` of your own decides this itself.
         mix: MixUp, CutMix or a random choice of them, for each batch: forkless's, torchvision's
@@ -77,6 +79,7 @@ class DataLoader(BaseLoader[T_co]):
     _default_options: ClassVar[Options] = Options()
     # A `for` loop holds one batch while it asks for the next.
     _held_batches = 1
+    _has_options_as_attributes: ClassVar[bool] = True
 
     @noting_keywords
     def __init__(
@@ -105,6 +108,7 @@ class DataLoader(BaseLoader[T_co]):
         max_errors: int | None = None,
         device: torch.device | str | int | None = None,
         output: str | None = None,
+        workers: str = "auto",
         share_dataset: bool = False,
         isolate: bool = False,
         isolate_timeout: float = 30.0,
@@ -125,7 +129,8 @@ class DataLoader(BaseLoader[T_co]):
             settings = Settings.of(options)
         self._settings = settings
         # Lightning rebuilds a loader from the attributes that are named as its arguments.
-        vars(self).update(vars(options))
+        if self._has_options_as_attributes:
+            vars(self).update(vars(options))
 
         super().__init__(
             dataset,
@@ -168,7 +173,8 @@ class DataLoader(BaseLoader[T_co]):
 
     def __setattr__(self, name: str, value: UserData) -> None:
         """An option takes effect with the next pass. One that cannot is refused."""
-        if "_tracker" in vars(self) and name in (*NAMES, "shuffle", "timeout"):
+        is_option = self._has_options_as_attributes and name in (*NAMES, "shuffle")
+        if "_tracker" in vars(self) and (is_option or name == "timeout"):
             self._change_option(name, value)
             timeout = value if name == "timeout" else self.timeout
             vars(self).update({name: value, "timeout": self._with_settings(timeout)})
@@ -215,6 +221,7 @@ class DataLoader(BaseLoader[T_co]):
             world_size=options.world_size,
             exact=options.exact,
             num_workers=self.num_workers,
+            workers=options.workers,
             worker_init_fn=self.worker_init_fn,
             persistent_workers=self.persistent_workers,
             share_dataset=options.share_dataset,

@@ -30,6 +30,7 @@ class Options:
     max_errors: int | None = None
     device: torch.device | str | int | None = None
     output: str | None = None
+    workers: str = "auto"
     share_dataset: bool = False
     isolate: bool = False
     isolate_timeout: float = 30.0
@@ -43,6 +44,9 @@ class Options:
 
     def check(self) -> None:
         _check_choice("on_error", self.on_error, "raise", "skip", "replace")
+        _check_choice("workers", self.workers, "auto", "threads", "processes")
+        if self.share_dataset and self.workers == "processes":
+            raise ValueError('share_dataset is for threads, but workers is "processes"')
         _check_choice("unequal", self.unequal, "raise", "pad", "list")
         _check_choice("watch_memory", self.watch_memory, True, False, "tensors")
         if self.max_errors is not None and (

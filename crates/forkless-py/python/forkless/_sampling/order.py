@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 from collections.abc import Iterator, Sized
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from forkless import _native
 from forkless._base.config import PassConfig
@@ -14,19 +14,13 @@ from forkless._datasets.route import find_route
 from forkless._datasets.shards import TarShards
 from forkless._sampling import ranks
 from forkless._sampling.samplers import InOrder, OwnSampler, Shuffled, samplers_within
+from forkless._sampling.task import Task
 from forkless._torch.base_classes import BatchSampler
 
-
-@dataclass
-class Task:
-    """One batch to load, or the exception that the sampler raised in its place."""
-
-    # That of its first sample, counting through the epoch. It keys the samples' random streams.
-    position: int
-    indices: list[UserData]
-    error: Exception | None = None
-    # Its number in this pass.
-    step: int = 0
+_PACKAGES_OF_FIXED_ORDERS = {
+    *("builtins", "numpy", "forkless", "torch", "timm", "transformers"),
+    *("accelerate", "lightning", "pytorch_lightning", "lightning_fabric"),
+}
 
 
 def identify_data(config: PassConfig) -> tuple[int, int]:
@@ -72,6 +66,13 @@ class Order:
     def name(self) -> str:
         """What ranks know their counterparts of this loader by."""
         return f"{self.data[0]} {self.describe()}"
+
+    @property
+    def is_fixed(self) -> bool:
+        """Whether it is settled when the pass begins. A user's sampler may read what the loop writes."""
+        packages = {type(sampler).__module__.split(".")[0] for sampler in self.samplers}
+        is_a_generator = any(isinstance(sampler, Iterator) for sampler in self.samplers)
+        return packages <= _PACKAGES_OF_FIXED_ORDERS and not is_a_generator
 
     def describe(self) -> str:
         """What must be the same for a place in it to mean the same."""

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
-from forkless import _native
 from forkless._sampling.epochs import Epochs, stated_epoch
-from forkless._sampling.order import Order, Task
+from forkless._sampling.order import Order
 from forkless._sampling.seeds import PassKeys, Seed
+from forkless._sampling.task import Task
 from forkless._torch import distributed, generators
 
 
@@ -98,6 +98,17 @@ class Tracker:
             distributed.announce_order(order.name, order.beginning)
         return self.latest, keys, tasks
 
+    def place_of_pipe(self, order: Order) -> tuple[int, int, int]:
+        """For a DataPipe: this rank, the number of ranks, and the seed of the latest pass on all."""
+        assert self.latest is not None
+        rank, ranks = distributed.place_in_group() or (0, 1)
+        seed = (
+            self.seed.get()
+            if ranks == 1
+            else distributed.agree_on_seed(self.seed.get(), order.name)
+        )
+        return rank, ranks, PassKeys.of(seed, self.latest.start.epoch, 0).worker_seed
+
     def _keys(self, order: Order, epoch: int) -> PassKeys:
         if order.share.world_size > 1:
             # Positions count through all ranks, so a sample's stream is the same on any number.
@@ -107,4 +118,4 @@ class Tracker:
             return PassKeys.of(self.seed.get(), epoch, rank)
         # A generator's state alone must decide, so that seeding it again repeats the pass.
         seed = generators.draw_seed(order.config.generator)
-        return PassKeys(_native.Epoch(seed, 0, rank), seed)
+        return PassKeys((seed, 0, rank), seed)

@@ -25,12 +25,13 @@ class Seed:
 
 @dataclass(frozen=True)
 class PassKeys:
-    epoch: _native.Epoch
+    # The seed, the epoch and the rank of a `_native.Epoch`.
+    key: tuple[int, int, int]
     # Worker n of rank 0 has this plus n, as in torch.
     worker_seed: int
 
     @staticmethod
     def of(seed: int, epoch: int, rank: int) -> PassKeys:
-        key = _native.Epoch(seed, epoch, rank)
+        key = seed, epoch, rank
         # From a position that no sample has, and small enough to add each worker's number to.
-        return PassKeys(key, key.stream(2**64 - 1, 0).draw() >> 2)
+        return PassKeys(key, _native.Epoch(*key).stream(2**64 - 1, 0).draw() >> 2)

@@ -60,6 +60,15 @@ def _mapped(size: int) -> np.ndarray:
     return np.frombuffer(pages, np.uint8)
 
 
+def mapped_copy(values: np.ndarray) -> np.ndarray:
+    """Of bytes."""
+    if values.nbytes < _LEAST_MAPPED_TENSOR:
+        return values.copy()
+    copy = _mapped(values.nbytes)
+    copy[:] = values
+    return copy
+
+
 def torch_collate(samples: list[UserData]) -> UserData:
     """``default_collate``, with large tensors stacked into mapped memory."""
     import torch

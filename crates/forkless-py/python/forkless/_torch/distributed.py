@@ -58,3 +58,16 @@ def order_differs(loader_name: str, first_indices: str) -> bool:
         return False
     key, store = f"forkless/order/{loader_name}", _store()
     return bool(store.check([key]) and store.get(key).decode() != first_indices)
+
+
+def place_in_group() -> tuple[int, int] | None:
+    """The rank and the number of ranks, if there is a process group."""
+    return rank_and_world_size() if _group() else None
+
+
+def imitate(place: tuple[int, int] | None) -> None:
+    """Gives a worker process a group that cannot talk, but tells its trainer's place as a fork's does."""
+    module: LibraryObject = sys.modules["torch.distributed"]
+    if place != place_in_group():
+        group = place and module.ProcessGroup(module.HashStore(), *place)
+        module.distributed_c10d._world.default_pg = group

@@ -7,8 +7,10 @@ from __future__ import annotations
 
 import functools
 import sys
+import types
 from collections.abc import Callable
 
+from forkless._base.types import LibraryObject
 from forkless._base.warnings import warn
 from forkless._torch.base_classes import BaseLoader
 
@@ -37,29 +39,51 @@ class TimeoutWithSettings(float):
         return super().__lt__(other)
 
 
-def redirect_torchs_loader(ours: type, make_empty: Callable[[int], object]) -> None:
-    """Makes calls of torch's loader class initialise what ``make_empty`` gives.
+def redirect_torchs_loader(ours: type, make_empty: Callable[[type, int], object]) -> None:
+    """Makes calls of torch's loader class, and of its subclasses, initialise what ``make_empty`` gives.
 
-    That is told how many batches the caller holds while it asks for the next. torch's class itself
-    stays, so that ``isinstance`` and names imported earlier keep working.
+    That is told a class, and how many batches the caller holds while it asks for the next. torch's
+    class itself stays, so that ``isinstance`` and names imported earlier keep working.
     """
 
     def new(cls: type, *args: object, **kwargs: object) -> object:
         # With no arguments it is pickle that calls, and the state to come is torch's.
         if not (args or kwargs) or issubclass(cls, ours):
             return object.__new__(cls)
-        if cls is not BaseLoader:
+        if cls is not BaseLoader and _starts_its_own_workers(cls):
             _warn_of_subclass(cls.__name__)
             return object.__new__(cls)
         # Accelerate fetches one batch further than the loop has got.
         is_accelerate = sys._getframe(1).f_globals.get("__name__", "").startswith("accelerate.")
-        return make_empty(2 if is_accelerate else 1)
+        kind = ours if cls is BaseLoader else _on_top_of(cls, ours)  # type: ignore[arg-type]
+        return make_empty(kind, 2 if is_accelerate else 1)
 
     setattr(BaseLoader, "__new__", staticmethod(new))  # noqa: B010
 
 
+def _starts_its_own_workers(subclass: LibraryObject) -> bool:
+    return bool(subclass._get_iterator is not BaseLoader._get_iterator)
+
+
+@functools.cache
+def _on_top_of(subclass: LibraryObject, ours: LibraryObject) -> type:
+    """A class like a library's subclass of torch's loader, whose ``super()`` is our loader."""
+
+    def reduce(self: LibraryObject, protocol: int) -> tuple[object, ...]:
+        return _empty, (subclass, ours), self.__getstate__()
+
+    members = {"__module__": subclass.__module__, "__reduce_ex__": reduce}
+    # Its attributes are the library's own, even one that is named like an option of ours.
+    members["_has_options_as_attributes"] = False
+    return types.new_class(
+        subclass.__name__, (subclass, ours), exec_body=lambda n: n.update(members)
+    )
+
+
+def _empty(subclass: LibraryObject, ours: LibraryObject) -> object:
+    return object.__new__(_on_top_of(subclass, ours))
+
+
 @functools.cache
 def _warn_of_subclass(name: str) -> None:
-    warn(
-        f"{name} extends torch's DataLoader, so it still forks. Have it extend forkless.DataLoader"
-    )
+    warn(f"{name} extends torch's DataLoader and starts its own workers, so it still forks")

@@ -22,7 +22,13 @@ def use_one_core() -> None:
                 getattr(ctypes.CDLL(torch._C.__file__), name)(1)
 
 
-def restore_default() -> None:
-    """Makes this thread's count the default for new threads again, after a worker has set it."""
-    if torch := sys.modules.get("torch"):
-        torch.set_num_threads(torch.get_num_threads())
+def thread_count() -> int | None:
+    torch = sys.modules.get("torch")
+    return None if torch is None else int(torch.get_num_threads())
+
+
+def restore_default(count: int | None) -> None:
+    """For a worker's thread, after code that may have set the default for new threads."""
+    if count is not None:
+        sys.modules["torch"].set_num_threads(count)
+        use_one_core()

@@ -6,7 +6,8 @@ any two samples. So all that lowering has read is noted, and compared before eac
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+import sys
+from collections.abc import Callable, Iterable, Mapping
 from typing import Generic, TypeVar
 
 import numpy as np
@@ -27,23 +28,24 @@ class LastLowered(Generic[T]):
     """The latest result of lowering. A copy of it starts empty."""
 
     def __init__(self) -> None:
-        self._latest: tuple[_Contents, T] | None = None
+        self._latest: tuple[Watch, T] | None = None
 
     def get(self, transforms: list[object], lower: Callable[[], T]) -> T:
         latest = self._latest
-        if latest is None or not latest[0].are_still_those_of(transforms):
+        if latest is None or not latest[0].is_of(transforms) or latest[0].has_changed():
             result = lower()
-            latest = self._latest = _Contents(transforms), result
+            latest = self._latest = Watch(transforms), result
         return latest[1]
 
     def __reduce__(self) -> tuple[object, ...]:
         return LastLowered, ()
 
 
-class _Contents:
+class Watch:
     """The lists, dicts and arrays within some transforms, each with a copy of what it held."""
 
-    def __init__(self, transforms: list[object]) -> None:
+    def __init__(self, transforms: list[object], owners: Iterable[object] = ()) -> None:
+        """Of ``owners``, it watches only which objects their attributes are."""
         self._transforms = transforms
         self._containers: list[object] = []
         self._copies: list[object] = []
@@ -52,16 +54,21 @@ class _Contents:
         for hooks in ("_global_forward_hooks", "_global_forward_pre_hooks"):
             self._add(library_class("torch.nn.modules.module", hooks))
         self._add(tuple(transforms))
+        for owner in owners:
+            self._note(vars(owner))
+        self._dtype = _default_dtype()
 
-    def are_still_those_of(self, transforms: list[object]) -> bool:
-        if list(map(id, transforms)) != list(map(id, self._transforms)):
-            return False
+    def is_of(self, transforms: list[object]) -> bool:
+        return list(map(id, transforms)) == list(map(id, self._transforms))
+
+    def has_changed(self) -> bool:
         try:
-            is_same = self._containers == self._copies
+            if self._containers != self._copies or self._dtype is not _default_dtype():
+                return True
         except (ValueError, RuntimeError):
             # An array has taken an item's place, and its comparison is no truth value.
-            return False
-        return is_same and all(array.tolist() == numbers for array, numbers in self._arrays)
+            return True
+        return any(array.tolist() != numbers for array, numbers in self._arrays)
 
     def _add(self, value: LibraryObject) -> None:
         if id(value) in self._seen:
@@ -85,6 +92,11 @@ class _Contents:
         if not isinstance(container, tuple):
             self._containers.append(container)
             self._copies.append(list(container) if isinstance(container, list) else dict(container))
+
+
+def _default_dtype() -> object:
+    torch = sys.modules.get("torch")
+    return torch and torch.get_default_dtype()
 
 
 def _is_read_by_lowering(value: object) -> bool:

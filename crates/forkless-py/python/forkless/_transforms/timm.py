@@ -7,7 +7,8 @@ import sys
 
 from forkless._base.inspection import is_unchanged, library_class
 from forkless._base.types import LibraryObject
-from forkless._transforms.steps import TO_TENSOR, Form, NotLowered, Step, filter_name
+from forkless._transforms.steps import Form, NotLowered, Step, filter_name
+from forkless._transforms.torchvision import to_default_dtype
 
 _AUGMENT = "timm.data.auto_augment"
 _MODULES = {
@@ -36,7 +37,7 @@ def lower(transform: LibraryObject, form: Form) -> tuple[list[Step], Form]:
     if name == "RandomErasing" or form is not Form.PIL:
         raise NotLowered("forkless has no native form of it here")
     if name.startswith("Maybe"):
-        return ([TO_TENSOR], Form.FLOATS) if name == "MaybeToTensor" else ([], Form.BYTES)
+        return (to_default_dtype(), Form.FLOATS) if name == "MaybeToTensor" else ([], Form.BYTES)
     if name == "AugmentOp":
         return [_op(transform)], form
     choice: Step = {"type": "RandomChoice"}

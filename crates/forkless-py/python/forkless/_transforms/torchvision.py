@@ -104,7 +104,7 @@ def lower(transform: LibraryObject, form: Form) -> tuple[list[Step], Form]:
             raise NotLowered("it works on floats here; put it before the conversion to a tensor")
         return [{"type": name, **_geometry(transform, version, name, form)}], form
     if name == "ToTensor" and form is Form.PIL:
-        return [TO_TENSOR], Form.FLOATS
+        return to_default_dtype(), Form.FLOATS
     if name in ("PILToTensor", "ToImage") and form is Form.PIL:
         return [], Form.BYTES
     if name in ("ToImage", "ToPureTensor") and form is not Form.PIL:
@@ -118,6 +118,14 @@ def lower(transform: LibraryObject, form: Form) -> tuple[list[Step], Form]:
     if name == "Normalize" and form is Form.FLOATS:
         return [{"type": name, "mean": transform.mean, "std": transform.std}], form
     raise NotLowered("forkless has no native form of it here")
+
+
+def to_default_dtype() -> list[Step]:
+    """What ``ToTensor`` does."""
+    torch = sys.modules["torch"]
+    if torch.get_default_dtype() is not torch.float32:
+        raise NotLowered("it gives torch's default dtype, which is not float32")
+    return [TO_TENSOR]
 
 
 def _attributes(transform: LibraryObject, names: str) -> Step:

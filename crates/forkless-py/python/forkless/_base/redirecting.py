@@ -1,0 +1,46 @@
+"""Makes a function of another library call ours, also where it has been imported by name."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import types
+from collections.abc import Callable
+
+from forkless._base.types import LibraryObject
+
+Hook = Callable[..., LibraryObject]
+
+
+def redirect(function: LibraryObject, hook: Hook) -> None:
+    """Replaces its code in place, so that every reference to it calls ``hook(original, ...)``."""
+    function = inspect.unwrap(function)
+    code = function.__code__
+    original = types.FunctionType(
+        code, function.__globals__, function.__name__, function.__defaults__, function.__closure__
+    )
+    original.__kwdefaults__ = function.__kwdefaults__
+    function.__signature__ = inspect.signature(function)
+    function.__kwdefaults__ = {
+        **(function.__kwdefaults__ or {}),
+        "_forkless": functools.partial(hook, original),
+    }
+    function.__code__ = _forwarding_code()[len(code.co_freevars)].replace(co_name=code.co_name)
+    function.__defaults__ = None
+
+
+def is_redirected(function: types.FunctionType) -> bool:
+    return "_forkless" in (function.__kwdefaults__ or ())
+
+
+def _forwarding_code() -> list[types.CodeType]:
+    """For a function with no free variable, and with one."""
+    free = None
+
+    def plain(*args: object, _forkless: Hook, **kwargs: object) -> object:
+        return _forkless(*args, **kwargs)
+
+    def closed(*args: object, _forkless: Hook, **kwargs: object) -> object:
+        return (_forkless(*args, **kwargs), free)[0]
+
+    return [plain.__code__, closed.__code__]

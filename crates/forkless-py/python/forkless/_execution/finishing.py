@@ -1,0 +1,15 @@
+"""What the trainer's process does to samples that Python code has made: collating and pinning."""
+
+from __future__ import annotations
+
+from forkless._execution.executor import Loaded
+from forkless._execution.running import RunningPass
+from forkless._execution.worker.fetch import Gathered
+from forkless._sampling.task import Task
+
+
+def finish(run: RunningPass, task: Task, gathered: Gathered) -> Loaded:
+    batch = gathered.value if gathered.is_collated else run.collate(gathered.value)
+    return Loaded(
+        run.pin(batch) if run.pin else batch, gathered.samples, task.step, gathered.errors
+    )

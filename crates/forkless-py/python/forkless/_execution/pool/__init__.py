@@ -1,0 +1,1 @@
+"""Hands a pass's batches to workers, in any place, as far as the memory budget has room."""

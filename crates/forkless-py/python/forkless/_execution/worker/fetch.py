@@ -1,0 +1,208 @@
+"""Makes one batch by running the user's Python, on whichever thread calls it."""
+
+from __future__ import annotations
+
+import itertools
+import traceback
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import TypeAlias
+
+from forkless import _native
+from forkless._base import context
+from forkless._base.errors import BudgetError, SampleError, also_of_type
+from forkless._base.types import Output, UserData
+from forkless._datasets.labelled import labelled_item
+from forkless._datasets.route import loads_whole_batches
+from forkless._execution.worker.objects import UsersObjects
+from forkless._sampling.task import Task
+
+# A sample's streams are told apart by an attempt's number. These are above any replacement's.
+TAIL_ATTEMPT = 1 << 16
+COLLATE_ATTEMPT = TAIL_ATTEMPT + 1
+# This is the attempt of a call of `__getitems__`, for `on_sample`. Its stream is that of attempt 0.
+WHOLE_BATCH = -1
+
+
+@dataclass(frozen=True)
+class Rules:
+    """The settings of a pass that a worker goes by."""
+
+    is_iterable: bool
+    is_batched: bool
+    batch_size: int | None
+    drop_last: bool
+    on_error: str
+    output: Output
+
+
+@dataclass
+class NativePart:
+    """What the engine has made of one sample."""
+
+    # The number of its part of the route, and its index there.
+    part: int
+    place: int
+    fields: list[_native.Array]
+    failure: SampleError | None
+    # Its file, if the Python part of its chain may look at the file's metadata.
+    path: str | None
+
+
+# It takes a position and an index.
+TakeNativePart: TypeAlias = Callable[[int, UserData], NativePart]
+
+
+@dataclass
+class Gathered:
+    # A batch if it has been collated, and otherwise the samples.
+    value: UserData
+    is_collated: bool
+    samples: int
+    errors: list[SampleError] = field(default_factory=list)
+
+
+class Fetcher:
+    def __init__(self, rules: Rules, objects: UsersObjects, loading: context.Loading) -> None:
+        self._rules, self._objects, self._loading = rules, objects, loading
+        self._items: Iterator[UserData] | None = None
+        # It is told the position and the attempt before any of the user's code runs for them.
+        self.on_sample: Callable[[int, int], None] = lambda position, attempt: None
+        # It sees each exception of the user's code before `on_error` does.
+        self.on_exception: Callable[[Exception], None] = lambda error: None
+        # What has ended a worker process at a position and an attempt, which is not tried again.
+        self.fatal: dict[tuple[int, int], str] = {}
+
+    def fetch(self, task: Task, take_native: TakeNativePart | None) -> Gathered | None:
+        outer, errors = context.current.sample, list[SampleError]()
+        try:
+            if not self._rules.is_iterable:
+                samples = self._gather(task, take_native, errors)
+            elif (samples := self._iterate(task)) is None:
+                return None
+            count = len(samples) if isinstance(samples, list) else len(task.indices)
+            value = samples if self._rules.is_batched else samples[0]
+            if self._objects.collate_fn is None:
+                return Gathered(value, False, count, errors)
+            self._enter(task.position, COLLATE_ATTEMPT, task.indices)
+            return Gathered(self._objects.collate_fn(value), True, count, errors)
+        except Exception as error:
+            self.on_exception(error)
+            raise
+        finally:
+            context.current.sample = outer
+
+    def _enter(self, position: int, attempt: int = 0, index: UserData = None) -> None:
+        if self.fatal and (fate := self.fatal.get((position, attempt))):
+            if attempt == COLLATE_ATTEMPT:
+                raise SampleError(f"cannot collate the samples {index!r:.200}: {fate}")
+            raise SampleError(f"cannot load sample {index!r:.100}: {fate}", None, index)
+        self.on_sample(position, attempt)
+        context.current.sample = context.Sample(self._loading, position, max(attempt, 0))
+
+    def _iterate(self, task: Task) -> list[UserData] | None:
+        samples: list[UserData] = []
+        wanted = self._rules.batch_size or 1
+        for position in range(task.position, task.position + wanted):
+            self._enter(position)
+            if self._items is None:
+                self._items = iter(self._objects.dataset)
+            samples += itertools.islice(self._items, 1)
+            if task.position + len(samples) == position:
+                self._items = iter(())
+                break
+        return (
+            samples if samples and (len(samples) == wanted or not self._rules.drop_last) else None
+        )
+
+    def _gather(
+        self, task: Task, take_native: TakeNativePart | None, errors: list[SampleError]
+    ) -> UserData:
+        policy, dataset = self._rules.on_error, self._objects.dataset
+        is_whole = take_native is None and self._rules.is_batched and loads_whole_batches(dataset)
+        # To find the sample at fault, a failed batch is loaded again one sample at a time.
+        if is_whole and (task.position, WHOLE_BATCH) not in self.fatal:
+            self._enter(task.position, WHOLE_BATCH)
+            try:
+                return dataset.__getitems__(task.indices)
+            except Exception as error:
+                if policy == "raise":
+                    raise
+                self.on_exception(error)
+
+        samples = []
+        for position, index in enumerate(task.indices, task.position):
+            try:
+                if take_native:
+                    samples.append(self._finish(take_native(position, index), position, index))
+                else:
+                    self._enter(position, 0, index)
+                    samples.append(self._load(index))
+            except Exception as error:
+                errors.append(self._tolerate(error, index))
+                if policy == "replace":
+                    samples.append(self._replace(position, errors))
+        if errors and not samples:
+            positions = range(task.position, task.position + len(task.indices))
+            return [self._replace(position, errors) for position in positions]
+        return samples
+
+    def _load(self, index: UserData) -> UserData:
+        dataset = self._objects.dataset
+        if hasattr(dataset, "__getitem__"):
+            return dataset[index]
+        return dataset.__getitems__([index])[0]
+
+    def _tolerate(self, error: Exception, index: UserData) -> SampleError:
+        """Raises the error, unless the policy is to go on."""
+        self.on_exception(error)
+        if self._rules.on_error == "raise" or isinstance(error, BudgetError | MemoryError):
+            if not isinstance(error, SampleError | BudgetError) and hasattr(error, "add_note"):
+                error.add_note(f"forkless was loading sample {index!r:.100}")
+            raise error
+        # The list of errors must not keep the frames' pixels alive.
+        traceback.clear_frames(error.__traceback__)
+        if isinstance(error, SampleError):
+            message = str(error)
+        else:
+            message = f"cannot load sample {index!r:.100}: {error!r}"
+        path = getattr(error, "path", getattr(error, "filename", None))
+        listed = SampleError(message, path, index)
+        listed.__cause__ = error
+        return listed
+
+    def _replace(self, position: int, errors: list[SampleError]) -> UserData:
+        for attempt in range(1, _native.MAX_REPLACEMENTS + 1):
+            index = self._loading.epoch.replacement(position, attempt, len(self._objects.dataset))
+            try:
+                self._enter(position, attempt, index)
+                return self._load(index)
+            except Exception as error:
+                errors.append(self._tolerate(error, index))
+        last = errors[-1]
+        message = f"{_native.MAX_REPLACEMENTS} replacements in a row failed too. The last: {last}"
+        raise SampleError(message, last.path, last.index) from last.__cause__
+
+    def _finish(self, native: NativePart, position: int, index: UserData) -> UserData:
+        """Runs the Python part of a sample's chain."""
+        part, output = self._objects.parts[native.part], self._rules.output
+        if native.failure:
+            if not part.from_pillow or native.failure._ended_a_helper:
+                raise native.failure
+            self._enter(position, 0, index)
+            return _through_pillow(part.dataset, native.place, native.failure)
+        self._enter(position, TAIL_ATTEMPT, index)
+        if not part.from_pillow:
+            return part.dataset._item(part.groups, native.fields, part.tail, output, first_row=True)
+        image, label = labelled_item(
+            part.groups, native.fields, part.tail, output, first_row=True, info_from=native.path
+        )
+        return image, label if part.target_transform is None else part.target_transform(label)
+
+
+def _through_pillow(dataset: UserData, place: int, failure: SampleError) -> UserData:
+    """Pillow reads more formats, and may have been told to accept files that are cut short."""
+    try:
+        return dataset[place]
+    except Exception as error:
+        raise also_of_type(failure, error) from error

@@ -1,0 +1,19 @@
+"""The unit of work that executors are given. Worker processes import this without torch."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from forkless._base.types import UserData
+
+
+@dataclass
+class Task:
+    """One batch to load, or the exception that the sampler raised in its place."""
+
+    # That of its first sample, counting through the epoch. It keys the samples' random streams.
+    position: int
+    indices: list[UserData]
+    error: Exception | None = None
+    # Its number in this pass.
+    step: int = 0
