@@ -40,7 +40,7 @@ pub(crate) struct Media {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct PictureRequest {
     pub plans: Vec<Plan>,
-    /// EachPicture picture's frame, and the number of its plan. The frames are in ascending order.
+    /// Each picture's frame, and the number of its plan. The frames are in ascending order.
     pub pictures: Vec<(u32, usize)>,
 }
 

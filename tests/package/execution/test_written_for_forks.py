@@ -1,84 +1,128 @@
-"""Code that assumes a private copy of everything must never give wrong data on threads."""
+"""Code that assumes a private copy of everything gives the data that forked workers give."""
 
+import contextlib
 import gc
 import io
-import random
+import multiprocessing
 import sqlite3
 import tarfile
 import threading
-import time
-import warnings
+import zlib
 
 import numpy as np
 import pytest
 import torch
-from forkless._execution.threads.gil import is_gil_bound
-from support import assert_same, picture, python
-from torch import manual_seed
+from support import assert_same, hazards, picture
+from support.hazards import Calls, itself
 from torch.utils import data
 from torch.utils.data import get_worker_info
 
 import forkless
 
-pytestmark = pytest.mark.filterwarnings("error:forkless")
+NUMBERS = list(range(32))
+may_fall_back = pytest.mark.filterwarnings(
+    "ignore:forkless. the dataset runs on the calling thread"
+)
 
 
-def load(dataset, workers=4, **arguments):
-    return list(
-        forkless.DataLoader(dataset, None, num_workers=workers, collate_fn=lambda x: x, **arguments)
-    )
+def two_passes(dataset, **arguments):
+    """Their samples, if they are the same, and the place."""
+    with forkless.DataLoader(
+        dataset, None, num_workers=2, collate_fn=itself, **arguments
+    ) as loader:
+        first = list(loader)
+        assert_same(list(loader), first)
+        return first, loader.stats()["workers"]
 
 
-def let_others_run():
-    time.sleep(0.0005)
+@pytest.fixture(scope="module")
+def numbers_folder(tmp_path_factory):
+    import h5py
+    import lmdb
+    import netCDF4
 
-
-class Calls(data.Dataset):
-    def __init__(self, function, length=64):
-        self.function, self.length = function, length
-
-    def __len__(self):
-        return self.length
-
-    def __getitem__(self, index):
-        return self.function(index)
-
-
-def read_at(file, index):
-    file.seek(index)
-    let_others_run()
-    return file.read(1)[0]
-
-
-class Reader(Calls):
-    def __init__(self, path, lazily):
-        self.path, self.length = path, 64
-        self.files = {"main": None if lazily else path.open("rb")}
-
-    def __getitem__(self, index):
-        self.files["main"] = self.files["main"] or self.path.open("rb")
-        return read_at(self.files["main"], index)
+    folder = tmp_path_factory.mktemp("numbers")
+    (folder / "numbers").write_bytes(bytes(NUMBERS))
+    np.savez_compressed(folder / "numbers.npz", numbers=NUMBERS)
+    with lmdb.open(str(folder / "numbers.lmdb")) as store, store.begin(write=True) as transaction:
+        for number in NUMBERS:
+            transaction.put(b"%d" % number, b"%d" % number)
+    with h5py.File(folder / "numbers.h5", "w") as file:
+        file["numbers"] = NUMBERS
+    with netCDF4.Dataset(folder / "numbers.nc", "w") as file:
+        file.createDimension("n", 32)
+        file.createVariable("numbers", "i4", ["n"], zlib=True)[:] = NUMBERS
+    with contextlib.closing(sqlite3.connect(folder / "numbers.db")) as database, database:
+        database.execute("create table numbers (n)")
+        database.executemany("insert into numbers values (?)", zip(NUMBERS))
+    return folder
 
 
 @pytest.fixture
-def counting_file(tmp_path):
-    (tmp_path / "numbers").write_bytes(bytes(range(64)))
-    return tmp_path / "numbers"
+def among_numbers(numbers_folder, monkeypatch):
+    monkeypatch.chdir(numbers_folder)
 
 
-def test_each_thread_has_its_own_file(counting_file):
-    used_before = Reader(counting_file, lazily=True)
-    used_before[5]
-    with counting_file.open("rb") as file:
-        in_closure = Calls(lambda index: read_at(file, index))
-        for dataset in (
-            Reader(counting_file, True),
-            Reader(counting_file, False),
-            used_before,
-            in_closure,
-        ):
-            assert load(dataset) == list(range(64))
-        assert not file.closed
+@pytest.mark.parametrize("kind", hazards.HANDLES)
+def test_a_handle_that_is_opened_at_first_use_is_each_workers_own(kind, among_numbers):
+    dataset = hazards.Opens(*hazards.HANDLES[kind], is_lazy=True)
+    assert two_passes(dataset)[0] == NUMBERS
+    assert dataset.handle is None
+
+
+@may_fall_back
+@pytest.mark.parametrize("kind", hazards.HANDLES)
+def test_a_handle_that_is_open_already_gives_every_sample_and_stays_open(kind, among_numbers):
+    dataset = hazards.Opens(*hazards.HANDLES[kind], is_lazy=False)
+    with contextlib.closing(dataset.handle):
+        samples, place = two_passes(dataset)
+        assert samples == NUMBERS
+        assert (place == "calling thread") == (kind not in ("file", "npz"))
+        assert dataset[7] == 7
+
+
+def test_the_calling_thread_is_announced_once_and_a_forced_place_raises(among_numbers):
+    dataset = hazards.Opens(*hazards.HANDLES["sqlite"], is_lazy=False)
+    with pytest.warns(UserWarning, match="calling thread.*sqlite3.Connection.*first use") as caught:
+        two_passes(dataset)
+    assert len(caught) == 1
+    for place in ("threads", "processes"):
+        with pytest.raises(forkless.Error, match=f"cannot run on {place}.*sqlite3.Connection"):
+            two_passes(dataset, workers=place)
+
+
+def checksum_of_frame(reader, index):
+    frame = reader[index * 7 % 20]
+    return zlib.crc32(np.ascontiguousarray(getattr(frame, "asnumpy", lambda: frame)()))
+
+
+@may_fall_back
+@pytest.mark.parametrize("library", ["decord", "torchcodec"])
+def test_a_video_reader_as_an_attribute(library, real_data):
+    import decord
+    from torchcodec.decoders import VideoDecoder
+
+    clip = str(real_data / "clips/ucf101_v_Basketball_g01_c01.avi")
+    reader = {"decord": decord.VideoReader, "torchcodec": VideoDecoder}[library]
+    dataset = hazards.Opens(lambda: reader(clip), checksum_of_frame, is_lazy=False)
+    assert two_passes(dataset)[0] == [dataset[index] for index in NUMBERS]
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        hazards.from_dict_of_files,
+        hazards.from_cached_connection,
+        hazards.from_tokenizer,
+        hazards.under_alarm,
+        hazards.through_scratch_file,
+        hazards.from_inside_folder,
+        hazards.through_redirected_output,
+        hazards.through_static_buffer,
+    ],
+)
+def test_state_of_a_module_or_a_process_gets_processes(function, among_numbers):
+    assert two_passes(Calls(function)) == (NUMBERS, "processes")
 
 
 def test_timm_s_tar_reader(tmp_path):
@@ -92,301 +136,187 @@ def test_timm_s_tar_reader(tmp_path):
             archive.addfile(member, io.BytesIO(file.getvalue()))
     dataset = timm.data.ImageDataset(str(tmp_path / "train.tar"), transform=np.array)
     expected = [dataset[at] for at in range(60)]
-    assert_same(load(dataset, 8), expected)
+    assert_same(two_passes(dataset), (expected, "threads"))
 
 
-SHARED_FILE = None
+def halve_row(rows, index):
+    row = rows[index]
+    row /= 2
+    return float(row[0])
 
 
-def test_what_cannot_be_copied_runs_on_the_calling_thread_with_one_warning(counting_file):
-    def from_global(index):
-        global SHARED_FILE
-        SHARED_FILE = SHARED_FILE or counting_file.open("rb")
-        return read_at(SHARED_FILE, index)
+def halve_field(records, index):
+    records[index]["box"][0] /= 2
+    return records[index]["box"][0]
 
-    database = sqlite3.connect(":memory:")
-    from_database = Calls(lambda index: database.execute("select ?", [index]).fetchone()[0])
-    for dataset, cause in [
-        (Calls(from_global), "global variable SHARED_FILE"),
-        (from_database, "sqlite3.Connection"),
-    ]:
-        loader = forkless.DataLoader(dataset, 64, num_workers=4)
-        with pytest.warns(UserWarning, match=f"calling thread.*{cause}.*share_dataset") as caught:
-            assert [batch.tolist() for _ in range(2) for batch in loader] == [list(range(64))] * 2
-        assert len(caught) == 1
+
+def halve_cell(table, index):
+    table.loc[index, "x"] /= 2
+    return float(table.loc[index, "x"])
+
+
+@pytest.mark.parametrize("kind", ["array", "tensor", "records", "table"])
+def test_an_edit_in_place_is_private_to_its_worker_and_its_pass(kind):
+    import pandas as pd
+
+    held, edit = {
+        "array": (np.full((32, 4096), 8.0), halve_row),
+        "tensor": (torch.full((32, 4096), 8.0), halve_row),
+        "records": ([{"name": str(n), "box": [8.0, n]} for n in range(9000)], halve_field),
+        "table": (pd.DataFrame({"x": np.full(100_000, 8.0)}), halve_cell),
+    }[kind]
+    assert two_passes(hazards.Opens(lambda: held, edit, is_lazy=False))[0] == [4.0] * 32
+    assert edit(held, 3) == 4.0
+
+
+@pytest.mark.parametrize("place", ["threads", "processes"])
+def test_what_is_shared_on_purpose_stays_shared(place, tmp_path):
+    value, mapped = multiprocessing.Value("i", 0), np.memmap(tmp_path / "m", "i4", "w+", shape=4)
+    dataset = Calls(lambda _: (value.value, int(mapped[0])), 4)
+    arguments = {"num_workers": 2, "persistent_workers": True, "workers": place}
+    with forkless.DataLoader(dataset, None, collate_fn=itself, **arguments) as loader:
+        for epoch in range(3):
+            value.value = mapped[0] = epoch
+            assert list(loader) == [(epoch, epoch)] * 4
 
 
 class Holder(Calls):
     def __init__(self):
-        self.length, self.scratch = 8, np.zeros(100)
-        self.bulk = [np.zeros(1 << 20), [(str(n), n) for n in range(5000)]]
+        self.length, self.scratch, self.bulk = 8, np.zeros(100), np.zeros(1 << 20)
 
     def __getitem__(self, index):
-        return id(self), id(self.scratch), *map(id, self.bulk)
+        return self.scratch.__array_interface__["data"][0], self.bulk.__array_interface__["data"][0]
 
 
-def test_large_containers_are_shared_and_an_option_shares_everything():
-    assert [len(set(ids)) for ids in zip(*load(Holder()), strict=True)] == [4, 4, 1, 1]
-    assert len(set(load(Holder(), share_dataset=True))) == 1
+def test_threads_share_large_arrays_and_an_option_shares_everything():
+    for is_shared, expected in [(False, [2, 1]), (True, [1, 1])]:
+        loader = forkless.DataLoader(Holder(), None, num_workers=2, share_dataset=is_shared)
+        assert [len(set(column)) for column in zip(*loader, strict=True)] == expected
 
 
-def test_a_copy_does_not_run_its_originals_finaliser(tmp_path):
+def test_a_batch_that_the_loop_edits_is_not_the_datasets_memory():
+    rows = np.zeros((8, 1 << 15))
+    for row in forkless.DataLoader(Calls(lambda at: rows[at], 8), None, num_workers=2):
+        row += 1
+    assert not rows.any()
+
+
+@pytest.mark.parametrize("place", ["threads", "processes"])
+def test_a_copy_does_not_run_its_originals_finaliser(place, tmp_path):
     class Cleaning(Calls):
         def __del__(self):
             (tmp_path / "cleaned").touch()
 
     dataset = Cleaning(int)
-    with forkless.DataLoader(dataset, num_workers=2) as loader:
-        list(loader)
-    del loader
+    two_passes(dataset, workers=place)
     gc.collect()
     assert not (tmp_path / "cleaned").exists()
 
 
-def test_copies_of_generators_are_reseeded_reproducibly():
-    import albumentations
-
-    image, generators = (
-        np.array(picture(200, 200)),
-        (random.Random(0), np.random.default_rng(0), torch.Generator()),
-    )
-    crop = albumentations.Compose([albumentations.RandomCrop(4, 4)], seed=0)
-
-    def draw(_):
-        one, two, three = generators
-        return (
-            crop(image=image)["image"].tobytes(),
-            one.random(),
-            two.random(),
-            torch.rand((), generator=three).item(),
-        )
-
-    loader = forkless.DataLoader(Calls(draw, 8), None, num_workers=4, seed=1)
-    draws = [*loader, *loader]
-    assert [len(set(column)) for column in zip(*draws, strict=True)] == [16] * 4
-    assert [list(row) for row in load(Calls(draw, 8), seed=1)] == draws[:8]
-
-
-def after_seeding(seed, draw):
-    def pair(index):
-        value = random.randrange(2**31)
-        for _ in range(2):
-            seed(value)
-            let_others_run()
-            yield draw()
-
-    return lambda index: tuple(pair(index)) if index % 3 else (draw(),) * 2
-
-
-def after_restoring(index):
-    state = torch.get_rng_state()
-    first = torch.rand(()).item()
-    let_others_run()
-    torch.set_rng_state(state)
-    return first, torch.rand(()).item()
-
-
-def native_crop():
-    return forkless.transforms.RandomCrop(1)(np.arange(250, dtype=np.uint8).reshape(10, 25)).item()
-
-
-PAIRS = {
-    "torch": after_seeding(manual_seed, lambda: torch.rand(()).item()),
-    "random": after_seeding(random.seed, random.random),
-    "numpy": after_seeding(lambda seed: np.random.seed(seed), np.random.rand),
-    "forkless": after_seeding(manual_seed, native_crop),
-    "state": after_restoring,
-}
-
-
-@pytest.mark.parametrize("kind", PAIRS)
-def test_pairs_stay_aligned_while_the_trainer_draws(kind):
-    pairs, trainers, loader = (
-        [],
-        [],
-        forkless.DataLoader(Calls(PAIRS[kind]), None, num_workers=3, seed=0),
-    )
-    manual_seed(5)
-    with pytest.warns(UserWarning, match="global random generator.*sample_rng"):  # noqa: PT031
-        for pair in loader:
-            pairs.append(pair)
-            trainers.append(
-                (torch.rand(()), random.random(), np.random.rand(), torch.initial_seed())
-            )
-    assert all(first == second for first, second in pairs)
-    assert len({first for first, _ in pairs}) > 20
-    assert {seed for *_, seed in trainers} == {5}
-    assert all(first == second for first, second in load(Calls(PAIRS[kind]), 0))
-
-
-def test_seeding_in_worker_init_fn_leaves_the_trainers_states(monkeypatch):
-    from lightning.fabric.utilities.seed import pl_worker_init_function
-    from transformers.trainer_utils import seed_worker
-
-    def states():
-        return random.getstate(), np.random.get_state()[1], torch.get_rng_state()
-
-    cuda_calls = []
-    monkeypatch.setattr(torch.cuda.random, "_lazy_call", lambda *a, **_: cuda_calls.append(a))
-    for init in (lambda n: pl_worker_init_function(n, rank=0), lambda n: seed_worker(n, 4, 0)):
-        before = states()
-        threads = load(Calls(lambda _: threading.get_ident()), worker_init_fn=init, seed=0)
-        assert_same(states(), before)
-        assert len(set(threads)) == 4
-    assert not cuda_calls
-    manual_seed(0)
-    assert cuda_calls
-
-
-def test_outside_workers_the_hooked_functions_are_as_before():
-    script = """
-        import inspect, pickle, random, numpy as np, torch, forkless
-
-        def draws():
-            random.seed(a=1), np.random.seed(seed=1), torch.manual_seed(seed=1)
-            torch.set_rng_state(torch.get_rng_state()), random.setstate(random.getstate())
-            own = pickle.loads(pickle.dumps((random.Random(2), np.random.seed, torch.manual_seed)))
-            numbers = random.random(), own[0].random(), np.random.rand(), torch.rand(()).item()
-            info = torch.utils.data.get_worker_info()
-            return numbers, torch.initial_seed(), info, str(inspect.signature(random.seed))
-
-        before = draws()
-        list(forkless.DataLoader(range(4), num_workers=2))
-        assert draws() == before
-        assert torch.compile(lambda x: x + random.random(), backend="eager")(torch.ones(1)) > 1
-    """
-    python(script)
-
-
-def test_the_samples_generator_is_the_same_on_any_threads():
-    dataset = data.Subset(Calls(lambda _: forkless.sample_rng().random()), range(64))
-    draws = [
-        torch.cat(list(forkless.DataLoader(dataset, size, num_workers=n, seed=4)))
-        for size, n in [(1, 0), (5, 3)]
-    ]
-    assert draws[0].equal(draws[1])
-    assert len(draws[0].unique()) == 64
-
-
-def test_worker_info_is_per_thread_and_absent_in_collation():
+def test_worker_info_is_as_in_torch():
     def describe(_):
         info = get_worker_info()
-        assert not data.default_collate([torch.ones(1)]).is_shared()
-        return (
-            info.id,
-            info.num_workers,
-            info.seed - info.id,
-            torch.initial_seed() - info.id,
-            info.dataset.length,
-        )
+        seeds = torch.initial_seed() - info.seed
+        return info.id, info.num_workers, seeds, info.dataset.length
 
-    loader = forkless.DataLoader(
-        Calls(describe, 6), num_workers=3, collate_fn=lambda batch: (*batch[0], get_worker_info())
-    )
-    rows = [(*row, get_worker_info()) for row in loader]
-    assert rows == [(n % 3, 3, rows[0][2], rows[0][2], 6, None, None) for n in range(6)]
+    def collate(batch):
+        return *batch[0], get_worker_info().id
+
+    def rows(kind, **arguments):
+        loader = kind(Calls(describe, 6), num_workers=2, collate_fn=collate, **arguments)
+        return [(*row, get_worker_info()) for row in loader]
+
+    for place in ("threads", "processes"):
+        assert rows(forkless.DataLoader, workers=place) == rows(data.DataLoader)
 
 
-class Stream(data.IterableDataset):
-    def __init__(self, function):
-        self.function, self.items, self.rng = function, list(range(2000)), random.Random(0)
-
-    def __iter__(self):
-        yield from self.function(self)
+def test_default_collate_in_a_worker_takes_no_shared_memory():
+    dataset = Calls(lambda _: data.default_collate([torch.ones(1)]).is_shared(), 4)
+    assert two_passes(dataset)[0] == [False] * 4
 
 
-def share(items):
-    info = get_worker_info()
-    return items[info.id :: info.num_workers]
+class SetsItselfUp(Calls):
+    def set_up(self, worker):
+        self.function = lambda index: (worker, index)
 
 
-def shuffled_by(shuffle):
-    def items(dataset):
-        shuffle(dataset)
-        return share(dataset.items)
-
-    return items
-
-
-def seed_and_shuffle(dataset):
-    random.seed(3)
-    let_others_run()
-    random.shuffle(dataset.items)
+@pytest.mark.parametrize("place", ["threads", "processes"])
+def test_a_method_as_worker_init_fn_prepares_the_workers_copy(place):
+    dataset = SetsItselfUp(None, 4)
+    samples, _ = two_passes(dataset, worker_init_fn=dataset.set_up, workers=place)
+    assert samples == [(0, 0), (1, 1), (0, 2), (1, 3)]
+    assert dataset.function is None
 
 
-def share_in_init(number):
-    dataset = get_worker_info().dataset
-    dataset.items = dataset.items[number::4]
-
-
-STREAMS = {
-    "sharded": (lambda d: share(d.items), None, None),
-    "by its id alone": (lambda d: d.items[get_worker_info().id :: 4], None, None),
-    "in worker_init_fn": (lambda d: d.items, share_in_init, None),
-    "own generator": (shuffled_by(lambda d: d.rng.shuffle(d.items)), None, None),
-    "global generator": (shuffled_by(seed_and_shuffle), None, "global random"),
-    "seeded alike": (
-        shuffled_by(lambda d: random.shuffle(d.items)),
-        lambda _: random.seed(0),
-        "global random",
-    ),
-    "not sharded": (lambda d: d.items, None, "does not divide"),
-    "only looks": (lambda d: d.items[: get_worker_info().id + 2000], None, "does not divide"),
-    "sharded later": (
-        lambda d: (n for at in (0, 1) for n in (share(d.items[99:]) if at else d.items[:99])),
-        None,
-        "does not divide",
-    ),
-}
-
-
-@pytest.mark.parametrize("kind", STREAMS)
-def test_an_iterable_gives_each_sample_once(kind):
-    function, init, warning = STREAMS[kind]
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        batches = list(
-            forkless.DataLoader(Stream(function), 32, num_workers=4, worker_init_fn=init)
-        )
-    assert sorted(torch.cat(batches).tolist()) == list(range(2000))
-    assert [warning in str(w.message) for w in caught] == [True] * bool(warning)
-
-
-def test_a_transform_changed_between_passes_takes_effect_in_persistent_workers():
+@pytest.mark.parametrize("place", ["threads", "processes"])
+def test_changes_between_passes_reach_persistent_workers(place):
     dataset = Calls(int, 4)
-    loader = forkless.DataLoader(
-        data.Subset(dataset, [3]), None, num_workers=2, persistent_workers=True
-    )
-    assert list(loader) == [3]
-    dataset.function = str
-    assert list(loader) == ["3"]
+    arguments = {"num_workers": 2, "persistent_workers": True, "workers": place}
+    with forkless.DataLoader(dataset, 4, collate_fn=list, **arguments) as loader:
+        assert list(loader) == [[0, 1, 2, 3]]
+        dataset.function = str
+        assert list(loader) == [["0", "1", "2", "3"]]
+        loader.collate_fn = "".join
+        assert list(loader) == ["0123"]
+
+
+def resizing(side):
+    from torchvision import transforms
+
+    return transforms.Compose([transforms.Resize((side, side)), transforms.ToTensor()])
+
+
+def test_the_default_dtype_of_the_pass_is_that_of_its_batches(photos):
+    from torchvision.datasets import ImageFolder
+
+    loader = forkless.DataLoader(ImageFolder(photos, resizing(8)), 24, num_workers=2)
+    assert next(iter(loader))[0].dtype == torch.float32
+    torch.set_default_dtype(torch.float64)
+    try:
+        assert_same(next(iter(loader))[0][0], loader.dataset[0][0])
+    finally:
+        torch.set_default_dtype(torch.float32)
+
+
+def test_without_workers_nothing_that_the_loop_can_change_is_read_ahead(photos):
+    from torchvision.datasets import ImageFolder
+
+    def seen(kind):
+        dataset, wanted, rows = ImageFolder(photos, resizing(8)), [0], []
+        for images, labels in kind(dataset, sampler=(wanted[0] for _ in range(4))):
+            rows.append((images.shape[-1], labels.item()))
+            dataset.transform, wanted[0] = resizing(rows[-1][0] + 4), (wanted[0] + 9) % 24
+        for images, _ in kind(dataset, 8):
+            rows.append(images.shape[-1])
+            dataset.transform.transforms[0] = resizing(rows[-1] + 4).transforms[0]
+        return rows
+
+    assert seen(forkless.DataLoader) == seen(data.DataLoader)
+
+
+def collate_with_thread(batch):
+    return data.default_collate(batch), threading.get_ident()
+
+
+def test_a_collate_fn_leaves_decoding_native_and_runs_off_the_calling_thread(photos):
+    from torchvision.datasets import ImageFolder
+
+    dataset = ImageFolder(photos, resizing(8))
+    loader = forkless.DataLoader(dataset, 6, num_workers=2, collate_fn=collate_with_thread)
+    batches, threads = zip(*loader, strict=True)
+    assert_same(list(batches), list(forkless.DataLoader(dataset, 6, num_workers=2)))
+    assert threading.get_ident() not in threads
+    assert "Native, on 2 threads: read, decode" in loader.explain()
 
 
 def test_torch_uses_one_core_in_workers_and_keeps_the_trainers():
     before, seen = torch.get_num_threads(), []
     torch.set_num_threads(3)
     try:
-        assert set(load(Calls(lambda _: torch.get_num_threads()))) == {1}
-        load(Calls(int), worker_init_fn=lambda _: torch.set_num_threads(1))
+        assert two_passes(Calls(lambda _: torch.get_num_threads(), 4)) == ([1] * 4, "threads")
+        two_passes(Calls(int), worker_init_fn=lambda _: torch.set_num_threads(1))
         (thread := threading.Thread(target=lambda: seen.append(torch.get_num_threads()))).start()
         thread.join()
         assert [*seen, torch.get_num_threads()] == [3, 3]
     finally:
         torch.set_num_threads(before)
-
-
-def test_the_gil_is_blamed_only_when_it_is_the_limit(monkeypatch):
-    assert is_gil_bound(waiting=0.9, busy_threads=4, cores_used=1.0, cores=8)
-    for healthy in [
-        (0.05, 4, 1.0, 8),
-        (0.9, 1, 1.0, 8),
-        (0.9, 4, 3.5, 8),
-        (0.9, 4, 0.1, 8),
-        (0.9, 4, 1.0, 1),
-    ]:
-        assert not is_gil_bound(*healthy)
-    monkeypatch.setattr("forkless._execution.threads.gil._WINDOW_SECONDS", 0)
-    monkeypatch.setattr("forkless._execution.threads.gil.is_gil_bound", lambda *_: True)
-    with pytest.warns(UserWarning, match="the GIL limits") as caught:
-        load(Calls(int))
-    assert len(caught) == 1

@@ -1,4 +1,4 @@
-//! Rotations and other affine warps, draw_as_f32 as torchvision draws them.
+//! Rotations and other affine warps, drawn as torchvision draws them.
 
 use forkless_core::Rng;
 use serde::{Deserialize, Serialize};

@@ -1,4 +1,4 @@
-//! Gets a sample its files: from what has been read ahead, from the cache, or by opening them. EachPicture
+//! Gets a sample its files: from what has been read ahead, from the cache, or by opening them. Each
 //! dataset's `Reader` has one `Storage`.
 
 mod fetch;

@@ -37,7 +37,7 @@ const REMOTE_THREAD_BYTES: u64 = 256 << 10;
 const IDLE_LIFE: Duration = Duration::from_secs(2);
 /// A file in the page cache opens in a hundredth of this.
 const SLOW: Duration = Duration::from_millis(1);
-/// EachPicture slow file adds this much to `slowness`, and each quick one takes 1 away.
+/// Each slow file adds this much to `slowness`, and each quick one takes 1 away.
 const SLOW_POINTS: u32 = 8;
 
 pub(super) struct ReadAhead {

@@ -1,7 +1,4 @@
-"""Keeps a loader forkless's when a framework builds a new one of torch's class.
-
-This is the only module that looks at its callers' frames.
-"""
+"""Keeps a loader forkless's when a framework builds a new one of torch's class."""
 
 from __future__ import annotations
 

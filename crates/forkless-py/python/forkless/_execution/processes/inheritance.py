@@ -7,6 +7,7 @@ values that differ. `Trainers` answers, and `Inheritor` asks.
 from __future__ import annotations
 
 import collections
+import functools
 import importlib
 import importlib.machinery
 import importlib.util
@@ -20,7 +21,7 @@ from dataclasses import dataclass
 from forkless._base.inspection import is_installed, is_written_in_python
 from forkless._base.types import UserData
 from forkless._execution.processes import module_state, settings
-from forkless._execution.processes.module_state import Slot, Slots
+from forkless._execution.processes.module_state import Description, Slot
 from forkless._execution.snapshot import code, pickling, portable, stand_ins
 
 # A module's name, and a slot in it.
@@ -51,7 +52,7 @@ class Trainers:
         reserve: Callable[[int], None],
     ) -> None:
         self._reserve, self._lock = reserve, threading.Lock()
-        self._slots: dict[str, tuple[Slots, bytes]] = {}
+        self._described: dict[str, Description] = {}
         self._values: dict[tuple[Address, ...], portable.PortableSnapshot] = {}
         self.classes: dict[int, type] = {}
         # Objects that a worker takes from their modules, so that each stays one object.
@@ -68,15 +69,13 @@ class Trainers:
         modules = module_state.importable_modules()
         self.inheritance = Inheritance(modules, script, settings.read(), packages, always)
 
-    def slots(self, digests: dict[str, bytes]) -> dict[str, Slots]:
+    def slots(self, digests: dict[str, bytes]) -> dict[str, Description]:
         """Those of the modules whose digests differ."""
         with self._lock:
-            for name in digests.keys() - self._slots.keys():
-                slots = module_state.slots_of(name)
-                self._slots[name] = slots, module_state.digest_of(slots)
-        return {
-            n: self._slots[n][0] for n, digest in digests.items() if self._slots[n][1] != digest
-        }
+            for name in digests.keys() - self._described.keys():
+                self._described[name] = module_state.describe_module(name)
+        own = self._described
+        return {name: own[name] for name, digest in digests.items() if own[name].digest != digest}
 
     def values(self, addresses: tuple[Address, ...]) -> portable.PortableSnapshot:
         with self._lock:
@@ -140,7 +139,7 @@ class Inheritor:
         self._ask, self._on_copy, self._on_imports = ask, on_copy, on_imports
         self._given: Inheritance | None = None
         # What the trainer had when each module was last compared.
-        self._agreed: dict[str, Slots] = {}
+        self._agreed: dict[str, Description] = {}
         self._done: set[str] = set()
         self._importing: list[str] = []
         self._is_busy = False
@@ -185,7 +184,7 @@ class Inheritor:
             finally:
                 self._importing.pop()
             # In the middle of a module that the trainer has too, the trainer's state is a later one.
-            if self._given and not (self._importing and self._importing[-1] in self._given.modules):
+            if self._given and self._given.modules.keys().isdisjoint(self._importing):
                 self._catch_up()
             return module
 
@@ -213,33 +212,63 @@ class Inheritor:
 
     def _new_modules(self) -> list[str]:
         assert self._given is not None
-        unfinished = {name.split(".")[0] for name in self._importing if name in self._given.modules}
-        new = (sys.modules.keys() - self._done) & self._given.modules.keys()
-        return sorted(name for name in new if name.split(".")[0] not in unfinished)
+        return sorted((sys.modules.keys() - self._done) & self._given.modules.keys())
 
     def _compare(self, names: list[str]) -> None:
         assert self._given is not None
-        own = {name: self._agreed.get(name) or module_state.slots_of(name) for name in names}
-        digests = {name: module_state.digest_of(slots) for name, slots in own.items()}
-        differing: dict[str, Slots] = self._ask("slots", digests)[0] if names else {}
+        own = {name: self._agreed.get(name) or module_state.describe_module(name) for name in names}
+        digests = {name: description.digest for name, description in own.items()}
+        differing: dict[str, Description] = self._ask("slots", digests)[0] if names else {}
         wanted = {address for address in self._given.always if address[0] in own}
-        for name, slots in own.items():
-            theirs = self._agreed[name] = differing.get(name, slots)
+        for name, description in own.items():
+            self._let_submodules_load(name)
+            self._agreed[name] = differing.get(name, description)
+            if name not in differing:
+                continue
+            slots, theirs = description.slots, differing[name].slots
             wanted |= {(name, slot) for slot, one in theirs.items() if slots.get(slot) != one}
             if self._is_users(name):
                 for owner, key in slots.keys() - theirs.keys():
                     _remove(_holder(name, owner), key)
-            self._let_submodules_load(name)
+        wanted = {address for address in wanted if not self._defer(address)}
         updated = self._fetch(sorted(wanted), in_place=True)
         # Names that share an object here need not do so in the trainer.
         parted = [
             (name, slot)
-            for name, theirs in self._agreed.items()
+            for name, agreed in self._agreed.items()
             if updated and not module_state.is_a_foundation(name)
             for slot, value in module_state.values_of(name)
-            if id(value) in updated and module_state.describe_fully(value) != theirs.get(slot)
+            if id(value) in updated
+            and module_state.describer_for(name)(value) != agreed.slots.get(slot)
         ]
         self._fetch(parted, in_place=False)
+
+    def _defer(self, address: Address) -> bool:
+        """Fetches another library's patch of a function only if it is called.
+
+        Lightning wraps `torch.compile`, for one, and importing it would double a worker's memory.
+        """
+        module, (owner, name) = address
+        holder, place = _holder(module, owner), self._agreed[module].slots.get(address[1])
+        current = vars(holder).get(name) if holder else None
+        is_a_librarys = isinstance(place, tuple) and is_installed(place[0])
+        if not (
+            is_a_librarys
+            and module_state.is_a_foundation(module)
+            and type(current) is types.FunctionType
+        ):
+            return False
+
+        @functools.wraps(current)
+        def fetching(*arguments: object, **keywords: object) -> object:
+            if not fetched:
+                self._fetch([address], in_place=False)
+                fetched.append(vars(holder)[name])
+            return fetched[0](*arguments, **keywords)
+
+        fetched: list[UserData] = []
+        _replace(holder, name, current, fetching)
+        return True
 
     def _fetch(self, addresses: list[Address], *, in_place: bool) -> set[int]:
         """Gives the ids of the objects that it has changed in place."""

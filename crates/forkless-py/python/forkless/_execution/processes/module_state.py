@@ -10,15 +10,17 @@ import collections
 import enum
 import functools
 import hashlib
+import itertools
 import logging
 import marshal
+import operator
 import pickle
 import sys
 import types
 import warnings
 import zlib
-from collections.abc import Iterator
-from typing import TypeAlias
+from collections.abc import Callable, Iterator
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -38,10 +40,12 @@ _LEFT_ALONE = frozenset(
     "signal atexit gc logging warnings linecache traceback typing abc enum re pickle subprocess "
     "selectors tempfile uuid platform sysconfig ctypes inspect zipimport pkgutil weakref "
     "forkless cloudpickle pytest pluggy execnet xdist coverage debugpy pydevd IPython ipykernel "
-    "__main__ __mp_main__".split()
+    "__main__ __mp_main__ "
+    "tokenize".split()
 )
 # These are too large to read in full at each pass. Their private names hold caches, so only their
-# public ones count, and of an object only its class.
+# public ones count. Of an object or a container only its class counts, since other libraries fill
+# their registries when they are imported, and do so in the worker too.
 _FOUNDATIONS = frozenset(
     {"torch", "numpy", "pandas", "scipy", "sympy", "mpmath", "pyarrow", "triton", "networkx"}
     | sys.stdlib_module_names
@@ -57,7 +61,7 @@ _NOT_STATE = frozenset(
 _ATOMS = frozenset({str, bytes, int, float, bool, complex, type(None)})
 _SEQUENCES = (list, tuple, collections.deque)
 # Their objects belong to one process, whatever they hold.
-_OF_A_PROCESS = ("threading", "_thread", "weakref", "_weakrefset", "_io", "contextvars", "typing")
+_OF_A_PROCESS = "threading _thread weakref _weakrefset _io contextvars typing ctypes".split()
 _CACHED_FUNCTION = type(functools.cache(len))
 _MAX_DEPTH = 6
 
@@ -79,7 +83,7 @@ def values_of(name: str) -> Iterator[tuple[Slot, object]]:
     """The slots of a module that count."""
     is_foundation, package = is_a_foundation(name), name.split(".")[0]
     for key, value in list(getattr(sys.modules.get(name), "__dict__", {}).items()):
-        if key in _NOT_STATE or (is_foundation and key.startswith("_")):
+        if key in _NOT_STATE or key.startswith("_" if is_foundation else "__pyx_"):
             continue
         yield ("", key), value
         if not issubclass(type(value), type) or issubclass(value, enum.Enum):
@@ -90,20 +94,48 @@ def values_of(name: str) -> Iterator[tuple[Slot, object]]:
         if home == name or (home.split(".")[0] == package and not is_compared(home)):
             for inner, member in list(vars(value).items()):
                 is_private = inner.startswith("_") and not inner.endswith("__")
-                if inner not in _NOT_STATE and not (is_foundation and is_private):
+                # Such data is what a metaclass or a decorator has derived from the class.
+                is_derived = inner.endswith("__") and type(member) is not types.FunctionType
+                if inner not in _NOT_STATE and not (is_derived or (is_foundation and is_private)):
                     yield (key, inner), member
 
 
-def slots_of(name: str) -> Slots:
-    describe = describe_briefly if is_a_foundation(name) else describe_fully
-    return {slot: describe(value) for slot, value in values_of(name)}
+def describer_for(name: str) -> Callable[[UserData], object]:
+    if is_a_foundation(name) and name not in _ALSO_OF_FOUNDATIONS:
+        return describe_briefly
+    file = getattr(sys.modules.get(name), "__dict__", {}).get("__file__")
+    return describe_in_library if is_installed(file or "<frozen") else describe_fully
 
 
-def digest_of(slots: Slots) -> bytes:
-    return hashlib.blake2b(marshal.dumps(sorted(slots.items()), 2), digest_size=12).digest()
+class Description(NamedTuple):
+    slots: Slots
+    digest: bytes
 
 
-def describe_briefly(value: UserData, depth: int = 2) -> object:
+# For each of the foundations: the module and its classes, all that they held, and the description.
+_earlier: dict[str, tuple[list[object], list[object], Description]] = {}
+
+
+def describe_module(name: str) -> Description:
+    """A brief description stays true for as long as the module holds the same objects."""
+    if known := _earlier.get(name):
+        held = _held_by(known[0])
+        if len(held) == len(known[1]) and all(map(operator.is_, held, known[1])):
+            return known[2]
+    describe = describer_for(name)
+    slots = {slot: describe(value) for slot, value in values_of(name)}
+    digest = hashlib.blake2b(marshal.dumps(sorted(slots.items()), 2), digest_size=12).digest()
+    if describe is describe_briefly and (module := sys.modules.get(name)):
+        holders = [module, *(vars(module)[owner] for owner in {owner for owner, _ in slots} - {""})]
+        _earlier[name] = holders, _held_by(holders), Description(slots, digest)
+    return Description(slots, digest)
+
+
+def _held_by(holders: list[object]) -> list[object]:
+    return list(itertools.chain.from_iterable(vars(holder).values() for holder in holders))
+
+
+def describe_briefly(value: UserData) -> object:
     kind = type(value)
     if kind in _ATOMS:
         return repr(value)
@@ -111,15 +143,9 @@ def describe_briefly(value: UserData, depth: int = 2) -> object:
         code = value.__code__
         return "redirected" if is_redirected(value) else (code.co_filename, code.co_firstlineno)
     if kind in (staticmethod, classmethod, property, functools.partial):
-        return describe_briefly(getattr(value, "__func__", None) or _inner_of(value), depth)
+        return describe_briefly(getattr(value, "__func__", None) or _inner_of(value))
     if issubclass(kind, type | types.BuiltinFunctionType):
         return value.__name__
-    if depth and kind in (dict, collections.OrderedDict, collections.defaultdict):
-        return len(value), [describe_briefly(item, depth - 1) for item in list(value.values())[:64]]
-    if depth and kind in (list, set):
-        return len(value), [
-            describe_briefly(item, 0) for item in list(value)[: 64 * (kind is list)]
-        ]
     return kind.__name__
 
 
@@ -127,9 +153,20 @@ def _inner_of(value: UserData) -> object:
     return value.fget if type(value) is property else value.func
 
 
+def describe_in_library(value: UserData) -> object:
+    """An object from C may hold addresses, and one of the global generators' methods its state."""
+    kind = type(value)
+    if kind in (types.FunctionType, types.MethodType):
+        return describe_briefly(getattr(value, "__func__", value))
+    is_data = issubclass(kind, (*_ATOMS, *_SEQUENCES, dict, set, frozenset, np.ndarray, enum.Enum))
+    if is_data or tensors.is_plain(value) or is_written_in_python(kind):
+        return describe_fully(value)
+    return describe_briefly(value)
+
+
 def describe_fully(value: object) -> object:
     try:
-        with_detail = _describe(value, _MAX_DEPTH, set())
+        with_detail = _describe(value, _MAX_DEPTH, {})
     except Exception:
         return type(value).__name__
     if isinstance(with_detail, str) and len(with_detail) < 80:
@@ -137,7 +174,7 @@ def describe_fully(value: object) -> object:
     return hashlib.blake2b(repr(with_detail).encode(errors="replace"), digest_size=12).digest()
 
 
-def _describe(value: UserData, depth: int, seen: set[int]) -> object:
+def _describe(value: UserData, depth: int, seen: dict[int, object]) -> object:
     kind = type(value)
     if kind in _ATOMS:
         return repr(value)
@@ -148,7 +185,8 @@ def _describe(value: UserData, depth: int, seen: set[int]) -> object:
     if depth == 0 or id(value) in seen or kind is stand_ins.Missing:
         return kind.__name__
     if kind is not tuple:
-        seen.add(id(value))
+        # It is kept, so that its id is not used again.
+        seen[id(value)] = value
     return kind.__name__, [_describe(part, depth - 1, seen) for part in _parts_of(value)]
 
 
@@ -185,7 +223,7 @@ def _parts_of(value: UserData) -> list[object]:
         ]
     own = [object.__getattribute__(value, "__dict__")] if kind.__dictoffset__ else []
     if issubclass(kind, set | frozenset):
-        return [*sorted(repr(_describe(item, 2, set())) for item in list(value))]
+        return [*sorted(repr(_describe(item, 2, {})) for item in list(value))]
     if issubclass(kind, (dict, *_SEQUENCES)):
         base = next(base for base in (dict, *_SEQUENCES) if issubclass(kind, base))
         items = list(dict.items(value)) if base is dict else list(base.__iter__(value))

@@ -5,7 +5,10 @@ A name is safe if its longest prefix here says so, and whatever has no prefix he
 
 from __future__ import annotations
 
+import _collections_abc
+import builtins
 import sys
+import types
 
 
 def _words(names: str) -> list[str]:
@@ -114,6 +117,20 @@ _PUBLIC_NAMES = {
     "_thread": "threading",
     "_pickle": "pickle",
 }
+
+
+_PYTHONS_OWN = {
+    kind
+    for module in (builtins, types, _collections_abc)
+    for kind in vars(module).values()
+    if isinstance(kind, type)
+}
+
+
+def module_of(kind: type) -> str:
+    """A class from C or Rust that names no module says "builtins", though it is not Python's."""
+    module = str(kind.__module__)
+    return "" if module == "builtins" and kind not in _PYTHONS_OWN else module
 
 
 def is_a_library(module: str) -> bool:

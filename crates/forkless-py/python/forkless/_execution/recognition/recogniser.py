@@ -113,15 +113,15 @@ class _Recogniser:
     def _add_class(self, kind: type, how: str) -> None:
         """For a class whose objects are used."""
         for base in kind.__mro__[:-1]:
-            module = str(base.__module__)
+            module = libraries.module_of(base)
             if not libraries.is_a_library(module):
                 self._classes[base] = None
             elif libraries.can_be_held(f"{module}.{base.__qualname__}"):
                 self.findings.libraries.add(module.split(".")[0])
-            elif base is kind or not libraries.is_a_library(kind.__module__):
+            elif base is kind or not _is_a_librarys(kind):
                 self._refuse(f"{how} a {full_name(base)}, which is not known to be safe on threads")
         if kind in self._classes and not is_written_in_python(kind):
-            has_python_base = any(libraries.is_a_library(b.__module__) for b in kind.__mro__[:-1])
+            has_python_base = any(map(_is_a_librarys, kind.__mro__[:-1]))
             if not has_python_base:
                 self._refuse(f"{how} a {full_name(kind)}, which is not known to be safe on threads")
 
@@ -253,7 +253,7 @@ class _Recogniser:
             if id(value) not in self._seen:
                 self._seen.add(id(value))
                 self._waiting.append(value)
-        elif issubclass(kind, type) and not libraries.is_a_library(str(value.__module__)):
+        elif issubclass(kind, type) and not _is_a_librarys(value):
             self._add_constructed(value, how)
         elif kind is _CACHED_FUNCTION:
             self._refuse(
@@ -357,10 +357,14 @@ def _is_of_a_library(function: types.FunctionType) -> bool:
     return libraries.is_a_library(str(function.__globals__.get("__name__")))
 
 
+def _is_a_librarys(kind: type) -> bool:
+    return libraries.is_a_library(libraries.module_of(kind))
+
+
 def _calls_back(kind: type) -> bool:
     """Whether it is a library's class that may call any method of a subclass."""
     is_interface = kind.__name__ in ("Dataset", "IterableDataset", "Generic", "ABC", "Protocol")
-    return libraries.is_a_library(str(kind.__module__)) and not is_interface
+    return _is_a_librarys(kind) and not is_interface
 
 
 def _name_in_library(value: UserData) -> str | None:
@@ -373,7 +377,7 @@ def _name_in_library(value: UserData) -> str | None:
     if getattr(sys.modules.get("cv2"), name, None) is value:
         return f"cv2.{name}"
     owner = getattr(value, "__objclass__", None) or getattr(value, "__self__", None)
-    if isinstance(owner, type) and libraries.is_a_library(owner.__module__):
+    if isinstance(owner, type) and _is_a_librarys(owner):
         return f"{owner.__module__}.{owner.__name__}.{name}".replace("torch._C.", "torch.")
     module = getattr(value, "__module__", None)
     if type(value) is types.FunctionType and not module:

@@ -204,7 +204,7 @@ class _LocalPickler(SnapshotPickler):
     def reduce(self, value: UserData) -> UserData:
         if isinstance(value, NativeDataset):
             # Its own pickle would list the files again.
-            return _new, (type(value),), value._attributes(), None, None, _set_attributes
+            return _new, (type(value),), value._attributes(), None, None, pickling.set_attributes
         return super().reduce(value)
 
     def unpicklable(self, value: object, cause: str) -> Reduced:
@@ -223,10 +223,6 @@ def _same(value: object) -> object:
 
 def _new(kind: type) -> object:
     return object.__new__(kind)
-
-
-def _set_attributes(value: object, attributes: dict[str, object]) -> None:
-    vars(value).update(attributes)
 
 
 def _read_only(array: np.ndarray) -> np.ndarray:

@@ -196,7 +196,12 @@ class SnapshotPickler(cloudpickle.Pickler):  # type: ignore[misc]
         if type(value) is library_class("torch.utils.data.datapipes.datapipe", _PIPE_WRAPPER):
             # Its own state is a plain pickle, which would lose all that this one adds.
             return type(value), (vars(value)["_datapipe"],)
-        return value.__reduce_ex__(5)
+        kind, reduced = type(value), value.__reduce_ex__(5)
+        has_attributes = type(reduced) is tuple and len(reduced) == 5 and type(reduced[2]) is dict
+        if has_attributes and hasattr(kind, "__getattr__") and not hasattr(kind, "__setstate__"):
+            # pickle would ask the empty object for that method, which few of these can answer.
+            return *reduced, set_attributes
+        return reduced
 
     def _reduce_state_of_process(self, value: UserData) -> Reduced | None:
         kind = type(value)
@@ -239,6 +244,10 @@ def load(data: bytes, table: Sequence[UserData]) -> Copy:
     value = unpickler.load()
     generators, unseeded, lazy, with_finalisers, classes = unpickler.load()
     return Copy(value, generators, unseeded, lazy, with_finalisers, dict(classes))
+
+
+def set_attributes(value: object, attributes: dict[str, object]) -> None:
+    vars(value).update(attributes)
 
 
 def _listed(*items: object) -> list[object]:

@@ -6,6 +6,7 @@ whole, with the globals that they name. So the script is never run again.
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import dataclasses
 import functools
@@ -18,6 +19,7 @@ import sys
 import types
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
+import cloudpickle
 import numpy as np
 
 from forkless._base.inspection import full_name, library_class, names_in
@@ -165,11 +167,19 @@ class _PortablePickler(SnapshotPickler):
                 value.__name__,
             )
         if issubclass(kind, type):
-            reduced = super().reducer_override(value)
-            if reduced is not NotImplemented:
-                self.found.classes[id(value)] = value
-            return reduced
+            return self._reduce_class(value)
         return self._reduce_shared(value) or super().reducer_override(value)
+
+    def _reduce_class(self, kind: type) -> UserData:
+        module = sys.modules.get(str(kind.__module__))
+        with contextlib.ExitStack() as stack:
+            if module and not is_importable(kind.__module__):
+                cloudpickle.register_pickle_by_value(module)
+                stack.callback(cloudpickle.unregister_pickle_by_value, module)
+            reduced = super().reducer_override(kind)
+        if reduced is not NotImplemented:
+            self.found.classes[id(kind)] = kind
+        return reduced
 
     def _reduce_function(self, function: types.FunctionType) -> UserData:
         has_name = is_importable(function.__module__) and code.has_public_name(function)
