@@ -1,7 +1,7 @@
 # make demo [DATA=folder]   measure the loader, then train a small net from Rust and from Python
+# make check                lints and the quick tests
 # make test                 lints and every test
 # make test-install         pip installs of the wheel, the repository and the sdist, in new environments
-# make quick                the Rust tests that need no libtorch
 # make bench DATA=folder    forkless beside its peers; also bench-video, bench-recipes, bench-scale, bench-cgroup, bench-python and bench-top1
 # make bench-video-memory   two loaders of 1080p video in one budget
 # make bench-engine         the engine alone, on samples that cost nothing
@@ -26,6 +26,13 @@ PYTHON := .venv/bin/python
 BENCH := env PYTHONPATH=$(CURDIR) $(PYTHON)
 # One set of features for building and testing, so that nothing is compiled twice.
 TESTED := --locked --workspace --exclude forkless-benches --all-features
+PYTEST := $(PYTHON) -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+# What `make check` leaves out of tests/. These start many processes, or work on large inputs.
+SLOW := crates/cli/test_inspecting.py crates/core/test_memory.py crates/data/test_saved_index.py \
+	crates/data/test_stores.py crates/forkless/test_crashes.py crates/video/test_video_frames.py \
+	crates/video/test_video_memory.py crates/vision/test_augment.py package/execution \
+	package/loader/test_like_torch.py package/loader/test_watch.py package/sampling/test_torchrun.py \
+	package/torch project/test_docs.py project/test_recipes.py project/test_soak.py
 PICTURES := target/pictures
 PACKAGE := crates/forkless-py/python/forkless
 
@@ -34,7 +41,7 @@ define use_module
 	cp --remove-destination target/$(1)/lib_native.so $(PACKAGE)/_native.abi3.so
 endef
 
-.PHONY: demo test test-install lint quick bench bench-video bench-video-memory bench-recipes bench-scale bench-cgroup bench-python bench-top1 bench-engine release kernels fuzz soak sanitize dist crates setup
+.PHONY: demo check test test-install lint debug bench bench-video bench-video-memory bench-recipes bench-scale bench-cgroup bench-python bench-top1 bench-engine release kernels fuzz soak sanitize dist crates setup
 
 demo: ALSO := -p forkless-examples
 demo: release
@@ -48,14 +55,21 @@ endif
 	@echo "==> Training from Python"
 	$(PYTHON) examples/plain_loop.py "$(or $(DATA),$(PICTURES))"
 
-test: lint
-	$(CARGO) build $(TESTED) --lib --bins --tests
+# The Rust tests run with few random cases, and without the doctests and the one that trains a net.
+check: lint debug
+	PROPTEST_CASES=24 $(CARGO) test $(TESTED) --tests --quiet -- --skip the_loss_falls
+	FORKLESS_TEST_DATA= $(PYTEST) $(addprefix --ignore=tests/,$(SLOW))
+
+test: lint debug
 	$(CARGO) test $(TESTED)
-	$(call use_module,debug)
-	$(PYTHON) -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+	$(PYTEST)
 
 test-install: setup
 	scripts/test-install.sh
+
+debug: setup
+	$(CARGO) build $(TESTED) --lib --bins --tests
+	$(call use_module,debug)
 
 release: setup
 	$(CARGO) build --locked --release --all-features -p forkless-cli -p forkless-py -p forkless-benches $(ALSO)
@@ -69,9 +83,6 @@ lint: setup
 	$(PYTHON) -m ruff check
 	.venv/bin/lint-imports --no-logo
 	$(PYTHON) -m mypy
-
-quick:
-	$(CARGO) test --locked --all-features --tests
 
 bench: SCRIPT := decoding/compare
 bench-video: SCRIPT := decoding/compare
