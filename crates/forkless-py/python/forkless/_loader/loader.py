@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import sys
+import threading
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
@@ -21,13 +23,13 @@ from forkless._loader.activity import Activity
 from forkless._loader.explain import explain
 from forkless._loader.iterator import Batches, StartedPass
 from forkless._loader.options import NAMES, Options, Settings, noting_keywords
-from forkless._sampling import state
+from forkless._sampling import frameworks, state
 from forkless._sampling.order import Order
-from forkless._sampling.progress import Tracker
-from forkless._sampling.samplers import InOrder, Shuffled
+from forkless._sampling.samplers import Endless, InOrder, Shuffled
 from forkless._sampling.seeds import Seed
+from forkless._sampling.tracker import Tracker
 from forkless._torch.base_classes import TAKES_IN_ORDER, BaseLoader
-from forkless._torch.rebuilding import TimeoutWithSettings
+from forkless._torch.rebuilding import Framework, TimeoutWithSettings, iterating_framework
 
 if TYPE_CHECKING:
     import torch
@@ -66,7 +68,7 @@ class DataLoader(BaseLoader[T_co]):
             or timm's.
         cache: A size or a :class:`Cache`, which is part of the budget.
         rank: This process's number, for dividing each epoch among ``world_size`` ranks.
-        world_size: Their number. If one of the two is left out or ``"auto"``, it is torch's.
+        world_size: Their number. If one of the two is left out or ``"auto"``, it is the job's.
         exact: Give the ranks each sample once, without padding their last batches.
         watch_memory: Give a :class:`MemoryGrowthWarning` if memory keeps growing outside the
             loader. With ``"tensors"`` it names the tensors and arrays that grow.
@@ -128,6 +130,10 @@ class DataLoader(BaseLoader[T_co]):
         if not isinstance(settings, Settings) or settings.options != options:
             settings = Settings.of(options)
         self._settings = settings
+        tracker = getattr(timeout, "tracker", None)
+        is_rebuilt = getattr(timeout, "dataset", None) is dataset
+        if not (isinstance(tracker, Tracker) and is_rebuilt and tracker.seed is settings.seed):
+            tracker = Tracker(settings.seed)
         # Lightning rebuilds a loader from the attributes that are named as its arguments.
         if self._has_options_as_attributes:
             vars(self).update(vars(options))
@@ -142,7 +148,7 @@ class DataLoader(BaseLoader[T_co]):
             collate_fn,
             pin_memory,
             drop_last,
-            self._with_settings(timeout),
+            self._with_settings(timeout, tracker, dataset),
             worker_init_fn,
             multiprocessing_context,
             generator,
@@ -151,14 +157,20 @@ class DataLoader(BaseLoader[T_co]):
             pin_memory_device=pin_memory_device,
             **({"in_order": in_order} if TAKES_IN_ORDER or not in_order else {}),
         )
-        if sampler is None and batch_sampler is None and not self._dataset_kind:
+        if self._dataset_kind:
+            # Not in the batch sampler, where it would keep Accelerate from telling the dataset.
+            vars(self)["sampler"] = Endless()
+        elif sampler is None and batch_sampler is None:
             self._use_own_sampler(bool(shuffle))
-        self._tracker = Tracker(settings.seed)
-        self._start_afresh()
+        self._tracker = tracker
+        self._forget_activity()
 
-    def _with_settings(self, timeout: float) -> TimeoutWithSettings:
+    def _with_settings(
+        self, timeout: float, tracker: Tracker, dataset: UserData
+    ) -> TimeoutWithSettings:
         carrier = TimeoutWithSettings(timeout)
         carrier.loader_class, carrier.settings = DataLoader, self._settings
+        carrier.tracker, carrier.dataset = tracker, dataset
         return carrier
 
     def _use_own_sampler(self, shuffle: bool) -> None:
@@ -177,9 +189,13 @@ class DataLoader(BaseLoader[T_co]):
         if "_tracker" in vars(self) and (is_option or name == "timeout"):
             self._change_option(name, value)
             timeout = value if name == "timeout" else self.timeout
-            vars(self).update({name: value, "timeout": self._with_settings(timeout)})
+            vars(self)[name] = value
+            self._set_timeout(timeout)
         else:
             super().__setattr__(name, value)
+
+    def _set_timeout(self, timeout: float) -> None:
+        vars(self)["timeout"] = self._with_settings(timeout, self._tracker, self.dataset)
 
     def _change_option(self, name: str, value: UserData) -> None:
         options = self._settings.options
@@ -247,7 +263,12 @@ class DataLoader(BaseLoader[T_co]):
     def _start_afresh(self) -> None:
         """With no threads, no totals and no pass under way."""
         self._tracker = self._tracker.without_pass()
+        self._set_timeout(self.timeout)
+        self._forget_activity()
+
+    def _forget_activity(self) -> None:
         self._own_activity = Activity()
+        self._starting = threading.RLock()
         self._passes: weakref.WeakSet[Batches] = weakref.WeakSet()
 
     def _activity(self) -> Activity:
@@ -261,11 +282,18 @@ class DataLoader(BaseLoader[T_co]):
 
     def _get_iterator(self) -> Batches:  # type: ignore[override]
         self._activity()
-        batches = Batches(self._start_pass, self.__len__)
+        batches = Batches(functools.partial(self._start_pass, iterating_framework()), self.__len__)
         self._passes.add(batches)
         return batches
 
-    def _start_pass(self) -> StartedPass:
+    def _start_pass(self, framework: Framework | None) -> StartedPass:
+        self._activity()
+        with self._starting:
+            self._tracker.framework = framework
+            frameworks.tell_dataset_its_epoch(framework, self.batch_sampler, self.dataset)
+            return self._start_executor()
+
+    def _start_executor(self) -> StartedPass:
         config, activity = self._config(), self._activity()
         if not activity.resources.fit(config):
             self._close_started_passes("num_workers has been changed")
@@ -289,24 +317,30 @@ class DataLoader(BaseLoader[T_co]):
         """Threads that outnumber the cores cost nothing, so torch's warning is left out."""
 
     def set_epoch(self, epoch: int) -> None:
-        """Sets the epoch of the next pass, here and on the sampler. It otherwise counts up."""
+        """Sets the epoch of the next pass, here and on the sampler. An earlier epoch is replayed."""
         self._tracker.set_epoch(epoch, Order(self._config()))
 
     def state_dict(self) -> Json:
-        """Where the latest pass is, by the batches that it has delivered. It is JSON-safe."""
+        """Where the latest pass is, by the batches that it has delivered.
+
+        It is JSON-safe, unless it holds an iterable dataset's own state and that is not.
+        """
         self._activity()
         return state.save(self._tracker, self._config())
 
     def load_state_dict(self, state_dict: Mapping[str, UserData]) -> None:
         """Makes the next pass go on from there, unless it is set to another epoch.
 
-        A state from other data, another seed or another order raises ``ValueError``.
+        A state from other data, another seed or another order raises ``ValueError``. So does the
+        pass, if a sampler or an iterable dataset does not give the same batches again.
         """
         state.load(self._tracker, self._config(), state_dict)
 
     def __len__(self) -> int:
         order = Order(self._config())
-        return order.schedule(0).steps() if order.share.world_size > 1 else super().__len__()
+        if order.share.world_size > 1:
+            return order.schedule(order.skipped).steps()
+        return super().__len__()
 
     @property
     def errors(self) -> list[SampleError]:
@@ -351,7 +385,7 @@ class DataLoader(BaseLoader[T_co]):
 
     def __getstate__(self) -> dict[str, object]:
         kept = vars(self) | {"_tracker": self._tracker.without_pass()}
-        del kept["_own_activity"], kept["_passes"]
+        del kept["_own_activity"], kept["_passes"], kept["_starting"]
         return kept
 
     def __setstate__(self, kept: dict[str, object]) -> None:

@@ -4,18 +4,24 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Iterator, Sized
+from collections.abc import Callable, Iterator, Sized
 from dataclasses import replace
+from typing import TypeAlias
 
 from forkless import _native
 from forkless._base.config import PassConfig
 from forkless._base.types import UserData
 from forkless._datasets.route import find_route
 from forkless._datasets.shards import TarShards
-from forkless._sampling import ranks
+from forkless._sampling import frameworks, ranks
+from forkless._sampling.digests import Digests, of_indices
 from forkless._sampling.samplers import InOrder, OwnSampler, Shuffled, samplers_within
 from forkless._sampling.task import Task
+from forkless._torch import distributed
 from forkless._torch.base_classes import BatchSampler
+
+# Gives the seed and the epoch by which one of our samplers is shuffled in this pass.
+ShuffleOf: TypeAlias = Callable[[OwnSampler], tuple[int, int]]
 
 _PACKAGES_OF_FIXED_ORDERS = {
     *("builtins", "numpy", "forkless", "torch", "timm", "transformers"),
@@ -37,10 +43,14 @@ class Order:
 
     def __init__(self, config: PassConfig) -> None:
         self.config = config
-        batches = config.batch_sampler
-        self.sampler: UserData = config.sampler if batches is None else batches
-        self.samplers = list(samplers_within(self.sampler))
-        self.own = _own_sampler(self.sampler)
+        given = config.batch_sampler if config.is_batched else config.sampler
+        self.unwrapped = frameworks.unwrap(given)
+        self.sampler: UserData = self.unwrapped.sampler
+        self.samplers = list(
+            samplers_within(config.sampler if config.is_iterable else self.sampler)
+        )
+        self.own = _own_sampler(self.sampler, config.is_batched)
+        batches = self.sampler if config.is_batched else None
         self._batch_size = getattr(batches, "batch_size", 1)
         self._drop_last = getattr(batches, "drop_last", False)
         # The first indices of the epoch, for ranks to compare, once it has begun.
@@ -66,6 +76,24 @@ class Order:
     def name(self) -> str:
         """What ranks know their counterparts of this loader by."""
         return f"{self.data[0]} {self.describe()}"
+
+    @property
+    def place(self) -> int:
+        """The rank that this sequence of batches is particular to. It is 0 if all have the same."""
+        if self.share.world_size > 1:
+            return 0
+        if self.sampler_ranks > 1:
+            for sampler, name in itertools.product(self.samplers, ("rank", "process_index")):
+                if type(rank := getattr(sampler, name, None)) is int:
+                    return rank
+        return distributed.rank_and_world_size()[0]
+
+    @property
+    def skipped(self) -> int:
+        """The place from which Accelerate's ``skip_first_batches`` wants the pass."""
+        if not (steps := self.unwrapped.skipped_batches):
+            return 0
+        return self.reached(0, steps if self.own is None else min(steps, self.schedule(0).steps()))
 
     @property
     def is_fixed(self) -> bool:
@@ -108,22 +136,29 @@ class Order:
         whole = (1 if self.own is None else self._batch_size) * self.share.world_size
         return length - self.reached(start, steps) < (whole if self._drop_last else 1)
 
-    def tasks(self, epoch: int, start: int) -> Iterator[Task]:
+    def tasks(self, start: int, shuffle: ShuffleOf, digests: Digests) -> Iterator[Task]:
         """The batches from ``start`` on. A sampler has made its first draws when this returns."""
         if self.config.is_iterable:
             size = self.config.batch_size or 1
             return (Task(step * size, []) for step in itertools.count())
         if self.own is not None:
-            return self._own_tasks(self.own, epoch, start)
-        tasks = self._divided(_of_sampler(self.sampler, self.config.is_batched), start)
-        return itertools.chain(list(itertools.islice(tasks, 1)), tasks)
+            return self.unwrapped.reporting(self._own_tasks(self.own, shuffle, start))
+        inner = self.samplers[-1]
+        if isinstance(inner, OwnSampler):
+            inner.planned = inner.order(*shuffle(inner))
+        try:
+            tasks = self._divided(_of_sampler(self.sampler, self.config.is_batched, digests), start)
+            first = list(itertools.islice(tasks, 1))
+        finally:
+            if isinstance(inner, OwnSampler):
+                inner.planned = None
+        return self.unwrapped.reporting(itertools.chain(first, tasks))
 
-    def _own_tasks(self, sampler: OwnSampler, epoch: int, start: int) -> Iterator[Task]:
+    def _own_tasks(self, sampler: OwnSampler, shuffle: ShuffleOf, start: int) -> Iterator[Task]:
         dataset, schedule = self.config.dataset, self.schedule(start)
-        order = sampler.take_order(
-            epoch, dataset._index if isinstance(dataset, TarShards) else None
-        )
-        self.beginning = str(order.indices(0, 8)) if sampler.seed and len(sampler) else ""
+        shards = dataset._index if isinstance(dataset, TarShards) else None
+        order = sampler.order(*shuffle(sampler), shards)
+        self.beginning = str(order.indices(0, min(len(sampler), 32)))
         spans = (schedule.step(step)[:2] for step in range(schedule.steps()))
         return (Task(span[0], order.indices(*span), step=step) for step, span in enumerate(spans))
 
@@ -131,7 +166,7 @@ class Order:
         """The ranks take the sampler's batches in turn."""
         rank, count = self.share.rank, self.share.world_size
         first = list(itertools.islice(tasks, count))
-        self.beginning = str([task.indices for task in first])[:200]
+        self.beginning = str(of_indices([task.indices for task in first]))
         tasks = itertools.chain(first, tasks)
         rest = (task for at, task in enumerate(tasks) if at >= start or task.error)
         for step in itertools.count():
@@ -146,20 +181,21 @@ class Order:
                 return
 
 
-def _of_sampler(sampler: UserData, is_batched: bool) -> Iterator[Task]:
+def _of_sampler(sampler: UserData, is_batched: bool, digests: Digests) -> Iterator[Task]:
     position = 0
     try:
         for entry in sampler:
             task = Task(position, list(entry) if is_batched else [entry])
             position += len(task.indices)
+            digests.add(of_indices(task.indices))
             yield task
     except Exception as error:
         yield Task(position, [], error)
 
 
-def _own_sampler(sampler: UserData) -> OwnSampler | None:
+def _own_sampler(sampler: UserData, is_batched: bool) -> OwnSampler | None:
     """The loader's own sampler, if nothing else has a say in the order."""
-    inner = sampler.sampler if type(sampler) is BatchSampler else sampler
+    inner = sampler.sampler if is_batched and type(sampler) is BatchSampler else sampler
     if type(inner) is InOrder or (type(inner) is Shuffled and inner.generator is None):
         return inner
     return None

@@ -1,40 +1,72 @@
-"""How far a loader has got, counted by the batches that its consumer has received."""
+"""How far one pass has got, counted by the batches that its consumer has received."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
-from forkless._sampling.epochs import Epochs, stated_epoch
+from forkless._base.types import UserData
+from forkless._sampling.agreement import OrderCheck
+from forkless._sampling.digests import Digests
 from forkless._sampling.order import Order
-from forkless._sampling.seeds import PassKeys, Seed
-from forkless._sampling.task import Task
-from forkless._torch import distributed, generators
+from forkless._sampling.seeds import Key
 
 
 @dataclass
 class Start:
-    """Where a pass begins, and the state in which its sampler then is."""
+    """Where a pass begins, and all that is needed to replay its order up to there."""
 
     epoch: int
     position: int = 0
     sampler_epoch: int | None = None
+    # None until it has been chosen, and where a `generator` gives it.
+    key: Key | None = None
+    # The states at the start of the epoch: of the `generator` arguments, of other generators that
+    # the samplers hold, and of the global ones that the order draws from.
     generators: list[str] = field(default_factory=list)
-    global_generator: str | None = None
+    sampler_generators: dict[str, str] = field(default_factory=dict)
+    global_generators: dict[str, str] = field(default_factory=dict)
+
+    # The rest is from a loaded state. These two are its `Order.describe()` and `Order.place`.
+    order: str | None = None
+    place: int | None = None
+    # Of the batches before `position`.
+    digest: int | None = None
+    # How many of their samples failed.
+    errors: int = 0
+    is_over: bool = False
+    # What an iterable dataset's own `state_dict` gave at `position`.
+    dataset_state: UserData = None
+
+    def is_of_another_rank(self, order: Order) -> bool:
+        return self.place not in (None, order.place)
 
 
 @dataclass
 class Progress:
-    """That of one pass."""
-
     start: Start
     order: Order
     steps: int = 0
+    # The samples of this epoch that have been skipped or replaced.
+    errors: int = 0
     has_ended: bool = False
+    # Whether an iterable dataset is known to have no more.
+    is_exhausted: bool = False
+    digests: Digests = field(default_factory=Digests)
+    order_check: OrderCheck | None = None
     # The steps that have overtaken others, with `in_order=False`.
     _early: set[int] = field(default_factory=set)
 
+    @property
+    def position(self) -> int:
+        return self.order.reached(self.start.position, self.steps)
+
+    @property
+    def is_over(self) -> bool:
+        """Whether no rank has a batch left."""
+        return self.is_exhausted or self.order.is_over_after(self.start.position, self.steps)
+
     def deliver(self, step: int) -> None:
+        """Raises if it finds that this rank's order is not rank 0's."""
         config = self.order.config
         if config.is_iterable:
             self.steps += 1
@@ -45,77 +77,35 @@ class Progress:
             while self.steps in self._early:
                 self._early.remove(self.steps)
                 self.steps += 1
+        if self.order.own is None:
+            self.digests.forget_before(self.position)
+        if self.order_check and not self.order_check.is_done:
+            self.order_check.step(self.steps, self.is_over)
 
-    def differs_from_rank_0(self) -> bool:
-        """It looks once, after a few batches, by when ranks that train are in step."""
-        order = self.order
-        is_due = self.steps == 3 and order.share.world_size > 1
-        return is_due and distributed.order_differs(order.name, order.beginning)
-
-
-@dataclass
-class Tracker:
-    """What a loader knows of its order from one pass to the next."""
-
-    seed: Seed
-    epochs: Epochs = field(default_factory=Epochs)
-    # Where a loaded state has its epoch begin.
-    resume: Start | None = None
-    latest: Progress | None = None
-
-    def without_pass(self) -> Tracker:
-        """For a copy of the loader, or for the loader in a forked child."""
-        return replace(self, latest=None)
-
-    def set_epoch(self, epoch: int, order: Order) -> None:
-        self.epochs.set(epoch, order.samplers)
-        if self.latest and self.latest.start.epoch != epoch:
-            self.latest.has_ended = True
-
-    def next_start(self, order: Order) -> Start:
-        """Where a pass would begin now."""
-        epoch = self.epochs.peek(order.samplers)
-        if self.resume and self.resume.epoch == epoch:
-            return self.resume
-        states = [generators.save(one) for one in generators.among([order.config, *order.samplers])]
-        return Start(epoch, 0, stated_epoch(order.samplers)[1], states)
-
-    def begin(self, order: Order) -> tuple[Progress, PassKeys, Iterator[Task]]:
-        start = self.next_start(order)
-        self.epochs.take(order.samplers)
-        self.resume, self.latest = None, Progress(start, order)
-        keys = self._keys(order, start.epoch)
-        is_shared = order.share.world_size > 1
-
-        draws_from: str | int | None = None
-        if order.own is None:
-            # Ranks that divide a sampler's batches must all see the same ones.
-            draws_from = start.global_generator or (keys.worker_seed if is_shared else None)
-        with generators.global_one_at(draws_from) as drawn_from:
-            tasks = order.tasks(start.epoch, start.position)
-        start.global_generator = next(iter(drawn_from), None)
-        if is_shared:
-            distributed.announce_order(order.name, order.beginning)
-        return self.latest, keys, tasks
-
-    def place_of_pipe(self, order: Order) -> tuple[int, int, int]:
-        """For a DataPipe: this rank, the number of ranks, and the seed of the latest pass on all."""
-        assert self.latest is not None
-        rank, ranks = distributed.place_in_group() or (0, 1)
-        seed = (
-            self.seed.get()
-            if ranks == 1
-            else distributed.agree_on_seed(self.seed.get(), order.name)
+    def check_replay(self) -> None:
+        """Raises unless the batches before the start have just been the same as they were."""
+        start = self.start
+        if start.digest is None or start.is_over or start.is_of_another_rank(self.order):
+            return
+        if self.digests.after(start.position) == start.digest:
+            return
+        if self.order.config.is_iterable:
+            source = f"the dataset {type(self.order.config.dataset).__name__}"
+            remedy = (
+                "Keep num_workers as it was, and let its order depend only on the epoch and a seed"
+            )
+        else:
+            source = f"the sampler {type(self.order.samplers[-1]).__name__}"
+            remedy = "Let its order depend only on its epoch and on generators of its own"
+        raise refusal(
+            start,
+            f"{source} does not give the same first {start.position} batches again, so samples "
+            f"would be lost and repeated. {remedy}",
         )
-        return rank, ranks, PassKeys.of(seed, self.latest.start.epoch, 0).worker_seed
 
-    def _keys(self, order: Order, epoch: int) -> PassKeys:
-        if order.share.world_size > 1:
-            # Positions count through all ranks, so a sample's stream is the same on any number.
-            return PassKeys.of(self.seed.get(order.name), epoch, 0)
-        rank = 0 if order.is_divided else distributed.rank_and_world_size()[0]
-        if order.config.generator is None or order.config.has_seed:
-            return PassKeys.of(self.seed.get(), epoch, rank)
-        # A generator's state alone must decide, so that seeding it again repeats the pass.
-        seed = generators.draw_seed(order.config.generator)
-        return PassKeys((seed, 0, rank), seed)
+
+def refusal(start: Start, reason: str) -> ValueError:
+    return ValueError(
+        f"cannot resume from this state, as {reason}. To go on with the next epoch instead, call "
+        f"loader.set_epoch({start.epoch + 1})"
+    )

@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass
 
 from forkless import _native
 from forkless._base.types import UserData
-from forkless._torch.distributed import rank_and_world_size
+from forkless._torch import distributed
 
 
 @dataclass(frozen=True)
@@ -31,13 +31,25 @@ def check(rank: UserData, world_size: UserData) -> None:
 
 
 def share(rank: UserData, world_size: UserData, exact: bool) -> Share:
-    """One that is left out comes from torch. With none of the three, the epoch is not divided."""
+    """One that is left out comes from the job. With none of the three, the epoch is not divided."""
     if rank is None and world_size is None and not exact:
         return Share()
-    own_rank, own_size = rank_and_world_size()
+    own_rank, own_size = distributed.rank_and_world_size()
     size = own_size if world_size in (None, "auto") else operator.index(world_size)
     if rank in (None, "auto") and size not in (1, own_size):
-        raise ValueError(f"world_size is {size}, but torch has {own_size} ranks. Give rank too")
+        raise ValueError(f"world_size is {size}, but the job has {own_size} ranks. Give rank too")
     rank = own_rank % size if rank in (None, "auto") else operator.index(rank)
     check(rank, size)
     return Share(rank, size, bool(exact))
+
+
+def check_is_known(rank: UserData, world_size: UserData, exact: bool) -> None:
+    """For the start of a pass. Before that, a framework may not have set up its ranks yet."""
+    is_given = rank not in (None, "auto") and world_size not in (None, "auto")
+    if is_given or world_size == 1 or (rank is None and world_size is None and not exact):
+        return
+    if doubt := distributed.doubt_about_rank():
+        raise ValueError(
+            f"cannot divide the epoch among ranks: {doubt}. Give rank and world_size, or call "
+            "torch.distributed.init_process_group first"
+        )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import operator
 from collections.abc import Iterator, Sized
 
@@ -17,26 +18,42 @@ def check_epoch(epoch: int) -> int:
     return operator.index(epoch)
 
 
-class OwnSampler:
-    """``epoch`` is that of the next pass."""
-
-    epoch = 0
-    seed: Seed | None = None
-    data_source: Sized
+class KnowsEpoch:
+    # What `set_epoch` was last told. Frameworks call it, so it does not replay a pass.
+    epoch: int | None = None
+    # The first epoch that it has not been through.
+    next_epoch = 0
 
     def set_epoch(self, epoch: int) -> None:
         self.epoch = check_epoch(epoch)
 
+
+class Endless(KnowsEpoch):
+    """An iterable dataset's. By it Lightning tells a resumed loader that the saved epoch is over."""
+
+    def __iter__(self) -> Iterator[None]:
+        return itertools.repeat(None)
+
+
+class OwnSampler(KnowsEpoch):
+    seed: Seed | None = None
+    # The order of a pass in which another sampler iterates over this one.
+    planned: _native.Order | None = None
+    data_source: Sized
+
     def __len__(self) -> int:
         return len(self.data_source)
 
-    def take_order(self, epoch: int, shards: _native.Columns | None = None) -> _native.Order:
-        self.epoch = epoch + 1
-        key = _native.Epoch(self.seed.get() if self.seed else 0, epoch, 0)
-        return key.order(len(self), self.seed is not None, shards)
+    def order(self, seed: int, epoch: int, shards: _native.Columns | None = None) -> _native.Order:
+        return _native.Epoch(seed, epoch, 0).order(len(self), self.seed is not None, shards)
 
     def __iter__(self) -> Iterator[int]:
-        order, length = self.take_order(self.epoch), len(self)
+        order, self.planned = self.planned, None
+        if order is None:
+            epoch = max(self.next_epoch, self.epoch or 0)
+            self.next_epoch = epoch + 1
+            order = self.order(self.seed.get() if self.seed else 0, epoch)
+        length = len(self)
         for start in range(0, length, 1024):
             yield from order.indices(start, min(start + 1024, length))
 
@@ -54,7 +71,6 @@ class Shuffled(OwnSampler, RandomSampler):
         if self.generator is None:
             yield from super().__iter__()
         else:
-            self.epoch += 1
             yield from RandomSampler.__iter__(self)
 
 

@@ -1,10 +1,12 @@
 """Writes a loader's progress as its ``state_dict``, and goes on from one.
 
-The first seven keys are those of Rust's ``LoaderState``, which also checks them.
+The first seven keys are those of Rust's ``LoaderState``, which also checks them. Version 2 has added
+only keys that may be absent, so a state of version 1 is read in the same way.
 """
 
 from __future__ import annotations
 
+import copy
 import json
 from collections.abc import Mapping
 
@@ -12,45 +14,97 @@ from forkless import _native
 from forkless._base.config import PassConfig
 from forkless._base.types import Json, UserData
 from forkless._sampling.order import Order
-from forkless._sampling.progress import Progress, Start, Tracker
-from forkless._sampling.samplers import Shuffled, check_epoch
+from forkless._sampling.progress import Progress, Start
+from forkless._sampling.samplers import KnowsEpoch, Shuffled, check_epoch
+from forkless._sampling.seeds import Seed
+from forkless._sampling.tracker import Tracker, restore_generators
 from forkless._torch import generators
 
-_VERSION = 1
+_VERSION = 2
+# That of a state with only the keys that Rust knows, which can then read it.
+_RUSTS_VERSION = 1
 # A place after the end of any epoch.
 _END = 2**62
 _UNDRAWN = "undrawn"
+_KEYS_OF_GLOBAL_GENERATORS = {
+    "torch": "global_generator",
+    "numpy": "numpy_generator",
+    "python": "python_generator",
+}
+
+
+def keeps_its_own_place(config: PassConfig) -> bool:
+    """Whether the dataset's ``state_dict`` says where the pass is. Workers advance only their copies."""
+    methods = (getattr(config.dataset, name, None) for name in ("state_dict", "load_state_dict"))
+    return config.is_iterable and not config.num_workers and all(map(callable, methods))
 
 
 def save(tracker: Tracker, config: PassConfig) -> Json:
     progress = tracker.latest
     if progress is None or progress.has_ended:
         order = Order(config)
-        progress = Progress(tracker.next_start(order), order)
-    return _state_of(progress, tracker.seed.value)
+        start = tracker.next_start(order)
+        is_exhausted = start.is_over and config.is_iterable
+        progress = Progress(start, order, errors=start.errors, is_exhausted=is_exhausted)
+    state = _rusts_part(progress, tracker.seed)
+    if progress.is_over:
+        state["is_over"] = True
+    if rest := _how_the_epoch_began(progress, tracker.seed) | _what_was_delivered(progress):
+        state |= {"version": _VERSION, **rest}
+    return state
 
 
-def _state_of(progress: Progress, seed: int | None) -> Json:
-    start, order, steps = progress.start, progress.order, progress.steps
-    length, fingerprint = order.data
-    state = {
-        "version": _VERSION,
-        "epoch": start.epoch,
-        "position": order.reached(start.position, steps),
-        "seed": _UNDRAWN if seed is None else str(seed),
-        "order": order.describe(),
+def _rusts_part(progress: Progress, seed: Seed) -> Json:
+    length, fingerprint = progress.order.data
+    return {
+        "version": _RUSTS_VERSION,
+        "epoch": progress.start.epoch,
+        "position": progress.position,
+        "seed": _UNDRAWN if seed.value is None else str(seed.value),
+        "order": progress.order.describe(),
         "len": length,
         "fingerprint": f"{fingerprint:016x}",
     }
-    if order.is_over_after(start.position, steps):
-        state["is_over"] = True
-    if order.own is None and start.sampler_epoch is not None:
-        state["sampler_epoch"] = start.sampler_epoch
+
+
+def _how_the_epoch_began(progress: Progress, seed: Seed) -> Json:
+    start, saved = progress.start, Json()
+    is_implied = (
+        isinstance(progress.order.samplers[-1], KnowsEpoch) and start.sampler_epoch == start.epoch
+    )
+    if start.sampler_epoch is not None and not is_implied:
+        saved["sampler_epoch"] = start.sampler_epoch
+    if start.key and not seed.is_usual(start.key, start.epoch):
+        saved["key"] = list(map(str, start.key))
+    if seeding := seed.save():
+        saved["seeding"] = seeding
     if start.generators:
-        state["generators"] = start.generators
-    if start.global_generator is not None:
-        state["global_generator"] = start.global_generator
-    return state
+        saved["generators"] = start.generators
+    if start.sampler_generators:
+        saved["sampler_generators"] = start.sampler_generators
+    for name, text in start.global_generators.items():
+        saved[_KEYS_OF_GLOBAL_GENERATORS[name]] = text
+    return saved
+
+
+def _what_was_delivered(progress: Progress) -> Json:
+    start, order, saved = progress.start, progress.order, Json()
+    if progress.errors:
+        saved["errors"] = progress.errors
+    if order.own is not None:
+        return saved
+    digest, place, dataset_state = start.digest, start.place, start.dataset_state
+    if progress.steps:
+        digest, place = progress.digests.after(progress.position), None
+        is_kept = keeps_its_own_place(order.config)
+        dataset_state = order.config.dataset.state_dict() if is_kept else None
+    if digest is not None:
+        saved["digest"] = digest
+    if dataset_state is not None:
+        saved["dataset"] = copy.deepcopy(dataset_state)
+    if progress.position or start.sampler_generators:
+        saved["rank"] = order.place if place is None else place
+    return saved
 
 
 def load(tracker: Tracker, config: PassConfig, state: Mapping[str, UserData]) -> None:
@@ -59,35 +113,56 @@ def load(tracker: Tracker, config: PassConfig, state: Mapping[str, UserData]) ->
             f"cannot resume from {state!r:.200}, as forkless's state_dict did not give it"
         )
     order = Order(config)
-    _check(state, _state_of(Progress(Start(0), order), tracker.seed.value), config)
-    is_over = bool(state.get("is_over"))
-    start = Start(check_epoch(state["epoch"]), state["position"], state.get("sampler_epoch"))
-    if is_over and state.get("order") != order.describe():
+    _check(state, _rusts_part(Progress(Start(0), order), tracker.seed), config)
+    start = _start_of(state)
+    if start.is_over and start.order != order.describe():
         start.position = _END
-    start.global_generator = state.get("global_generator")
-
-    own_generators = generators.among([config, *order.samplers])
-    if len(own_generators) == len(state.get("generators", ())):
-        start.generators = list(state.get("generators", ()))
-    elif start.position and not is_over:
-        raise ValueError(
-            "cannot resume from this state, as only one of the loaders has a generator"
-        )
-    for generator, text in zip(own_generators, start.generators, strict=False):
-        generators.restore(generator, text)
+    if len(generators.among([config, *order.samplers])) != len(start.generators):
+        # A sampler may make its generator in its first pass. Then the digest shows what matters.
+        is_checked = start.digest is not None and config.generator is None
+        if start.position and not (start.is_over or is_checked):
+            raise ValueError(
+                "cannot resume from this state, as only one of the loaders has a generator"
+            )
+        start.generators = []
+    restore_generators(start, order)
 
     if not config.has_seed and str(state.get("seed")).isdecimal():
-        tracker.seed.value = int(state["seed"])
+        tracker.seed.load(int(state["seed"]), state.get("seeding", {}))
         for sampler in order.samplers:
             if isinstance(sampler, Shuffled):
-                sampler.seed.value = tracker.seed.value
+                sampler.seed = tracker.seed
     tracker.epochs.set(start.epoch, order.samplers, start.sampler_epoch)
-    tracker.resume, tracker.latest = start, None
+    tracker.resume, tracker.latest, tracker.is_epoch_asked_for = start, None, False
+
+
+def _start_of(state: Mapping[str, UserData]) -> Start:
+    key, names = state.get("key"), _KEYS_OF_GLOBAL_GENERATORS.items()
+    return Start(
+        epoch=check_epoch(state["epoch"]),
+        position=state["position"],
+        sampler_epoch=state.get("sampler_epoch"),
+        key=(int(key[0]), int(key[1])) if key else None,
+        generators=list(state.get("generators", ())),
+        sampler_generators=dict(state.get("sampler_generators", {})),
+        global_generators={name: state[saved_as] for name, saved_as in names if saved_as in state},
+        order=state.get("order"),
+        place=state.get("rank"),
+        digest=state.get("digest"),
+        errors=state.get("errors", 0),
+        is_over=bool(state.get("is_over")),
+        dataset_state=copy.deepcopy(state.get("dataset")),
+    )
 
 
 def _check(state: Mapping[str, UserData], own: Json, config: PassConfig) -> None:
     """Raises ValueError unless a loader whose own state is ``own`` can go on from ``state``."""
-    saved = {name: state[name] for name in own if name in state}
+    if state["version"] not in range(1, _VERSION + 1):
+        raise ValueError(
+            f"cannot resume from this state, as it has version {state['version']!r}, but this "
+            f"forkless reads versions up to {_VERSION}. Upgrade forkless"
+        )
+    saved = {name: state[name] for name in own if name in state} | {"version": own["version"]}
     if not config.has_seed or state.get("seed") == _UNDRAWN:
         saved["seed"] = own["seed"]
     # Between epochs nothing can be lost or repeated, whatever the order was.

@@ -8,9 +8,22 @@ from __future__ import annotations
 
 import os
 import sys
+import time
+import weakref
+from dataclasses import dataclass
 
-from forkless._base.errors import Error
 from forkless._base.types import LibraryObject
+
+# The variables with the rank and the number of ranks. A launcher comes before those that may have
+# started it. Slurm's SLURM_NTASKS is not here, as a batch script has it without being a rank.
+_LAUNCHERS = (
+    ("RANK", "WORLD_SIZE"),
+    ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"),
+    ("MV2_COMM_WORLD_RANK", "MV2_COMM_WORLD_SIZE"),
+    ("PMI_RANK", "PMI_SIZE"),
+    ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS"),
+)
+_channels: weakref.WeakKeyDictionary[object, dict[str, Channel]] = weakref.WeakKeyDictionary()
 
 
 def _group() -> LibraryObject:
@@ -24,40 +37,93 @@ def _store() -> LibraryObject:
 
 
 def rank_and_world_size() -> tuple[int, int]:
-    """Those of torch.distributed, or else of its launcher."""
+    """Those of torch.distributed, or else of the launcher."""
     if group := _group():
         return group.get_rank(), group.get_world_size()
-    rank, size = os.environ.get("RANK", ""), os.environ.get("WORLD_SIZE", "")
-    return int(rank) if rank.isdecimal() else 0, int(size) if size.isdecimal() else 1
+    return _from_launcher() or (_number("RANK") or 0, _number("WORLD_SIZE") or 1)
 
 
-def agree_on_seed(seed: int, loader_name: str) -> int:
-    """The first seed that rank 0 has drawn for a loader of this name, or 0 if ranks cannot talk."""
-    if not (group := _group()):
-        return 0
-    key, store = f"forkless/seed/{loader_name}", _store()
+def _number(variable: str) -> int | None:
+    text = os.environ.get(variable, "")
+    return int(text) if text.isdecimal() else None
+
+
+def _from_launcher() -> tuple[int, int] | None:
+    for variables in _LAUNCHERS:
+        rank, size = map(_number, variables)
+        if rank is not None and size is not None:
+            return rank, size
+    return None
+
+
+def doubt_about_rank() -> str | None:
+    """Why `rank_and_world_size` may be wrong: the environment shows a job, but not this place in it."""
+    if _group() or _from_launcher():
+        return None
+    for variable in ("WORLD_SIZE", "SLURM_NTASKS"):
+        if (_number(variable) or 1) > 1:
+            return (
+                f"{variable} is {_number(variable)}, but no launcher has given this process a rank"
+            )
+    for variable in ("RANK", "PMIX_RANK", "SLURM_PROCID"):
+        if _number(variable):
+            return f"{variable} is {_number(variable)}, but no launcher has said how many ranks there are"
+    return None
+
+
+def collectives() -> int:
+    """How many this rank has issued. It tells which of rank 0's messages are from an earlier time."""
     try:
-        if group.get_rank() == 0:
-            return int(store.compare_set(key, "", str(seed)))
-        return int(store.get(key))
-    except RuntimeError as error:
-        raise Error(
-            "rank 0 has not started this loader, so its seed is unknown. Give all ranks one seed"
-        ) from error
+        return int(_group().group.WORLD._get_sequence_number_for_group())
+    except (AttributeError, RuntimeError):
+        return 0
 
 
-def announce_order(loader_name: str, first_indices: str) -> None:
-    """Rank 0 tells the others how its latest pass of a loader of this name begins."""
-    if (group := _group()) and group.get_rank() == 0:
-        _store().set(f"forkless/order/{loader_name}", first_indices)
+@dataclass(frozen=True)
+class Message:
+    text: str
+    # Rank 0's count when it sent this.
+    collectives: int
 
 
-def order_differs(loader_name: str, first_indices: str) -> bool:
-    """Whether rank 0 has announced other indices. It never waits."""
-    if not (group := _group()) or group.get_rank() == 0:
-        return False
-    key, store = f"forkless/order/{loader_name}", _store()
-    return bool(store.check([key]) and store.get(key).decode() != first_indices)
+class Channel:
+    """Messages from rank 0, which each of the others reads in order."""
+
+    def __init__(self, subject: str) -> None:
+        self.is_sender = _group().get_rank() == 0
+        self._subject, self._count = subject, 0
+        # What this rank expects rank 0 to send, oldest first.
+        self.expected: list[str] = []
+
+    def _key(self) -> str:
+        return f"forkless/{self._subject}/{self._count}"
+
+    def send(self, text: str) -> None:
+        _store().set(self._key(), f"{collectives()} {text}")
+        self._count += 1
+
+    def receive(self, seconds: float | None) -> Message | None:
+        """The next, if it comes in that time. None waits for as long as the store does."""
+        deadline = time.monotonic() + (seconds or 0)
+        while seconds is not None and not _store().check([self._key()]):
+            if time.monotonic() >= deadline:
+                return None
+            time.sleep(0.01)
+        count, text = _store().get(self._key()).decode().split(" ", 1)
+        self._count += 1
+        return Message(text, int(count))
+
+
+def channel(subject: str) -> Channel | None:
+    """None if there is no process group."""
+    if not (group := _group()):
+        return None
+    channels = _channels.setdefault(group.group.WORLD, {})
+    if subject not in channels:
+        # A launcher's store outlives the processes that it restarts.
+        attempt = os.environ.get("TORCHELASTIC_RESTART_COUNT", "0")
+        channels[subject] = Channel(f"{attempt}/{subject}")
+    return channels[subject]
 
 
 def place_in_group() -> tuple[int, int] | None:

@@ -1,13 +1,12 @@
-"""Draws from the torch generators that decide a sampler's order, and saves their states as text."""
+"""Draws from torch's generators as its loader does, and tells what has been done to them."""
 
 from __future__ import annotations
 
-import base64
-import contextlib
+import hashlib
 import random
 import sys
-import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from forkless._base.types import LibraryObject
@@ -36,35 +35,23 @@ def among(owners: Iterable[object]) -> list[torch.Generator]:
     return list(found.values())
 
 
-def save(generator: torch.Generator) -> str:
-    return base64.b64encode(zlib.compress(generator.get_state().numpy().tobytes(), 1)).decode()
+def is_newly_seeded(generator: torch.Generator) -> bool:
+    """Whether nothing has been drawn from it since it was seeded."""
+    seeded = type(generator)(generator.device).manual_seed(generator.initial_seed())
+    return seeded.get_state().equal(generator.get_state())
 
 
-def restore(generator: torch.Generator, text: str) -> None:
-    torch, data = sys.modules["torch"], bytearray(zlib.decompress(base64.b64decode(text)))
-    generator.set_state(torch.frombuffer(data, dtype=torch.uint8))
+@dataclass(frozen=True)
+class GlobalState:
+    seed: int
+    digest: str
+    is_newly_seeded: bool
 
 
-@contextlib.contextmanager
-def global_one_at(state: str | int | None) -> Iterator[list[str]]:
-    """Inside it the global generator has this state or seed, or with None is left alone.
-
-    If anything then draws from it, the list gets the state that this started from.
-    """
-    drawn_from: list[str] = []
+def global_state() -> GlobalState | None:
+    """That of torch's global generator, if torch has been imported."""
     if not (torch := sys.modules.get("torch")):
-        yield drawn_from
-        return
-    generator, outer = torch.default_generator, save(torch.default_generator)
-    try:
-        if isinstance(state, str):
-            restore(generator, state)
-        elif state is not None:
-            generator.manual_seed(state)
-        before = save(generator)
-        yield drawn_from
-        if save(generator) != before and not isinstance(state, int):
-            drawn_from.append(before)
-    finally:
-        if state is not None:
-            restore(generator, outer)
+        return None
+    generator = torch.default_generator
+    digest = hashlib.blake2b(generator.get_state().numpy().tobytes(), digest_size=8).hexdigest()
+    return GlobalState(generator.initial_seed(), digest, is_newly_seeded(generator))

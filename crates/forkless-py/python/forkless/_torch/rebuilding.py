@@ -9,10 +9,19 @@ import functools
 import sys
 import types
 from collections.abc import Callable
+from typing import Literal, TypeAlias
 
 from forkless._base.types import LibraryObject
 from forkless._base.warnings import warn
 from forkless._torch.base_classes import BaseLoader
+
+Framework: TypeAlias = Literal["accelerate", "accelerate dispatcher", "fabric", "lightning"]
+_LIGHTNINGS_MODULES: dict[object, Framework] = {
+    "lightning.fabric.wrappers": "fabric",
+    "lightning_fabric.wrappers": "fabric",
+    "lightning.pytorch.utilities.combined_loader": "lightning",
+    "pytorch_lightning.utilities.combined_loader": "lightning",
+}
 
 
 class TimeoutWithSettings(float):
@@ -25,6 +34,9 @@ class TimeoutWithSettings(float):
     # The class of loader that knows what to do with the settings.
     loader_class: type
     settings: object
+    # What the loader knows of its passes. One that is rebuilt for the same dataset goes on with it.
+    tracker: object
+    dataset: object
 
     def __lt__(self, other: float) -> bool:
         # torch's constructor checks that its timeout is not negative. Nothing else shows us that
@@ -47,8 +59,8 @@ def redirect_torchs_loader(ours: type, make_empty: Callable[[type, int], object]
     """
 
     def new(cls: type, *args: object, **kwargs: object) -> object:
-        # With no arguments it is pickle that calls, and the state to come is torch's.
-        if not (args or kwargs) or issubclass(cls, ours):
+        # Only pickle calls torch's own class with no arguments, and the state to come is torch's.
+        if (cls is BaseLoader and not (args or kwargs)) or issubclass(cls, ours):
             return object.__new__(cls)
         if cls is not BaseLoader and _starts_its_own_workers(cls):
             _warn_of_subclass(cls.__name__)
@@ -59,6 +71,20 @@ def redirect_torchs_loader(ours: type, make_empty: Callable[[type, int], object]
         return make_empty(kind, 2 if is_accelerate else 1)
 
     setattr(BaseLoader, "__new__", staticmethod(new))  # noqa: B010
+
+
+def iterating_framework() -> Framework | None:
+    """The one whose code is calling ``iter`` on a loader, if any is."""
+    frame: types.FrameType | None = sys._getframe(1)
+    while frame:
+        module = frame.f_globals.get("__name__")
+        if module == "accelerate.data_loader":
+            is_dispatcher = type(frame.f_locals.get("self")).__name__ == "DataLoaderDispatcher"
+            return "accelerate dispatcher" if is_dispatcher else "accelerate"
+        if module in _LIGHTNINGS_MODULES:
+            return _LIGHTNINGS_MODULES[module]
+        frame = frame.f_back if frame.f_code.co_name in ("__iter__", "_get_iterator") else None
+    return None
 
 
 def _starts_its_own_workers(subclass: LibraryObject) -> bool:
@@ -72,7 +98,22 @@ def _on_top_of(subclass: LibraryObject, ours: LibraryObject) -> type:
     def reduce(self: LibraryObject, protocol: int) -> tuple[object, ...]:
         return _empty, (subclass, ours), self.__getstate__()
 
-    members = {"__module__": subclass.__module__, "__reduce_ex__": reduce}
+    def set_state(self: LibraryObject, state: LibraryObject) -> None:
+        # Pickle's call cannot be told from that of a constructor with no arguments, until now.
+        if not (isinstance(state, dict) and "_tracker" in state):
+            object.__setattr__(self, "__class__", subclass)
+        if type(self) is not subclass:
+            super(type(self), self).__setstate__(state)
+        elif hasattr(subclass, "__setstate__"):
+            self.__setstate__(state)
+        else:
+            vars(self).update(state)
+
+    members = {
+        "__module__": subclass.__module__,
+        "__reduce_ex__": reduce,
+        "__setstate__": set_state,
+    }
     # Its attributes are the library's own, even one that is named like an option of ours.
     members["_has_options_as_attributes"] = False
     return types.new_class(
