@@ -15,12 +15,14 @@ from forkless._execution.on_device import OnDevice
 from forkless._execution.placement import PlacedExecutor
 from forkless._execution.pool.pool import end_an_idle_worker
 from forkless._execution.resources import Resources
+from forkless._execution.resumable import ResumableIterable
 from forkless._execution.running import RunningPass
 from forkless._execution.users_code import collate_fn_of
 from forkless._execution.worker import global_generators
 from forkless._sampling.order import Order
-from forkless._sampling.progress import Progress, Tracker
+from forkless._sampling.progress import Progress
 from forkless._sampling.task import Task
+from forkless._sampling.tracker import Tracker
 from forkless._torch import data_pipes, pinning
 from forkless._torch.devices import DeviceCopier
 
@@ -50,13 +52,8 @@ def start_pass(
         pin=pin,
     )
     executor = _choose_executor(run, order, tasks, end_others)
-
-    skipped = progress.start.position
-    if config.is_iterable and skipped and not hasattr(config.dataset, "load_state_dict"):
-        notes.warn_once("resuming", f"to resume, an iterable dataset reads {skipped} batches again")
-        for _ in range(skipped):
-            if executor.take() is None:
-                break
+    if config.is_iterable:
+        executor = ResumableIterable(executor, progress, tracker, notes)
     if config.device is not None:
         executor = OnDevice(executor, DeviceCopier(config.device))
     return executor, progress

@@ -32,7 +32,6 @@ class Batches:
         self._started: StartedPass | None = None
         self._is_over = False
         self._closed_because: str | None = None
-        self._errors = 0
         self._delivered_at: float | None = None
         self._lock = threading.RLock()
 
@@ -69,12 +68,12 @@ class Batches:
     def _count(self, started: StartedPass, loaded: Loaded) -> None:
         activity, max_errors = started.activity, started.progress.order.config.max_errors
         for error in loaded.errors:
-            self._errors += 1
+            started.progress.errors += 1
             activity.add_error(error)
-            if max_errors is not None and self._errors > max_errors:
+            if max_errors is not None and started.progress.errors > max_errors:
                 self._end()
                 message = (
-                    f"loading stops, as the failed samples of this epoch have reached {self._errors}. "
+                    f"loading stops, as the failed samples of this epoch have reached {started.progress.errors}. "
                     f"The last: {error}. Repair them, or raise max_errors"
                 )
                 raise SampleError(message, error.path, error.index) from error.__cause__
@@ -91,12 +90,6 @@ class Batches:
         if started.progress.order.config.watch_memory == "tensors":
             activity.growth.count_tensors_once()
         activity.growth.warn()
-        if started.progress.differs_from_rank_0():
-            activity.notes.warn_once(
-                "ranks",
-                "this rank's order differs from rank 0's, so samples may be lost and repeated. Give "
-                "all ranks the same seed, sampler and set_epoch",
-            )
         self._delivered_at = time.perf_counter()
 
     def _end(self) -> None:
