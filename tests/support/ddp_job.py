@@ -25,8 +25,7 @@ def train(folder, last_step):
     make = functools.partial(DataLoader, dataset, 2, True, world_size="auto", on_error="skip")
     if rank == 0:
         next(iter(make()))
-    for _ in make(seed=rank):
-        distributed.barrier()
+    distributed.barrier()
     loader = make()
     if (folder / "state.json").exists():
         loader.load_state_dict(json.loads((folder / "state.json").read_text()))

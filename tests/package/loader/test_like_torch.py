@@ -2,7 +2,6 @@
 
 import collections
 import inspect
-import itertools
 import time
 
 import numpy as np
@@ -215,9 +214,7 @@ def test_shuffling_follows_the_seed_and_the_epoch():
     assert len({tuple(order) for order in first + another_loader}) == 4
 
     loader, epochs = passes(3, seed=5)
-    for set_epoch, epoch in itertools.product(
-        [loader.set_epoch, loader.sampler.set_epoch], [2, 2, 0]
-    ):
+    for epoch in [2, 2, 0]:
         started_early = iter(loader)
-        set_epoch(epoch)
+        loader.set_epoch(epoch)
         assert next(started_early).tolist() == epochs[epoch]

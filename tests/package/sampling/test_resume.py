@@ -201,7 +201,7 @@ def test_a_state_from_elsewhere_is_refused_with_the_reason(photos):
         with pytest.raises(ValueError, match=message):
             loader.load_state_dict(state)
     for change, message in [
-        ({"version": 2}, "Upgrade forkless"),
+        ({"version": 3}, "Upgrade forkless"),
         ({"position": -1}, "-1"),
         ({"epoch": "x"}, '"x"'),
     ]:

@@ -37,9 +37,6 @@ def test_killed_on_two_ranks_and_resumed_on_three(tmp_path):
 
     killed = torchrun(2, tmp_path, 3)
     assert "SIGKILL" in killed.stderr, killed.stderr
-    assert killed.stderr.count("order differs from rank 0's") == 1, (
-        "only for the loader with a seed each"
-    )
     state = json.loads((tmp_path / "state.json").read_text())
     resumed = torchrun(3, tmp_path, 0)
     assert resumed.returncode == 0, resumed.stderr

@@ -84,12 +84,16 @@ def test_accelerate_does_not_bypass_forkless_silently():
 
 def test_one_call_covers_libraries_that_were_imported_before_it(photos, tmp_path):
     script = """
-        import os, sys, warnings
+        import copy, os, sys, warnings
         import accelerate, timm.data, torch, transformers
         from torchvision.datasets import ImageFolder
         from transformers import Trainer
         import forkless
 
+        class Earlier(torch.utils.data.DataLoader):
+            pass
+
+        made_before = Earlier(range(4))
         warnings.filterwarnings("error", "forkless")
         os.fork = None
         forkless.install(memory_budget="300MiB", on_error="skip")
@@ -122,12 +126,18 @@ def test_one_call_covers_libraries_that_were_imported_before_it(photos, tmp_path
         assert [batch.tolist() for batch in rest] == whole[2:]
         assert rest.stats()["budget_bytes"] == 9e6
 
-        try:
-            timm.data.loader.MultiEpochsDataLoader(range(4))
-        except UserWarning as warning:
-            print(warning)
+        repeating = timm.data.loader.MultiEpochsDataLoader(range(8), 8, shuffle=True, num_workers=2)
+        assert isinstance(repeating, forkless.DataLoader)
+        passes = [batch.tolist() for _ in range(2) for batch in repeating]
+        assert passes[0] != passes[1] and sorted(passes[0]) == sorted(passes[1]) == list(range(8))
+
+        class Digits(torch.utils.data.DataLoader):
+            def __init__(self):
+                super().__init__(range(4), 4)
+
+        assert isinstance(Digits(), forkless.DataLoader)
+        assert isinstance(copy.deepcopy(Digits()), forkless.DataLoader)
+        assert type(copy.deepcopy(made_before)) is Earlier
+        assert len(list(copy.deepcopy(made_before))) == 4
     """
-    assert (
-        "MultiEpochsDataLoader extends torch's DataLoader"
-        in python(script, photos, tmp_path, env=LOCAL).stdout
-    )
+    python(script, photos, tmp_path, env=LOCAL)
