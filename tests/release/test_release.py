@@ -4,15 +4,26 @@ import json
 import lzma
 import pickle
 import pickletools
+import subprocess
 
 import pytest
 import released
+from support import PROGRAMS
 from support.servers import serving
 
 from forkless import frames, transforms
 
 RELEASE = released.FIXTURES / "0.1.0"
 RESULTS = json.loads(lzma.decompress((RELEASE / "results.json.xz").read_bytes()))
+# What differs from the release on purpose, and why. Each has a test of what still holds.
+CHANGED = {
+    "shards": "shards on disk now get a true permutation, where a batch was a few runs of neighbours",
+    "shards.toml": "the same, from a config",
+}
+
+
+def unchanged(names):
+    return [name for name in names if name not in CHANGED]
 
 
 @pytest.fixture(scope="module")
@@ -27,20 +38,38 @@ def among_the_files(files, monkeypatch):
     monkeypatch.chdir(files)
 
 
-@pytest.mark.parametrize("name", RESULTS["batches"])
+@pytest.mark.parametrize("name", unchanged(RESULTS["batches"]))
 def test_seeded_batches_are_the_same(name):
     assert released.two_epochs(name) == RESULTS["batches"][name]
 
 
-@pytest.mark.parametrize("name", RESULTS["configs"])
+@pytest.mark.parametrize("name", unchanged(RESULTS["configs"]))
 def test_configs_give_the_same_batches(name):
     assert released.of_config(name) == RESULTS["configs"][name]
 
 
-@pytest.mark.parametrize("name", RESULTS["states"])
+@pytest.mark.parametrize("name", unchanged(RESULTS["states"]))
 def test_states_resume_to_the_same_batches(name):
     for saved in RESULTS["states"][name]:
         assert released.resumed(name, saved["state"]) == saved["resumed"]
+
+
+def test_shards_finish_a_saved_epoch_in_the_order_that_it_had():
+    for saved in RESULTS["states"]["shards"]:
+        assert released.resumed("shards", saved["state"])[0] == saved["resumed"][0]
+
+
+def test_shards_give_the_same_batches_in_an_epoch_of_the_former_order():
+    first_state = RESULTS["states"]["shards"][0]["state"]
+    for epoch, expected in enumerate(RESULTS["batches"]["shards"]):
+        assert released.resumed("shards", first_state | {"epoch": epoch})[0] == expected
+
+
+def test_a_config_of_shards_gives_each_sample_once():
+    command = [PROGRAMS / "forkless-harness", "shards.toml"]
+    batches = json.loads(subprocess.check_output(command))["batches"]
+    indices = [index for batch in batches for index in batch["indices"]]
+    assert len(indices) == len(set(indices)) == len(released.shards()) // 4 * 4
 
 
 @pytest.mark.parametrize("kind", RESULTS["indexes"])

@@ -22,6 +22,7 @@ def write_tar(path, members, **options):
 
 class Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
 
     def log_message(self, *_):
         pass
@@ -51,11 +52,20 @@ class Handler(BaseHTTPRequestHandler):
             self.reply(fault if isinstance(fault, int) else 404, len(body))
             self.wfile.write(body * (self.command == "GET"))
             return
-        data, headers = path.read_bytes(), {"ETag": f'"{path.stat().st_mtime_ns}"'}
+        size = path.stat().st_size
+        start, end, headers = 0, size - 1, {"ETag": f'"{path.stat().st_mtime_ns}"'}
         if part := re.fullmatch(r"bytes=(\d+)-(\d*)", self.headers["Range"] or ""):
-            start, end = int(part[1]), min(int(part[2] or len(data)), len(data) - 1)
-            headers["Content_Range"] = f"bytes {start}-{end}/{len(data)}"
-            data = data[start : end + 1]
+            start, end = int(part[1]), min(int(part[2] or size), size - 1)
+            headers["Content_Range"] = f"bytes {start}-{end}/{size}"
+        with path.open("rb") as file:
+            file.seek(start)
+            data = file.read(max(end + 1 - start, 0))
+        if not server.has_etags:
+            del headers["ETag"]
+        if fault == "huge":
+            self.close_connection = True
+            self.reply(200, 1 << 50)
+            return
         self.reply(206 if part else 200, len(data), **headers)
         if self.command == "GET":
             self.close_connection = fault == "cut"
@@ -73,9 +83,10 @@ class Server(ThreadingHTTPServer):
 
 @contextlib.contextmanager
 def serving(root):
-    """`fault(name, attempt)` gives a status, "drop", "cut", "stall", a function to call or None."""
+    """`fault(name, attempt)` gives a status, "drop", "cut", "stall", "huge", a function or None."""
     with Server(("127.0.0.1", 0), Handler) as server:
         server.root, server.url = root, f"http://127.0.0.1:{server.server_port}"
+        server.has_etags = True
         server.requests, server.attempts = [], collections.Counter()
         server.lock, server.fault = threading.Lock(), lambda name, attempt: None
         threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()

@@ -1,18 +1,15 @@
 //! `forkless check`, which decodes every file and lists the bad ones.
 
 use std::{
-    fs::{self, File},
     io::{self, Write},
-    os::unix::ffi::OsStrExt,
-    path::{Path, PathBuf},
+    path::PathBuf,
 };
 
-use anyhow::{Context, Result, ensure};
-use forkless::{DataLoader, Dataset, Error, command_api::Recordset};
-use forkless_data::NO_LABEL;
+use anyhow::{Result, ensure};
+use forkless::{DataLoader, Dataset, Error};
 use serde_json::json;
 
-use crate::source::Source;
+use crate::{good_rows::GoodRows, source::Source};
 
 /// Decode every file in full, in helper processes, and list each bad one. The exit code is 1 if there is any
 #[derive(clap::Args)]
@@ -61,7 +58,7 @@ impl Check {
             match result {
                 Ok(_) => {
                     if let Some(good) = &mut good {
-                        good.add(&records, index)?;
+                        good.add(index)?;
                     }
                 }
                 Err(Error::Sample(error)) => {
@@ -85,57 +82,5 @@ impl Check {
             writeln!(out, "{bad} of {} samples are bad", records.len())?;
         }
         Ok(bad == 0)
-    }
-}
-
-/// The manifest that `--output` asks for. It is written under another name, and renamed when complete.
-struct GoodRows {
-    path: PathBuf,
-    unfinished: PathBuf,
-    rows: csv::Writer<File>,
-    has_labels: bool,
-}
-
-impl GoodRows {
-    fn create(path: &Path, records: &Recordset) -> Result<Self> {
-        let (_, first_label) = records.row(0).context(
-            "--output is for a folder or a manifest. For records and shards, use --json",
-        )?;
-        ensure!(!path.is_dir(), "--output is the folder {path:?}. Give a file's name");
-        let path = std::path::absolute(path)?;
-        let has_labels = first_label != NO_LABEL;
-        let unfinished = path.with_extension(format!("{}.part", std::process::id()));
-        let mut file =
-            File::create(&unfinished).with_context(|| format!("cannot write {path:?}"))?;
-        // Every path is quoted, but the heading is not.
-        writeln!(file, "{}", if has_labels { "path,label" } else { "path" })?;
-        let rows =
-            csv::WriterBuilder::new().quote_style(csv::QuoteStyle::NonNumeric).from_writer(file);
-        Ok(Self { path, unfinished, rows, has_labels })
-    }
-
-    fn add(&mut self, records: &Recordset, index: u64) -> Result<()> {
-        let (path, label) = records.row(index).context("the dataset's index cannot be read")?;
-        // With a dot in front, no spreadsheet takes a name such as `=1+1.jpg` for a formula.
-        let within = self.path.parent().and_then(|folder| path.strip_prefix(folder).ok());
-        let path = within.map_or(path.clone(), |within| Path::new(".").join(within));
-        let path = path.as_os_str().as_bytes();
-        let written = if self.has_labels {
-            self.rows.write_record([path, label.to_string().as_bytes()])
-        } else {
-            self.rows.write_record([path])
-        };
-        written.with_context(|| format!("cannot write {:?}", self.path))
-    }
-
-    fn finish(mut self) -> Result<()> {
-        let written = self.rows.flush().and_then(|()| fs::rename(&self.unfinished, &self.path));
-        written.with_context(|| format!("cannot write {:?}", self.path))
-    }
-}
-
-impl Drop for GoodRows {
-    fn drop(&mut self) {
-        let _ = fs::remove_file(&self.unfinished);
     }
 }

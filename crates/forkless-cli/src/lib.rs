@@ -2,6 +2,7 @@
 
 mod bench;
 mod check;
+mod good_rows;
 mod plan;
 mod preview;
 mod source;
@@ -104,4 +105,18 @@ fn progress_bar(len: u64, unit: &str) -> indicatif::ProgressBar {
         "{{prefix}} {{wide_bar}} {{pos}}/{{len}} {unit}, {{eta}} left"
     ));
     indicatif::ProgressBar::new(len).with_style(style.expect("the template is valid"))
+}
+
+/// A new file in the folder of `path`, to be renamed to it when complete. It is removed otherwise.
+fn file_beside(path: &std::path::Path) -> anyhow::Result<tempfile::NamedTempFile> {
+    use std::os::unix::fs::PermissionsExt;
+
+    use anyhow::Context;
+
+    let folder = std::path::absolute(path)?.with_file_name("");
+    // As for any new file, the umask decides who may read it.
+    let permissions = std::fs::Permissions::from_mode(0o666);
+    let file =
+        tempfile::Builder::new().suffix(".part").permissions(permissions).tempfile_in(folder);
+    file.with_context(|| format!("cannot write {path:?}"))
 }

@@ -7,7 +7,7 @@ use forkless::{
     Budget, ByteSize, Config,
     command_api::{Description, config_for_data, split_config},
 };
-use forkless_core::LoaderOptions;
+use forkless_core::{LoaderOptions, dataset_api::without_secrets};
 
 #[derive(clap::Args)]
 pub struct Source {
@@ -34,6 +34,12 @@ pub struct Source {
     /// Likewise for labels, or "" for none
     #[arg(long, value_name = "COLUMN")]
     label_column: Option<String>,
+    /// A manifest's column of the second at which each sample starts in its video, or "" if the files are already cut
+    #[arg(long, value_name = "COLUMN")]
+    start_column: Option<String>,
+    /// Likewise for the second at which it ends
+    #[arg(long, value_name = "COLUMN")]
+    end_column: Option<String>,
     /// Take every label as a name, even one that looks like a number
     #[arg(long)]
     class_names: bool,
@@ -62,16 +68,18 @@ impl Source {
             config_for_data(&self.source)
         };
         if let Some(data) = &self.data {
-            ensure!(is_config, "--data goes with a TOML config, but {:?} is not one", self.source);
+            ensure!(
+                is_config,
+                "--data goes with a TOML config, but {:?} is not one",
+                without_secrets(&self.source)
+            );
             config = config.with_data(data);
         }
         let budget = self.memory_budget.map_or_else(|| config.budget(), |size| Budget::new(size.0));
         let (description, mut options) = split_config(config);
-        let mut description = description.with_columns(
-            self.path_column.clone(),
-            self.label_column.clone(),
-            self.class_names,
-        );
+        let mut description = description
+            .with_columns(self.path_column.clone(), self.label_column.clone(), self.class_names)
+            .with_segment_columns(self.start_column.clone(), self.end_column.clone());
         description.root = self.root.clone().or(description.root);
         options.threads = self.threads.unwrap_or(options.threads);
         if self.isolate {

@@ -2,7 +2,7 @@
 //! `forkless`. None of this is supported for other programs.
 
 pub use crate::{
-    address::{folder_of, is_url, join, without_secrets},
+    address::{Address, folder_of, is_address, join, without_secrets},
     budget::Evictable,
     cache::{Bytes, CacheStore},
     error::ErrorInFile,
@@ -11,4 +11,5 @@ pub use crate::{
     order::ShardLayout,
     single_sample::load_one_sample,
     sys::release_freed_heap,
+    trouble::{Retries, Trouble, timeout},
 };

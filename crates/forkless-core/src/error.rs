@@ -55,6 +55,10 @@ pub enum Error {
     /// The operating system refused threads or memory.
     #[error("{0}")]
     System(String),
+    /// Trouble with the machine or the network has outlasted its retries. It ends the pass whatever
+    /// `on_error` says, since the samples may be good.
+    #[error("{0}")]
+    Unavailable(String),
 }
 
 /// Why one sample could not be loaded.

@@ -58,7 +58,7 @@ pub(crate) fn forecast(
     let len = dataset.len();
     let count = count.min(len);
     let key = EpochKey::new(options.seed, 0);
-    let order = key.order(len, options.shuffle, dataset.hooks().shards());
+    let order = key.order(len, options.shuffle, dataset.hooks().shards(), None);
     let rows = len.min(options.batch_size as u64);
     let cost_at = |position: u64| {
         let index = order.index_at(position);

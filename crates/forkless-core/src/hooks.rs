@@ -29,6 +29,12 @@ pub trait Hooks {
         0
     }
 
+    /// Batches within one block of so many positions are passed to `read_ahead` together, since
+    /// their samples lie side by side.
+    fn reading_block(&self) -> u64 {
+        1
+    }
+
     /// Starts reading these samples' files, for as long as the result is kept. It never waits.
     fn read_ahead(&self, _indices: &[u64]) -> ReadAheadGuard {
         Box::new(())

@@ -30,6 +30,7 @@ mod size;
 mod state;
 mod stats;
 mod sys;
+mod trouble;
 
 pub use batch::{Batch, Field};
 pub use budget::{Budget, Buffer, Reservation};

@@ -17,7 +17,7 @@ pub enum OnError {
     /// Its batch is an error. Iteration can go on with the next batch.
     #[default]
     Raise,
-    /// Its batch is one sample shorter. A batch that would be empty is filled with replacements.
+    /// Its batch is one sample shorter. An empty one is left out, or refilled if ranks must keep step.
     Skip,
     /// Another sample, drawn from the seed, epoch and position, takes its place.
     Replace,

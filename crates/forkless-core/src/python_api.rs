@@ -5,5 +5,5 @@ pub use crate::{
     budget::PoolUser,
     engine::{Consumer, Engine, MAX_LISTED_ERRORS, MAX_REPLACEMENTS, PassSettings, WaitOutcome},
     monitor::{Monitor, PythonWork},
-    order::{BatchOrder, EpochKey, Order, Schedule},
+    order::{BatchOrder, EpochKey, Order, Schedule, ShardOrder},
 };

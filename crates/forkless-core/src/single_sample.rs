@@ -9,6 +9,7 @@ use crate::{
     extra_memory::ExtraMemory,
     stats::StageTimes,
     sys::release_freed_heap,
+    trouble::{Retries, trouble_in},
 };
 
 /// Plans and executes a sample, and advances `rng` past the draws that it made.
@@ -26,6 +27,7 @@ pub fn load_one_sample<P, T>(
     // What earlier attempts have shown the sample to need.
     let mut scratch_len = 0;
     let mut heap = 0;
+    let mut retries = Retries::new(1);
     loop {
         let mut scratch = None;
         let mut held = None;
@@ -59,6 +61,9 @@ pub fn load_one_sample<P, T>(
         });
         release_freed_heap(sample.extra.held_bytes());
         if !sample.extra.refused {
+            if trouble_in(&result).is_some_and(|trouble| retries.pause_after(trouble).is_ok()) {
+                continue;
+            }
             *rng = sample.rng;
             return Ok(result);
         }

@@ -2,7 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, LoaderOptions};
+use crate::{
+    Error, LoaderOptions,
+    order::{ShardLayout, ShardOrder},
+};
 
 const VERSION: u32 = 1;
 
@@ -29,8 +32,12 @@ impl LoaderState {
         options: &LoaderOptions,
         len: u64,
         fingerprint: u64,
+        shards: Option<ShardLayout<'_>>,
     ) -> Self {
-        let order = if options.shuffle { "shuffled" } else { "sequential" }.into();
+        let shard_order =
+            shards.map(|shards| position.shard_order.unwrap_or(ShardOrder::of(shards)));
+        let shuffled = shard_order.map_or("shuffled", ShardOrder::name);
+        let order = if options.shuffle { shuffled } else { "sequential" }.into();
         Self {
             version: VERSION,
             epoch: position.epoch,
@@ -40,6 +47,16 @@ impl LoaderState {
             len,
             fingerprint: format!("{fingerprint:016x}"),
         }
+    }
+
+    /// Where a pass that goes on from it begins.
+    pub(crate) fn start(&self) -> Position {
+        Position { epoch: self.epoch, samples: self.position, shard_order: self.shard_order() }
+    }
+
+    /// A loader of shards can finish an epoch in any of their orders.
+    fn shard_order(&self) -> Option<ShardOrder> {
+        ShardOrder::named(&self.order)
     }
 
     /// Says why a loader whose own state is `own` cannot go on from this one.
@@ -57,7 +74,7 @@ impl LoaderState {
             )
         } else if self.fingerprint != own.fingerprint {
             "it is from other data: the files' names, labels or order differ. Start a new epoch instead".into()
-        } else if self.order != own.order {
+        } else if self.order != own.order && self.shard_order().and(own.shard_order()).is_none() {
             format!(
                 "its order is {}, but this loader's is {}. Keep it as it was until the epoch ends",
                 self.order, own.order
@@ -79,6 +96,8 @@ pub(crate) struct Position {
     pub epoch: u64,
     /// How many samples of the epoch the ranks have received between them.
     pub samples: u64,
+    /// The order that a loaded state gives shards, for this epoch only.
+    pub shard_order: Option<ShardOrder>,
 }
 
 /// Follows a loader from pass to pass.
@@ -95,7 +114,7 @@ impl Cursor {
     /// Starts a pass. Gives its number, and where it begins.
     pub fn begin(&mut self) -> (u64, Position) {
         let start = self.next;
-        self.next = Position { epoch: start.epoch.wrapping_add(1), samples: 0 };
+        self.next = Position { epoch: start.epoch.wrapping_add(1), ..Position::default() };
         self.latest = Some(start);
         self.passes += 1;
         (self.passes, start)
@@ -116,7 +135,7 @@ impl Cursor {
     pub fn set_epoch(&mut self, epoch: u64) {
         self.latest.take_if(|latest| latest.epoch != epoch);
         if self.next.epoch != epoch {
-            self.next = Position { epoch, samples: 0 };
+            self.next = Position { epoch, ..Position::default() };
         }
     }
 

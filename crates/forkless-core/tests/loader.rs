@@ -78,16 +78,22 @@ fn raise_names_the_first_bad_file_at_its_batch_and_goes_on() {
 }
 
 #[test]
-fn skip_shortens_a_batch_and_replaces_one_that_would_be_empty() {
-    let data =
-        dataset(9, |s| [0, 3, 4, 5].into_iter().for_each(|at| s[at].fault = Fault::InExecute));
-    let loader = builder(data).batch_size(3).on_error(OnError::Skip).build().unwrap();
-    let batches = indices(&loader);
-    assert_eq!((&batches[0][..], &batches[2][..]), (&[1, 2][..], &[6, 7, 8][..]));
-    assert!(
-        batches[1].len() == 3 && batches[1].iter().all(|index| [1, 2, 6, 7, 8].contains(index))
-    );
-    assert!(loader.errors().iter().map(SampleError::index).eq([0, 3, 4, 5]));
+fn skip_shortens_a_batch_and_refills_an_empty_one_only_on_ranks() {
+    let skipping = || {
+        let data =
+            dataset(9, |s| [0, 3, 4, 5].into_iter().for_each(|at| s[at].fault = Fault::InExecute));
+        builder(data).batch_size(3).on_error(OnError::Skip)
+    };
+    let alone = skipping().max_errors(4).build().unwrap();
+    assert_eq!(indices(&alone), [&[1, 2][..], &[6, 7, 8]]);
+    assert!(alone.errors().iter().map(SampleError::index).eq([0, 3, 4, 5]));
+    alone.iter().take(2).for_each(drop);
+    assert_eq!(alone.state_dict().position, 9);
+
+    let second_rank = || skipping().rank(1).world_size(3);
+    assert!(indices(&second_rank().exact(true).build().unwrap()).is_empty());
+    let refilled = &indices(&second_rank().build().unwrap())[0];
+    assert!(refilled.len() == 3 && refilled.iter().all(|index| [1, 2, 6, 7, 8].contains(index)));
 }
 
 #[test]

@@ -14,7 +14,7 @@ use crate::{
     Index, Kind, NO_LABEL, Packed,
     frame_folder::frame_number,
     index::{IndexBuilder, IndexSource, load},
-    is_url, parallel,
+    is_address, parallel,
     store::Version,
 };
 
@@ -27,7 +27,7 @@ const MAX_DEPTH: usize = 64;
 /// Classes are the subfolders in the order of their names. If they hold no such file, the files in
 /// `root` itself are taken as one class.
 pub fn scan_folder(root: &Path, kind: Kind, budget: &Budget) -> Result<Index, Error> {
-    if is_url(root) {
+    if is_address(root) {
         return Err(SourceError::new(
             root,
             None,

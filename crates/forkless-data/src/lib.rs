@@ -2,29 +2,35 @@
 //!
 //! Programs should depend on the `forkless` crate, which re-exports the supported part of this one.
 
+mod classes;
 mod coco;
 mod encoding;
 mod folder;
 mod frame_folder;
 mod index;
 mod kind;
+mod labelled_folder;
 mod manifest;
 mod pairing;
 mod parallel;
 mod progress;
+mod segment;
 mod shards;
 mod store;
 mod sys;
 
+pub use classes::Classes;
 pub use coco::{Annotation, Coco};
 pub use encoding::{as_utf8, text};
 pub use folder::scan_folder;
-use forkless_core::dataset_api::{is_url, join, without_secrets};
+use forkless_core::dataset_api::{is_address, join, without_secrets};
 pub use frame_folder::list_frames;
 pub use index::{Index, LABEL_BOUND, NO_LABEL, Packed};
 pub use kind::Kind;
+pub use labelled_folder::read_folder;
 pub use manifest::{ManifestOptions, read_manifest};
 pub use pairing::{can_be_paired, pair_files};
+pub use segment::Segment;
 pub use shards::Shards;
 pub use store::{Blob, Member, Place, Stamp, open_regular};
 

@@ -13,7 +13,7 @@ type Key<'a> = (&'a [u8], &'a [u8]);
 
 /// Whether `source` is a folder, or a pattern such as `flow/*_10.png`.
 pub fn can_be_paired(source: &Path) -> bool {
-    let has_a_star = source.as_os_str().as_bytes().contains(&b'*') && !crate::is_url(source);
+    let has_a_star = source.as_os_str().as_bytes().contains(&b'*') && !crate::is_address(source);
     source.is_dir() || (has_a_star && !source.exists())
 }
 

@@ -11,7 +11,7 @@ use forkless::{
     BoxError, Sample,
     python_api::{Description, Planned, Planner, Reader, Recordset, probe_with},
 };
-use forkless_core::dataset_api::{ErrorInFile, load_one_sample, without_secrets};
+use forkless_core::dataset_api::{ErrorInFile, Trouble, load_one_sample, without_secrets};
 use forkless_vision::Size;
 use pyo3::prelude::*;
 
@@ -59,8 +59,10 @@ impl Chain {
         Recordset::new(columns.into(), self.planner.clone()).map(Dataset).map_err(convert)
     }
 
-    fn with_columns(&self, columns: &Columns) -> PyResult<Dataset> {
-        Recordset::new(columns.0.clone(), self.planner.clone()).map(Dataset).map_err(convert)
+    /// `mask_fill` is what its steps pad a mask with, unless that has a fill of its own.
+    fn with_columns(&self, columns: &Columns, mask_fill: i64) -> PyResult<Dataset> {
+        let records = Recordset::new(columns.0.clone(), self.planner.clone()).map_err(convert)?;
+        Ok(Dataset(records.with_mask_fill(mask_fill)))
     }
 
     fn on_file(&self, py: Python<'_>, path: PathBuf, context: Context<'_>) -> PyResult<Vec<Array>> {
@@ -131,6 +133,9 @@ fn unloadable(path: Option<&Path>, cause: BoxError) -> PyErr {
     let path = other.or(path.map(without_secrets));
     let path = path.as_deref();
     let name = path.map_or("the image".to_owned(), |path| format!("{path:?}"));
+    if let Some(trouble) = Trouble::of(&*cause) {
+        return convert(trouble.into_error(name));
+    }
     errors::sample(format!("cannot load {name}: {cause}"), path, None, &*cause)
 }
 

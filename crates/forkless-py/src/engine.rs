@@ -109,7 +109,8 @@ impl Pass {
         Ok(())
     }
 
-    /// The next batch's fields, or None if `seconds` pass first. A `BudgetError` with
+    /// The next batch's fields, or None if `seconds` pass first. A batch whose samples were all
+    /// skipped has no fields. A `BudgetError` with
     /// `_can_retry` set leaves the batch next; any other error uses it up.
     fn wait(&self, py: Python<'_>, seconds: f64) -> PyResult<Option<Vec<Array>>> {
         let mut guard = self.lock(py)?;
@@ -167,6 +168,7 @@ impl Pass {
         loop {
             match consumer.wait(Some(patience)) {
                 WaitOutcome::NotYet => return Ok(Ok(None)),
+                WaitOutcome::Skipped => return Ok(Ok(Some(Vec::new()))),
                 WaitOutcome::Batch(Ok(batch)) => {
                     return self.arrays(batch).map(|arrays| Ok(Some(arrays)));
                 }

@@ -42,8 +42,20 @@ pub fn convert(error: impl Into<Error>) -> PyErr {
             (error.to_string(), source.path.clone().into_os_string(), source.line),
         ),
         Error::InvalidArgument(message) => PyValueError::new_err(message.clone()),
+        Error::Unavailable(_) => {
+            let error = general(error);
+            Python::attach(|py| error.value(py).setattr("_stops_the_run", true))
+                .err()
+                .unwrap_or(error)
+        }
         _ => general(error),
     }
+}
+
+/// Whether an `errno` tells of trouble with the machine or the network, and not of a bad file.
+#[pyfunction]
+pub fn is_trouble(code: i32) -> bool {
+    forkless_core::dataset_api::Trouble::of_code(code).is_some()
 }
 
 /// Reads part of a config from JSON. Its message has no line and column, which users never see.

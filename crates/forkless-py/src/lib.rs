@@ -32,11 +32,12 @@ mod _native {
         cuda::Pinning,
         datasets::{Dataset, Samples},
         engine::{Engine, Pass},
+        errors::is_trouble,
         mix::mix,
         monitor::Monitor,
         order::{Epoch, Order, Schedule, Stream, check_state},
         reader::{Cache, Helpers, Reader, serve},
-        sources::{Columns, Index, without_secrets},
+        sources::{Columns, Index, is_address, without_secrets},
         warnings::take_warnings,
     };
 

@@ -3,7 +3,7 @@
 use forkless::{LoaderState, Rng, python_api::OpenColumn};
 use forkless_core::{
     LoaderOptions,
-    python_api::{self, EpochKey},
+    python_api::{self, EpochKey, ShardOrder},
 };
 use pyo3::prelude::*;
 
@@ -22,11 +22,19 @@ impl Epoch {
         Self(EpochKey::new(seed, epoch).for_rank(rank))
     }
 
-    /// With the `columns` of shards, it is shuffled by those.
-    fn order(&self, length: u64, shuffle: bool, columns: Option<&Columns>) -> Order {
+    /// With the `columns` of shards, it is shuffled by those: in the `resumed` order, if a loaded
+    /// state has named one for this epoch.
+    #[pyo3(signature = (length, shuffle, columns, resumed = None))]
+    fn order(
+        &self,
+        length: u64,
+        shuffle: bool,
+        columns: Option<&Columns>,
+        resumed: Option<&str>,
+    ) -> Order {
         let shards =
             columns.and_then(|columns| columns.0.iter().find_map(OpenColumn::shard_layout));
-        Order(self.0.order(length, shuffle, shards))
+        Order(self.0.order(length, shuffle, shards, resumed.and_then(ShardOrder::named)))
     }
 
     fn stream(&self, position: u64, attempt: u32) -> Stream {

@@ -7,6 +7,7 @@ use std::{
 };
 
 use forkless::python_api::{ColumnData, Description, OpenColumn, Values};
+use forkless_core::{dataset_api::Address, python_api::ShardOrder};
 use forkless_data::Packed;
 use pyo3::{
     exceptions::{PyIndexError, PyValueError},
@@ -49,6 +50,7 @@ impl Index {
         let mut index = Packed::new(&unlimited());
         for sample in samples.try_iter()? {
             let (path, label): (PathBuf, i64) = sample?.extract()?;
+            Address::parse(&path).map_err(PyValueError::new_err)?;
             let path = path.as_os_str().as_bytes();
             if path.contains(&0) || label.unsigned_abs() >= forkless_data::LABEL_BOUND as u64 {
                 return Err(PyValueError::new_err("a path holds NUL, or a label is too large"));
@@ -80,6 +82,11 @@ impl Index {
     fn size_bytes(&self) -> u64 {
         self.0.charged_bytes()
     }
+}
+
+#[pyfunction]
+pub fn is_address(path: PathBuf) -> bool {
+    forkless_core::dataset_api::is_address(&path)
 }
 
 #[pyfunction]
@@ -136,6 +143,11 @@ impl Columns {
 
     fn classes(&self) -> Vec<String> {
         self.0.iter().flat_map(OpenColumn::classes).cloned().collect()
+    }
+
+    /// What a saved state calls the shuffle of a new epoch, if these are shards.
+    fn shard_order(&self) -> Option<&'static str> {
+        Some(ShardOrder::of(self.0.iter().find_map(OpenColumn::shard_layout)?).name())
     }
 
     fn size_bytes(&self) -> u64 {

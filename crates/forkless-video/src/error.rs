@@ -48,7 +48,7 @@ pub enum VideoError {
     #[error("{0}")]
     Visit(BoxError),
     #[error("{0}")]
-    Io(io::Error),
+    Io(#[source] io::Error),
 }
 
 impl From<io::Error> for VideoError {

@@ -18,8 +18,25 @@ pub struct Timeline<'a> {
     pub count: u64,
     /// The average rate, where it is known.
     pub fps: Option<f64>,
-    /// When each frame is shown, in seconds after the first. A folder of frames has no times.
+    /// When each frame is shown, in seconds after the video's first. A folder of frames has no times.
     pub times: Option<&'a [f64]>,
+}
+
+impl Timeline<'_> {
+    /// The number of the first frame from `start` seconds on, and the frames from it up to `end`.
+    /// If there are none, the error is the time of the last frame.
+    pub fn between(self, start: f64, end: f64) -> Result<(u32, Self), f64> {
+        let times = self.times.unwrap_or_default();
+        let [first, after] =
+            [start, end].map(|time| times.partition_point(|&at| at + ROUNDING < time));
+        if first >= after {
+            return Err(times.last().copied().unwrap_or(0.0));
+        }
+        Ok((
+            first as u32,
+            Self { count: (after - first) as u64, times: Some(&times[first..after]), ..self },
+        ))
+    }
 }
 
 type Choose = dyn Fn(u64, Option<f64>, &mut Rng) -> Result<Vec<i64>, BoxError> + Send + Sync;
@@ -245,7 +262,7 @@ impl Frames {
                 let start = if random {
                     rng.below(on_screen(latest_start) as u64 + 1) as usize
                 } else {
-                    on_screen(latest_start / 2.0)
+                    on_screen((times[0] + latest_start) / 2.0)
                 };
                 (0..count).map(|at| on_screen(times[start] + at as f64 / fps) as u64).collect()
             }

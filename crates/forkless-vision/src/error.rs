@@ -31,7 +31,7 @@ pub enum ImageError {
     #[error("{0}")]
     Unfit(String),
     #[error("{0}")]
-    Io(io::Error),
+    Io(#[source] io::Error),
 }
 
 impl ImageError {

@@ -52,6 +52,7 @@ pub use forkless_core::{
     OnError, Reservation, Rng, Sample, SampleError, Slot, SlowSample, SourceError, Stage, Stats,
     Unequal,
 };
+pub use forkless_data::Classes;
 pub use forkless_video::Frames;
 pub use forkless_vision::{Channels, Layout, Mix};
 pub use probe::{Header, probe};

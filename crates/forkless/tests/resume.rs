@@ -71,3 +71,19 @@ fn version_1_of_the_state_opens_whole() {
     let other: LoaderState = serde_json::from_str(&text.replace(r#""5""#, r#""6""#)).unwrap();
     assert!(loader.load_state_dict(&other).unwrap_err().to_string().contains("its seed is 6"));
 }
+
+#[test]
+fn a_state_keeps_the_order_of_its_epoch_and_the_next_is_a_true_shuffle() {
+    let folder = shards();
+    let [resumed, again, fresh] = [(); 3].map(|()| loader(folder.path(), 0, 1));
+    resumed
+        .load_state_dict(&serde_json::from_str(include_str!("fixtures/state-v1.json")).unwrap())
+        .unwrap();
+    let mut batches = resumed.iter();
+    batches.next();
+    again.load_state_dict(&resumed.state_dict()).unwrap();
+    assert_eq!(samples(&again), samples(batches));
+    fresh.set_epoch(4);
+    assert_eq!(resumed.state_dict(), fresh.state_dict());
+    assert_eq!(samples(&resumed), samples(&fresh));
+}

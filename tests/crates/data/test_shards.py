@@ -3,7 +3,9 @@
 import gzip
 import io
 import itertools
+import os
 import pickle
+import shutil
 import tarfile
 
 import numpy as np
@@ -136,8 +138,10 @@ def test_bad_samples_are_named(tmp_path):
         f"{path}/{n}" for n in ("b.cls", "c.png", "d.cls")
     ]
     write_tar(path, members[2:])
-    with pytest.raises(forkless.SampleError, match="changed since it was indexed"):
-        loader.dataset[0]
+    for load in (lambda: loader.dataset[0], lambda: list(loader)):
+        with pytest.raises(forkless.Error, match="changed since it was indexed") as error:
+            load()
+        assert not isinstance(error.value, forkless.SampleError)
 
 
 def test_patterns_and_fields_that_cannot_work(shards):
@@ -161,6 +165,31 @@ def test_no_sample_goes_missing_unnoticed(tmp_path):
     assert (len(dataset), dataset[2]) == (3, {"label": 3})
     with pytest.raises(forkless.SampleError, match="no other dot"):
         dataset[1]
-    (tmp_path / "a.tar").write_bytes((tmp_path / "a.tar").read_bytes() + bytes(20_000))
-    with pytest.warns(UserWarning, match="download was interrupted"):
-        TarShards(tmp_path / "a.tar", {"cls": "label"})
+
+
+@pytest.mark.parametrize("count", [40, 3000])
+def test_a_download_that_stopped_in_reserved_room_is_refused(tmp_path, count):
+    whole = write_tar(tmp_path / "a.tar", [(f"{at}.cls", b"7") for at in range(count)]).read_bytes()
+    for length in (0, 1024, 1536):
+        (tmp_path / "a.tar").write_bytes(whole[:length].ljust(len(whole), b"\0"))
+        with pytest.raises(forkless.Error, match=r"a\.tar.*zeros.*Fetch it again"):
+            TarShards(tmp_path / "a.tar", {"cls": "label"})
+
+
+@pytest.mark.parametrize("options", [{}, {"isolate": True}, {"cache": "4MiB"}])
+def test_a_shard_that_is_touched_or_copied_loses_nothing(tmp_path, options):
+    members = [(f"{at}.png", png(picture(8, 8, at))) for at in range(40)]
+    path = write_tar(tmp_path / "a.tar", members)
+    loader = DataLoader(TarShards(path, {"png": "image"}), 4, on_error="skip", **options)
+    expected, found = list(loader), []
+    for at, batch in enumerate(loader):
+        os.replace(shutil.copy(path, tmp_path / "copy"), path)
+        os.utime(path, (at, at))
+        found.append(batch)
+    assert_same(found, expected)
+
+
+def test_local_shards_are_shuffled_as_files_are(tmp_path):
+    path = write_tar(tmp_path / "a.tar", [(f"{at}.cls", b"%d" % at) for at in range(3000)])
+    datasets = TarShards(path, {"cls": "label"}), Records({"label": list(range(3000))})
+    assert_same(*(list(DataLoader(dataset, 64, True, seed=3)) for dataset in datasets))

@@ -1,6 +1,6 @@
 //! The contact sheet that `preview` saves: small pictures, called tiles, laid out in rows.
 
-use std::{fs::File, io::BufWriter, path::Path};
+use std::{io::BufWriter, path::Path};
 
 use anyhow::Result;
 
@@ -92,11 +92,13 @@ impl Sheet {
         let [width, height] = self.extent;
         let pixels: Vec<u8> =
             self.pixels.chunks(3 * WIDTH).flat_map(|row| &row[..3 * width]).copied().collect();
-        let mut encoder =
-            png::Encoder::new(BufWriter::new(File::create(path)?), width as u32, height as u32);
+        let mut file = crate::file_beside(path)?;
+        let mut encoder = png::Encoder::new(BufWriter::new(&mut file), width as u32, height as u32);
         encoder.set_color(png::ColorType::Rgb);
         let mut writer = encoder.write_header()?;
         writer.write_image_data(&pixels)?;
-        Ok(writer.finish()?)
+        writer.finish()?;
+        file.persist(path)?;
+        Ok(())
     }
 }

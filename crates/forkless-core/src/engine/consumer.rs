@@ -16,6 +16,8 @@ use crate::{Batch, BudgetError, Error, budget::ExclusiveUse, order::BatchOrder};
 pub enum WaitOutcome {
     /// The batch, or its error.
     Batch(Result<Batch, Error>),
+    /// All of the batch's samples were skipped. The one after it is next.
+    Skipped,
     /// Memory that cannot be evicted leaves no room. The batch is still next.
     NoRoom(BudgetError),
     /// The time ran out. Wait again, or call `stop_waiting`.
@@ -126,7 +128,9 @@ impl Consumer {
                 let first = state.window.pop_front();
                 drop(state);
                 return Ok(first.map_or(WaitOutcome::Empty, |pending| {
-                    WaitOutcome::Batch(self.deliver(pending))
+                    self.deliver(pending)
+                        .transpose()
+                        .map_or(WaitOutcome::Skipped, WaitOutcome::Batch)
                 }));
             }
             self.pass.start_worker(&mut state);
@@ -204,7 +208,7 @@ impl Consumer {
         Ok(evicted.is_some() || !possible)
     }
 
-    fn deliver(&mut self, pending: PendingBatch) -> Result<Batch, Error> {
+    fn deliver(&mut self, pending: PendingBatch) -> Result<Option<Batch>, Error> {
         let engine = &self.pass.engine;
         let PendingBatch { times, requeues, .. } = pending;
         let (mut result, tolerated) = pending.finish(&self.pass);
@@ -220,12 +224,15 @@ impl Consumer {
                 });
             }
         }
-        self.cannot_go_on = matches!(result, Err(Error::TooManyErrors { .. } | Error::Budget(_)));
+        self.cannot_go_on = matches!(
+            result,
+            Err(Error::TooManyErrors { .. } | Error::Budget(_) | Error::Unavailable(_))
+        );
 
         let mut totals = lock(&engine.totals);
         totals.times.add_all(&times);
         totals.requeued += requeues;
-        if let Ok(batch) = &result {
+        if let Ok(Some(batch)) = &result {
             totals.batches += 1;
             totals.samples += batch.indices().len() as u64;
         }

@@ -46,6 +46,8 @@ pub struct PassSettings {
     pub key: EpochKey,
     pub on_error: OnError,
     pub max_errors: Option<u64>,
+    /// Other ranks wait for this one at every step, so a batch that `skip` empties is refilled.
+    pub keeps_step: bool,
     pub prefetch_batches: usize,
     pub held_batches: u64,
     pub unequal: Unequal,
@@ -61,6 +63,7 @@ impl PassSettings {
             key: EpochKey::new(options.seed, epoch),
             on_error: options.on_error,
             max_errors: options.max_errors,
+            keeps_step: options.world_size > 1 && !options.exact,
             prefetch_batches: options.prefetch_batches,
             held_batches: options.held_batches,
             unequal: options.unequal,

@@ -14,7 +14,11 @@ use std::{
 
 use crossbeam_channel::{Receiver, Sender, bounded};
 
-use super::{Engine, PassSettings, lock, pending::PendingBatch, worker};
+use super::{
+    Engine, PassSettings, lock,
+    pending::{PendingBatch, SharedGuard},
+    worker,
+};
 use crate::{
     OnError,
     budget::{Access, Evictable, Waiter},
@@ -77,6 +81,30 @@ impl State {
         self.window.iter().position(|pending| pending.unclaimed() > 0)
     }
 
+    /// Gives `guard` to the next batches that are not being read ahead and lie in one block of
+    /// positions, and returns their samples. It waits for all of the block, unless one is wanted now.
+    fn take_to_read_ahead(&mut self, block: u64, guard: &SharedGuard) -> Vec<u64> {
+        let Self { window, later, .. } = self;
+        let is_old = |batch: &PendingBatch| batch.read_ahead.is_some();
+        let (in_window, in_later) = (window.partition_point(is_old), later.partition_point(is_old));
+        let Some(first) = window.get(in_window).or(later.get(in_later)) else { return Vec::new() };
+        let start = first.order.first_position / block * block;
+        let positions = start..start.saturating_add(block);
+        let ends_block = |last: &PendingBatch| {
+            !positions.contains(&(last.order.first_position + last.order.indices.len() as u64))
+        };
+        if in_window == window.len() && !later.back().is_some_and(ends_block) {
+            return Vec::new();
+        }
+        let mut indices = Vec::new();
+        let new = window.range_mut(in_window..).chain(later.range_mut(in_later..));
+        for batch in new.take_while(|batch| positions.contains(&batch.order.first_position)) {
+            batch.read_ahead = Some(guard.clone());
+            indices.extend(&batch.order.indices);
+        }
+        indices
+    }
+
     /// Restarts the newest batch that has buffers, sparing the first `spared`.
     pub fn evict_newest(&mut self, spared: usize) -> Option<PendingBatch> {
         let at = self.window.iter().rposition(|pending| pending.rows.is_some())?;
@@ -136,24 +164,13 @@ impl Pass {
     pub fn read_ahead(&self) {
         let hooks = self.settings.dataset.hooks();
         while hooks.reading_depth() > 0 {
-            let mut state = self.state();
-            let State { window, later, .. } = &mut *state;
-            let is_new = |batch: &&mut PendingBatch| batch.read_ahead.is_none();
-            let Some(batch) = window.iter_mut().chain(later).find(is_new) else { return };
-            // A placeholder until the real guard is there, so that no other thread takes this batch.
-            batch.read_ahead = Some(Box::new(()));
-            let position = batch.order.first_position;
-            let indices = batch.order.indices.clone();
-            drop(state);
-            let mut guard = Some(hooks.read_ahead(&indices));
-            let mut state = self.state();
-            let State { window, later, .. } = &mut *state;
-            if let Some(batch) =
-                window.iter_mut().chain(later).find(|batch| batch.order.first_position == position)
-            {
-                std::mem::swap(&mut batch.read_ahead, &mut guard);
+            // The batches share the guard, and it is dropped with the last of them.
+            let guard = Arc::new(Mutex::new(None));
+            let indices = self.state().take_to_read_ahead(hooks.reading_block(), &guard);
+            if indices.is_empty() {
+                return;
             }
-            drop(state);
+            *lock(&guard) = Some(hooks.read_ahead(&indices));
         }
     }
 

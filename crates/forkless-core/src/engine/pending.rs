@@ -1,7 +1,10 @@
 //! One batch while its samples are being loaded: what is left to do, and what the error policy makes
 //! of failures. Workers record their results in it, and the consumer finishes it.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, Mutex},
+};
 
 use super::{
     demand::Demand,
@@ -19,6 +22,9 @@ use crate::{
 
 /// With half of a dataset unreadable, this many draws all fail once in 10^19 samples.
 pub const MAX_REPLACEMENTS: u32 = 64;
+
+/// Keeps the files of some batches that are read ahead together.
+pub(super) type SharedGuard = Arc<Mutex<Option<ReadAheadGuard>>>;
 
 /// One attempt at filling one row.
 #[derive(Clone, Debug)]
@@ -59,10 +65,12 @@ pub(super) struct PendingBatch {
     /// The fields of unequal samples, by row.
     pub own_fields: BTreeMap<usize, FieldSpecs>,
     /// Present once its files are being read ahead.
-    pub read_ahead: Option<ReadAheadGuard>,
+    pub read_ahead: Option<SharedGuard>,
     pub times: StageTimes,
     pub requeues: u64,
     on_error: OnError,
+    /// All of its samples were skipped, so replacements are being loaded.
+    is_refill: bool,
     next_row: usize,
     unfinished: usize,
     queued: BTreeMap<usize, Job>,
@@ -85,6 +93,7 @@ impl PendingBatch {
             times: StageTimes::default(),
             requeues: 0,
             on_error,
+            is_refill: false,
             next_row: 0,
             unfinished: order.indices.len(),
             queued: BTreeMap::new(),
@@ -99,6 +108,7 @@ impl PendingBatch {
     pub fn restart(&mut self, id: u64) -> Self {
         let mut fresh = Self::new(id, self.order.clone(), self.on_error);
         fresh.settled_specs = self.settled_specs.clone();
+        fresh.is_refill = self.is_refill;
         fresh.read_ahead = self.read_ahead.take();
         fresh.extents = std::mem::take(&mut self.extents);
         fresh.times = self.times;
@@ -170,6 +180,13 @@ impl PendingBatch {
                 return;
             }
             Outcome::Loaded => {}
+            // The batch is lost, and each of its other samples might wait as long for the same error.
+            fatal @ Outcome::Fatal(_) => {
+                self.unfinished -= self.unclaimed();
+                self.queued.clear();
+                self.next_row = self.order.indices.len();
+                self.exceptions.insert(row, fatal);
+            }
             exception => drop(self.exceptions.insert(row, exception)),
         }
         self.unfinished -= 1;
@@ -177,6 +194,9 @@ impl PendingBatch {
 
     /// Whether a complete batch must be loaded again, and if so prepares for that.
     pub fn needs_another_try(&mut self) -> bool {
+        if self.fatal_error().is_some() {
+            return false;
+        }
         let mut has_grown = false;
         for (&row, outcome) in &self.exceptions {
             if let Outcome::Measured(fields) = outcome {
@@ -196,7 +216,9 @@ impl PendingBatch {
         if self.on_error == OnError::Skip
             && self.exceptions.values().all(|e| matches!(e, Outcome::Failed(_)))
         {
+            // Even where they are not wanted, replacements show whether anything loads at all.
             self.on_error = OnError::Replace;
+            self.is_refill = true;
             return true;
         }
         // The sample that happened to shape the buffers has failed. Which one that was depends on
@@ -215,7 +237,7 @@ impl PendingBatch {
 
     /// Lends out the rows that have loaded. The batch counts as incomplete until `take_back`.
     pub fn lend_loaded(&mut self) -> Option<(FieldSpecs, Vec<Row>)> {
-        let rows = self.rows.as_ref()?;
+        let rows = self.rows.as_ref().filter(|_| self.fatal_error().is_none())?;
         let loaded = (0..self.order.indices.len()).filter(|row| !self.exceptions.contains_key(row));
         self.unfinished += 1;
         Some((rows.specs().clone(), loaded.map(|row| rows.lend(row)).collect()))
@@ -225,9 +247,18 @@ impl PendingBatch {
         self.unfinished -= 1;
     }
 
-    /// The batch or its error, and the failures that the policy has covered up, in order.
-    pub fn finish(mut self, pass: &Pass) -> (Result<Batch, Error>, Vec<SampleError>) {
-        let result = self.check(pass).map(|kept| {
+    /// The batch or its error, and the failures that the policy has covered up, in order. There is
+    /// no batch if all of its samples are skipped, and no other rank waits for it.
+    pub fn finish(mut self, pass: &Pass) -> (Result<Option<Batch>, Error>, Vec<SampleError>) {
+        let checked = self.check(pass);
+        if self.is_refill
+            && !pass.settings.keeps_step
+            && matches!(checked, Ok(_) | Err(Error::UnequalSamples { .. }))
+        {
+            self.tolerated.retain(|&(_, attempt), _| attempt == 0);
+            return (Ok(None), self.tolerated.into_values().collect());
+        }
+        let result = checked.map(|kept| {
             let rows = self.rows.take().and_then(Arc::into_inner);
             let own: Vec<_> = kept.iter().filter_map(|row| self.own_fields.remove(row)).collect();
             let (specs, buffers) =
@@ -241,7 +272,13 @@ impl PendingBatch {
                 (!pass.settings.short_lived).then_some(&pass.engine.budget),
             )
         });
-        (result, self.tolerated.into_values().collect())
+        (result.map(Some), self.tolerated.into_values().collect())
+    }
+
+    fn fatal_error(&self) -> Option<&Error> {
+        self.exceptions.values().find_map(|outcome| {
+            if let Outcome::Fatal(error) = outcome { Some(error) } else { None }
+        })
     }
 
     fn index_at(&self, row: usize) -> u64 {
@@ -250,6 +287,9 @@ impl PendingBatch {
 
     /// The rows to deliver.
     fn check(&mut self, pass: &Pass) -> Result<Vec<usize>, Error> {
+        if let Some(error) = self.fatal_error() {
+            return Err(error.clone());
+        }
         let capacity = self.order.capacity;
         let too_large = self.exceptions.iter().filter_map(|(&row, outcome)| match outcome {
             Outcome::TooLarge(demand) => {
@@ -262,7 +302,6 @@ impl PendingBatch {
         }
         for (&row, outcome) in &self.exceptions {
             match (outcome, self.on_error) {
-                (Outcome::Fatal(error), _) => return Err(error.clone()),
                 (Outcome::Failed(error), OnError::Raise) => {
                     return Err(Error::Sample(error.clone()));
                 }

@@ -22,6 +22,7 @@ use crate::{
     hooks::{FieldRows, Hooks},
     stats::StageTimes,
     sys::release_freed_heap,
+    trouble::{Retries, Trouble},
 };
 
 type Execute<'a> = &'a mut dyn FnMut(&mut Sample<'_>, Slot<'_>) -> Result<(), BoxError>;
@@ -78,7 +79,7 @@ pub(super) fn work(pass: &Arc<Pass>) {
         pass.start_worker(&mut state);
         drop(state);
         pass.read_ahead();
-        let (outcome, times) = load(pass, &mut claim);
+        let (outcome, times) = load_with_retries(pass, &mut claim);
         state = pass.state();
         state.running -= 1;
         state.retrying &= !claim.retrying;
@@ -180,6 +181,24 @@ fn claim(pass: &Pass, state: &mut State) -> Option<Claim> {
     state.retrying = claim.retrying;
     state.running += 1;
     Some(claim)
+}
+
+/// Loads a sample, and again for as long as the machine or the network may be to blame for a failure.
+fn load_with_retries(pass: &Arc<Pass>, claim: &mut Claim) -> (Outcome, StageTimes) {
+    let mut retries = Retries::new(1);
+    let demand = claim.job.refused.clone();
+    loop {
+        let (outcome, times) = load(pass, claim);
+        let Outcome::Failed(error) = &outcome else { return (outcome, times) };
+        let Some(trouble) = Trouble::of(error.reason()) else { return (outcome, times) };
+        if pass.cancelled.load(Relaxed) {
+            return (outcome, times);
+        }
+        if let Err(lasting) = retries.pause_after(trouble) {
+            return (Outcome::Fatal(lasting.into_error(&error.name)), times);
+        }
+        claim.job.refused = demand.clone();
+    }
 }
 
 /// Runs one attempt. All of its working memory is back in the budget on return.

@@ -12,8 +12,9 @@ use crate::{
 
 /// One pass over a dataset, from [`DataLoader::iter`](crate::DataLoader::iter).
 ///
-/// After a sample's error it goes on with the next batch. After too many errors, or a sample too
-/// large for the budget, it ends. If held batches leave no room, drop some and ask again: the batch
+/// After a sample's error it goes on with the next batch. After too many errors, a sample too large
+/// for the budget, or lasting trouble with the machine or the network, it ends.
+/// If held batches leave no room, drop some and ask again: the batch
 /// is not lost. Asking again with still no room ends the pass.
 pub struct Batches {
     loader: Arc<LoaderInner>,
@@ -50,7 +51,12 @@ impl Batches {
         self.number = number;
         let settings = PassSettings::new(dataset.clone(), options, start.epoch);
         let schedule = options.schedule(dataset.len(), start.samples);
-        let order = settings.key.order(dataset.len(), options.shuffle, dataset.hooks().shards());
+        let order = settings.key.order(
+            dataset.len(),
+            options.shuffle,
+            dataset.hooks().shards(),
+            start.shard_order,
+        );
         let orders = (0..schedule.steps()).map(move |step| order.batch(&schedule, step));
         Progress::Running(Consumer::start(engine.clone(), settings), schedule, Box::new(orders))
     }
@@ -66,10 +72,17 @@ impl Iterator for Batches {
         }
         let Progress::Running(consumer, schedule, orders) = &mut self.progress else { return None };
         consumer.fill(orders);
-        let waited = consumer.wait(None);
+        let mut waited = consumer.wait(None);
+        while let WaitOutcome::Skipped = waited {
+            self.steps += 1;
+            consumer.fill(orders);
+            waited = consumer.wait(None);
+        }
         let was_refused =
             std::mem::replace(&mut self.was_refused, matches!(waited, WaitOutcome::NoRoom(_)));
         let item = match waited {
+            // Its samples may be good, so a saved state still has them to come.
+            WaitOutcome::Batch(Err(error @ Error::Unavailable(_))) => Some(Err(error)),
             WaitOutcome::Batch(result) => {
                 self.steps += 1;
                 self.loader.cursor().advance(self.number, Some(schedule.reached(self.steps)));
@@ -80,7 +93,7 @@ impl Iterator for Batches {
                 None
             }
             WaitOutcome::NoRoom(error) if !was_refused => Some(Err(error.into())),
-            WaitOutcome::NoRoom(_) | WaitOutcome::NotYet => None,
+            WaitOutcome::NoRoom(_) | WaitOutcome::NotYet | WaitOutcome::Skipped => None,
         };
         if item.is_none() || consumer.cannot_go_on() {
             self.progress = Progress::Ended;

@@ -18,7 +18,7 @@ use crate::{
     forecast::{Forecast, forecast},
     locking::lock,
     monitor::{Monitor, PythonWork},
-    state::{Cursor, Position},
+    state::Cursor,
 };
 
 /// Turns a [`Dataset`] into batches, on its own threads and within a [`Budget`].
@@ -65,14 +65,20 @@ impl DataLoader {
     pub fn state_dict(&self) -> LoaderState {
         let LoaderInner { dataset, options, .. } = &*self.0;
         let position = self.0.cursor().get();
-        LoaderState::new(position, options, dataset.len(), dataset.hooks().fingerprint())
+        LoaderState::new(
+            position,
+            options,
+            dataset.len(),
+            dataset.hooks().fingerprint(),
+            dataset.hooks().shards(),
+        )
     }
 
     /// Makes the next pass go on from `state`, on any number of ranks and with any batch size. A
     /// state from other data, another seed or another order is refused.
     pub fn load_state_dict(&self, state: &LoaderState) -> Result<(), Error> {
         state.check(&self.state_dict())?;
-        self.0.cursor().set(Position { epoch: state.epoch, samples: state.position });
+        self.0.cursor().set(state.start());
         Ok(())
     }
 

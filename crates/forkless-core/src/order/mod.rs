@@ -1,12 +1,15 @@
 //! Which sample comes at each position of an epoch, and which random stream it gets. The loader and
 //! the Python package both take their order from here.
 
+mod dealt_runs;
 mod schedule;
 mod shards;
+mod whole_runs;
 
+use dealt_runs::DealtRuns;
 pub use schedule::Schedule;
-pub use shards::ShardLayout;
-use shards::ShardShuffle;
+pub use shards::{ShardLayout, ShardOrder};
+use whole_runs::WholeRuns;
 
 use crate::rng::{Rng, key, mix};
 
@@ -30,14 +33,26 @@ impl EpochKey {
         if rank == 0 { self } else { Self(key(&[self.0, RANK, rank])) }
     }
 
-    pub fn order(self, len: u64, shuffle: bool, shards: Option<ShardLayout<'_>>) -> Order {
-        let arrangement = match (shuffle, shards) {
-            (false, _) => Arrangement::Sequential,
-            (true, None) => Arrangement::Shuffled(self.shuffle(len)),
-            (true, Some(shards)) => {
-                Arrangement::ByShards(ShardShuffle::new(shards, key(&[self.0, SHUFFLE])))
-            }
-        };
+    /// `resumed` is the order of shards that a loaded state names.
+    pub fn order(
+        self,
+        len: u64,
+        shuffle: bool,
+        shards: Option<ShardLayout<'_>>,
+        resumed: Option<ShardOrder>,
+    ) -> Order {
+        let key = key(&[self.0, SHUFFLE]);
+        let arrangement =
+            match shards.map(|shards| (resumed.unwrap_or(ShardOrder::of(shards)), shards)) {
+                _ if !shuffle => Arrangement::Sequential,
+                None | Some((ShardOrder::BySample, _)) => Arrangement::Shuffled(self.shuffle(len)),
+                Some((ShardOrder::DealtRuns, shards)) => {
+                    Arrangement::DealtRuns(DealtRuns::new(shards, len, key))
+                }
+                Some((ShardOrder::WholeRuns, shards)) => {
+                    Arrangement::WholeRuns(WholeRuns::new(shards, key))
+                }
+            };
         Order { len, arrangement }
     }
 
@@ -65,7 +80,8 @@ pub struct Order {
 enum Arrangement {
     Sequential,
     Shuffled(Permutation),
-    ByShards(ShardShuffle),
+    DealtRuns(DealtRuns),
+    WholeRuns(WholeRuns),
 }
 
 impl Order {
@@ -75,7 +91,8 @@ impl Order {
         match &self.arrangement {
             Arrangement::Sequential => position,
             Arrangement::Shuffled(permutation) => permutation.index_at(position),
-            Arrangement::ByShards(shuffle) => shuffle.index_at(position),
+            Arrangement::DealtRuns(shuffle) => shuffle.index_at(position),
+            Arrangement::WholeRuns(shuffle) => shuffle.index_at(position),
         }
     }
 

@@ -7,10 +7,11 @@ use std::{
     io,
     path::Path,
     sync::Arc,
+    thread,
     time::{Duration, Instant},
 };
 
-use forkless_core::{Budget, Error, Reservation};
+use forkless_core::{Budget, Error, Reservation, dataset_api::Trouble};
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::{
@@ -19,13 +20,17 @@ use super::{
     packed::Packed,
     saved::{Summary, Writer},
 };
-use crate::{is_url, progress::Progress};
+use crate::{is_address, progress::Progress};
 
 /// An index is saved if it takes more memory than this, or longer to make than `SLOW_TIME`.
 pub(crate) const LARGE_BYTES: u64 = 16 << 20;
 const SLOW_TIME: Duration = Duration::from_secs(5);
 /// Memory for class names is reserved in steps of this many bytes.
 const CLASS_CHUNK: u64 = 16 << 10;
+
+/// Ends the `source_state` of manifests and shards. forkless 0.1 wrote none, and accepted input that
+/// is now refused, so the source of an index without it is looked at again.
+pub(crate) const CHECKED_STRICTLY: u8 = 1;
 
 /// Where an index comes from.
 pub(crate) trait IndexSource: Send + Sync + 'static {
@@ -88,11 +93,11 @@ pub(crate) fn load(source: impl IndexSource, budget: &Budget) -> Result<Index, E
     };
     match built {
         Built::InMemory { rows, summary, class_memory } => {
-            Ok(Index { root, rows: Rows::Packed(rows), summary, memory: class_memory })
+            Ok(Index::of_parts(root, Rows::Packed(rows), summary, class_memory))
         }
         Built::Saved(file, summary) => {
             let memory = vec![budget.reserve(OWNER, summary.size_bytes())?];
-            Ok(Index { root, rows: Rows::Saved(file.into(), Arc::new(source)), summary, memory })
+            Ok(Index::of_parts(root, Rows::Saved(file.into(), Arc::new(source)), summary, memory))
         }
     }
 }
@@ -108,19 +113,21 @@ pub(super) fn repair(source: &dyn IndexSource, source_state: &[u8]) -> io::Resul
         builder.save();
         builder.build()
     };
-    let rebuilt = std::thread::scope(|scope| scope.spawn(rebuild).join());
+    let rebuilt = thread::scope(|scope| {
+        thread::Builder::new().spawn_scoped(scope, rebuild).map(|thread| thread.join())
+    })?;
     if let Ok(Ok(Built::Saved(file, summary))) = rebuilt
-        && summary.source_state == source_state
+        && summary.source_state.starts_with(source_state)
     {
         return Ok(file);
     }
-    Err(io::Error::other(
+    Err(Trouble::lasting(
         "the dataset's saved index is damaged, and cannot be made again as it was; open the dataset again",
-    ))
+    ).into())
 }
 
 pub(crate) fn absolute(path: &Path) -> std::path::PathBuf {
-    if is_url(path) {
+    if is_address(path) {
         return path.into();
     }
     std::path::absolute(path)

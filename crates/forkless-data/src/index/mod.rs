@@ -19,11 +19,15 @@ use std::{
     sync::{Arc, PoisonError, RwLock},
 };
 
-pub(crate) use builder::{IndexBuilder, IndexSource, LARGE_BYTES, absolute, load};
+pub(crate) use builder::{
+    CHECKED_STRICTLY, IndexBuilder, IndexSource, LARGE_BYTES, absolute, load,
+};
 use forkless_core::{Error, Reservation};
 pub use packed::Packed;
 use saved::Summary;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use crate::{Segment, join, without_secrets};
 
 const OWNER: &str = "the index";
 
@@ -40,6 +44,12 @@ pub struct Index {
     rows: Rows,
     summary: Summary,
     memory: Vec<Reservation>,
+    /// The label that each of the source's own stands for. It is empty if they are the same.
+    new_labels: Vec<i64>,
+    /// Whether a row has a segment after its path.
+    pub(crate) has_segments: bool,
+    /// Lets `classes` see when it has been dropped.
+    pub(crate) alive: Arc<()>,
 }
 
 #[allow(clippy::large_enum_variant, reason = "a dataset has one")]
@@ -54,12 +64,25 @@ impl Index {
     pub fn new(root: &Path, rows: Packed) -> Result<Self, Error> {
         let mut summary = Summary::default();
         summary.len = rows.len();
-        Ok(Self {
-            root: absolute(root),
-            rows: Rows::Packed(rows.finish()?),
+        Ok(Self::of_parts(absolute(root), Rows::Packed(rows.finish()?), summary, Vec::new()))
+    }
+
+    fn of_parts(root: PathBuf, rows: Rows, summary: Summary, memory: Vec<Reservation>) -> Self {
+        Self {
+            root,
+            rows,
             summary,
-            memory: Vec::new(),
-        })
+            memory,
+            new_labels: Vec::new(),
+            has_segments: false,
+            alive: Arc::default(),
+        }
+    }
+
+    /// Gives it other `classes`, and its own classes the labels `new_labels`. The rows and the
+    /// fingerprint stay as they are, so saved indexes and states suit any numbering.
+    pub(crate) fn renumbered(self, new_labels: Vec<i64>, classes: Vec<String>) -> Self {
+        Self { new_labels, ..self.with_classes(classes) }
     }
 
     pub(crate) fn with_classes(mut self, classes: Vec<String>) -> Self {
@@ -74,8 +97,30 @@ impl Index {
 
     /// The file and the label of a sample.
     pub fn get(&self, index: u64) -> io::Result<(PathBuf, i64)> {
-        let (path, label) = self.row(index)?;
-        Ok((crate::join(&self.root, OsStr::from_bytes(&path).as_ref()), label))
+        self.get_with_segment(index).map(|(path, label, _)| (path, label))
+    }
+
+    /// As `get`, with the part of the video that the sample is, if its manifest gives one.
+    pub fn get_with_segment(&self, index: u64) -> io::Result<(PathBuf, i64, Option<Segment>)> {
+        let (row, label) = self.row(index)?;
+        let (path, segment) = self.split(&row);
+        let label = self.new_labels.get(label as usize).copied().unwrap_or(label);
+        Ok((join(&self.root, path), label, segment))
+    }
+
+    /// A sample's path in a form that may be written to a file. If only a signed `root` makes it
+    /// readable, it stays relative, so that it can be given that root again.
+    pub fn path_without_secrets(&self, index: u64) -> io::Result<PathBuf> {
+        let (row, _) = self.row(index)?;
+        let (listed, _) = self.split(&row);
+        let whole = join(&self.root, listed);
+        Ok(if without_secrets(&whole) == whole { whole } else { without_secrets(listed) })
+    }
+
+    fn split<'r>(&self, row: &'r [u8]) -> (&'r Path, Option<Segment>) {
+        let parts = if self.has_segments { Segment::split_from(row) } else { None };
+        let (path, segment) = parts.unzip();
+        (OsStr::from_bytes(path.unwrap_or(row)).as_ref(), segment)
     }
 
     pub(crate) fn row(&self, index: u64) -> io::Result<(Cow<'_, [u8]>, i64)> {

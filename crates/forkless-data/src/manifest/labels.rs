@@ -5,7 +5,10 @@ use std::collections::HashMap;
 
 use unicode_normalization::UnicodeNormalization;
 
-use crate::index::{IndexBuilder, LABEL_BOUND};
+use crate::{
+    classes::Numbering,
+    index::{IndexBuilder, LABEL_BOUND},
+};
 
 const MAX_CLASSES: usize = 1 << 20;
 
@@ -22,6 +25,8 @@ enum Form {
 pub(super) struct Labels {
     /// Every label is a name, exactly as it is written.
     forced_names: bool,
+    /// If present, a label outside these classes is an error.
+    allowed: Option<Numbering>,
     /// The first label, and whether it is a number.
     first: Option<(String, bool)>,
     classes: HashMap<String, i64>,
@@ -31,8 +36,8 @@ pub(super) struct Labels {
 }
 
 impl Labels {
-    pub fn new(forced_names: bool) -> Self {
-        Self { forced_names, ..Self::default() }
+    pub fn new(forced_names: bool, allowed: Option<Numbering>) -> Self {
+        Self { forced_names, allowed, ..Self::default() }
     }
 
     pub fn has_classes(&self) -> bool {
@@ -44,7 +49,10 @@ impl Labels {
         let (first, are_numbers) =
             self.first.get_or_insert_with(|| (label.to_owned(), form != Form::Name));
         let problem = match form {
-            Form::Whole(whole) if *are_numbers => return Ok(whole),
+            Form::Whole(whole) if *are_numbers => {
+                self.allowed.iter().try_for_each(|classes| classes.check_number(whole))?;
+                return Ok(whole);
+            }
             Form::BadNumber if *are_numbers => "is not a whole number below 2^55".to_owned(),
             Form::Whole(_) | Form::BadNumber => {
                 format!("is a number, but the first, {first:?}, is a name")
@@ -61,6 +69,9 @@ impl Labels {
         let composed = || name.nfc().collect::<String>();
         if let Some(&label) = self.classes.get(name).or_else(|| self.classes.get(&composed())) {
             return Ok(label);
+        }
+        if let Some(allowed) = &self.allowed {
+            allowed.label(name)?;
         }
         if self.classes.len() == MAX_CLASSES {
             return Err(format!(

@@ -1,36 +1,18 @@
 //! Works out a manifest's delimiter, header and columns from its first lines. The reader calls it
 //! once, before it adds any sample.
 
+use std::{ffi::OsStr, os::unix::ffi::OsStrExt, path::Path};
+
 use super::{
     ManifestOptions,
     cells::Split,
+    columns::{Columns, Table, is_label_heading},
     json_lines::{self, Object},
     labels::is_number,
     lines::Line,
     paths::Paths,
 };
-use crate::{Kind, encoding::Charset};
-
-/// Headings of a label column, the most certain first, without case or punctuation.
-const LABEL_HEADINGS: &[&str] = &[
-    "label",
-    "labels",
-    "target",
-    "labelid",
-    "labelidx",
-    "classid",
-    "classidx",
-    "classindex",
-    "class",
-    "categoryid",
-    "category",
-    "classname",
-    "labelname",
-    "y",
-];
-
-/// Headings of a column that numbers the rows.
-const ROW_NUMBER_HEADINGS: &[&str] = &["id", "index", "idx", "no", "row", "unnamed0", "imageid"];
+use crate::{Kind, encoding::Charset, is_address, without_secrets};
 
 /// For how many lines the disk is asked whether a cell is a file.
 const LINES_LOOKED_UP: usize = 12;
@@ -39,14 +21,7 @@ const LINES_LOOKED_UP: usize = 12;
 pub(super) type Problem = (u64, String);
 
 /// The cells of one line, without empty ones at the end.
-type Row = Vec<Vec<u8>>;
-
-/// Which cells of a row are used, counted from 0.
-#[derive(Clone, Copy)]
-pub(super) struct Columns {
-    pub path: usize,
-    pub label: Option<usize>,
-}
+pub(super) type Row = Vec<Vec<u8>>;
 
 /// The form of a manifest that is not JSON.
 pub(super) struct Layout {
@@ -57,15 +32,6 @@ pub(super) struct Layout {
     /// How many lines are titles and the header.
     pub preamble: usize,
     pub header: Option<Vec<u8>>,
-}
-
-/// The first samples of a manifest, and their header.
-struct Table<'a> {
-    /// Without case or punctuation. Empty if there is no header.
-    headings: Vec<String>,
-    rows: &'a [Row],
-    header_line: u64,
-    first_row_line: u64,
 }
 
 /// How much a column looks like the paths. The fields are compared in this order.
@@ -98,12 +64,14 @@ pub(super) fn of_text(
     let bad_samples = rows[..found.first_row].iter().rev().take_while(is_sample).count();
     let preamble = found.first_row - bad_samples;
 
-    let header = find_header(&rows[..preamble], rows[preamble].len(), paths.charset);
+    let header =
+        find_header(&rows[..preamble], rows[preamble].len(), paths.charset).filter(|&at| {
+            !is_a_title(split, &headings(&rows[at], paths.charset), found.column, options)
+        });
     let table = Table {
         headings: header.map(|at| headings(&rows[at], paths.charset)).unwrap_or_default(),
         rows: &rows[preamble..],
         header_line: lines[header.unwrap_or(preamble)].number,
-        first_row_line: lines[preamble].number,
     };
     Ok(Layout {
         split,
@@ -131,83 +99,8 @@ pub(super) fn of_json(
         None if options.path_column.is_some() => 0,
         None => return Err(no_samples(first_line, paths.kind)),
     };
-    let table = Table {
-        headings: keys.iter().map(|key| normalise(key)).collect(),
-        rows: &rows,
-        header_line: first_line,
-        first_row_line: first_line,
-    };
+    let table = Table { headings: keys.to_vec(), rows: &rows, header_line: first_line };
     table.choose_columns(guessed_path, options)
-}
-
-impl Table<'_> {
-    fn width(&self) -> usize {
-        self.headings.len().max(self.rows[0].len())
-    }
-
-    fn choose_columns(
-        &self,
-        guessed_path: usize,
-        options: &ManifestOptions,
-    ) -> Result<Columns, Problem> {
-        let path = match &options.path_column {
-            Some(choice) => self.column_named("path_column", choice)?,
-            None => guessed_path,
-        };
-        let label = match options.label_column.as_deref() {
-            Some("") => None,
-            Some(choice) => Some(self.column_named("label_column", choice)?),
-            None => self.guess_label_column(path)?,
-        };
-        Ok(Columns { path, label })
-    }
-
-    /// The column that the user has given for `option`: a heading, or a number from 1.
-    fn column_named(&self, option: &str, choice: &str) -> Result<usize, Problem> {
-        let headings = &self.headings;
-        let width = self.width();
-        if let Some(column) = headings.iter().position(|heading| *heading == normalise(choice)) {
-            return Ok(column);
-        }
-        if let Ok(number) = choice.parse::<usize>()
-            && (1..=width).contains(&number)
-        {
-            return Ok(number - 1);
-        }
-        let problem = format!(
-            "{option} is {choice:?}, but there is no such column. Give a heading of {headings:?}, \
-             or a number from 1 to {width}"
-        );
-        Err((self.header_line, problem))
-    }
-
-    /// The column with a label's heading, or else the only other column that holds anything.
-    fn guess_label_column(&self, path: usize) -> Result<Option<usize>, Problem> {
-        let others = || (0..self.width()).filter(|&column| column != path);
-        let heading = |column: usize| self.headings.get(column).map(String::as_str);
-        for &wanted in LABEL_HEADINGS {
-            if let Some(column) = others().find(|&column| heading(column) == Some(wanted)) {
-                return Ok(Some(column));
-            }
-        }
-        let numbers_the_rows = |column: usize| match heading(column) {
-            Some("") => column == 0,
-            Some(heading) => ROW_NUMBER_HEADINGS.contains(&heading),
-            None => false,
-        };
-        let is_used = |column: usize| self.rows.iter().any(|row| !cell(row, column).is_empty());
-        let candidates: Vec<usize> =
-            others().filter(|&column| !numbers_the_rows(column) && is_used(column)).collect();
-        if candidates.len() > 1 {
-            let problem = format!(
-                "{} columns could hold the label. Choose one by heading or number with \
-                 label_column, or put quotes around text that holds the delimiter",
-                candidates.len()
-            );
-            return Err((self.first_row_line, problem));
-        }
-        Ok(candidates.first().copied())
-    }
 }
 
 /// The split under which a column looks most like the paths.
@@ -243,7 +136,12 @@ fn divides_most_lines(split: Split, lines: &[Line], rows: &[Row]) -> bool {
 
 /// The column with the best score, unless no cell names a file.
 fn find_path_column(rows: &[Row], paths: &Paths<'_>) -> Option<PathColumn> {
-    let is_named_like_a_sample = |cell: &[u8]| paths.kind.could_be(cell);
+    let is_named_like_a_sample = |cell: &[u8]| {
+        // A signed address has its query after the extension.
+        let query =
+            memchr::memchr(b'?', cell).filter(|_| is_address(OsStr::from_bytes(cell).as_ref()));
+        paths.kind.could_be(cell) || query.is_some_and(|at| paths.kind.could_be(&cell[..at]))
+    };
     let has_a_number = |row: &&Row| row.iter().any(|cell| is_number(cell));
     let rows_with_a_number = rows.iter().filter(has_a_number).count();
     let mut best: Option<PathColumn> = None;
@@ -276,7 +174,7 @@ fn is_bad_sample(row: &Row, sample: &Row, path: usize, charset: Charset) -> bool
         || (name.contains(&b'/') && sample[path].contains(&b'/'));
     let is_like_the_sample = |column: usize| {
         is_number(&row[column]) == is_number(&sample[column])
-            && !LABEL_HEADINGS.contains(&heading(&row[column], charset).as_str())
+            && !is_label_heading(&heading(&row[column], charset))
     };
     is_a_path && (0..row.len()).filter(|&column| column != path).all(is_like_the_sample)
 }
@@ -286,9 +184,30 @@ fn is_bad_sample(row: &Row, sample: &Row, path: usize, charset: Charset) -> bool
 fn find_header(preamble: &[Row], width: usize, charset: Charset) -> Option<usize> {
     (0..preamble.len()).filter(|&at| preamble[at].len() >= width).max_by_key(|&at| {
         let headings = headings(&preamble[at], charset);
-        let names_the_label = headings.iter().any(|heading| LABEL_HEADINGS.contains(&&**heading));
-        (names_the_label, headings.iter().filter(|heading| !heading.is_empty()).count())
+        let names_the_label = headings.iter().any(|heading| is_label_heading(heading));
+        (
+            names_the_label,
+            headings.iter().filter(|heading| heading.contains(char::is_alphanumeric)).count(),
+        )
     })
+}
+
+/// Where blanks divide the cells, any title has enough of them to pass for a header. It is one only
+/// if it names the paths or the labels, or if the user has chosen a column.
+fn is_a_title(split: Split, headings: &[String], path: usize, options: &ManifestOptions) -> bool {
+    const PATH_WORDS: [&str; 9] =
+        ["path", "file", "image", "img", "name", "video", "clip", "url", "id"];
+    let names_the_paths =
+        |heading: &String| PATH_WORDS.iter().any(|word| heading.to_lowercase().contains(word));
+    let ManifestOptions { path_column, label_column, start_column, end_column, .. } = options;
+    matches!(split, Split::At(b' ') | Split::LastBlank | Split::FirstBlank)
+        && !headings
+            .get(path)
+            .is_some_and(|heading| !heading.contains(' ') && names_the_paths(heading))
+        && !headings.iter().any(|heading| is_label_heading(heading))
+        && [path_column, label_column, start_column, end_column]
+            .iter()
+            .all(|choice| choice.is_none())
 }
 
 fn no_samples(line: u64, kind: Kind) -> Problem {
@@ -303,7 +222,7 @@ fn no_samples(line: u64, kind: Kind) -> Problem {
     (line, format!("no line names a {what}. {remedy}"))
 }
 
-fn cell(row: &Row, column: usize) -> &[u8] {
+pub(super) fn cell(row: &Row, column: usize) -> &[u8] {
     row.get(column).map_or(&[], Vec::as_slice)
 }
 
@@ -311,12 +230,9 @@ fn headings(row: &Row, charset: Charset) -> Vec<String> {
     row.iter().map(|cell| heading(cell, charset)).collect()
 }
 
-/// A heading that cannot be decoded is no error, since its column may not be used.
+/// A heading that cannot be decoded is no error, since its column may not be used. Errors show
+/// headings, so one that is an address loses its secrets.
 fn heading(cell: &[u8], charset: Charset) -> String {
-    normalise(&charset.decode(cell).unwrap_or_else(|_| String::from_utf8_lossy(cell)))
-}
-
-/// Without case or punctuation.
-fn normalise(heading: &str) -> String {
-    heading.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
+    let text = charset.decode(cell).unwrap_or_else(|_| String::from_utf8_lossy(cell));
+    without_secrets(Path::new(&*text)).display().to_string()
 }

@@ -8,7 +8,7 @@ use std::{
     path::Path,
 };
 
-use forkless_core::SourceError;
+use forkless_core::{SourceError, dataset_api::Trouble};
 
 use super::json_lines::{NOT_LINES, is_json};
 use crate::{
@@ -136,6 +136,9 @@ fn ends_inside_quotes(text: &[u8]) -> bool {
 }
 
 pub(crate) fn unreadable(path: &Path, cause: &io::Error) -> SourceError {
+    if let Some(trouble) = Trouble::of(cause) {
+        return SourceError::new(path, None, format!("it cannot be read: {trouble}"));
+    }
     SourceError::new(
         path,
         None,

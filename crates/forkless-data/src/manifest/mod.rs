@@ -1,26 +1,36 @@
 //! Indexes a manifest: a text file that lists samples, one a line. The `forkless` crate calls
 //! [`read_manifest`].
 //!
-//! `lines` reads the file, and `layout` works out its form from the first lines. Each line is then
-//! divided by `cells` or `json_lines`, and `paths` and `labels` interpret its two cells.
+//! `lines` reads the file, and `layout` and `columns` work out its form from the first lines. Each line
+//! is then divided by `cells` or `json_lines`, and `paths`, `labels` and `seconds` interpret its cells.
 
 mod cells;
+mod columns;
 mod json_lines;
 mod labels;
 mod layout;
 mod lines;
 mod paths;
+mod seconds;
 
-use std::path::{Path, PathBuf};
+use std::{
+    borrow::Cow,
+    ffi::OsStr,
+    os::unix::ffi::OsStrExt,
+    path::{Path, PathBuf},
+};
 
-use forkless_core::{Budget, Error, SourceError};
+use forkless_core::{Budget, Error, SourceError, dataset_api::Address};
 
 use crate::{
-    Index, Kind, NO_LABEL,
+    Classes, Index, Kind, NO_LABEL, Segment,
+    classes::{Numbering, compare_with_others},
     encoding::Charset,
-    index::{IndexBuilder, IndexSource, LARGE_BYTES, load},
+    index::{CHECKED_STRICTLY, IndexBuilder, IndexSource, LARGE_BYTES, load},
     store::{Version, version_of},
 };
+use columns::Columns;
+use json_lines::Object;
 use labels::Labels;
 use layout::Layout;
 pub(crate) use lines::unreadable;
@@ -41,6 +51,19 @@ pub struct ManifestOptions {
     pub label_column: Option<String>,
     /// Take labels as names even where they look like numbers.
     pub class_names: bool,
+    /// How class names are numbered. `None` sorts them, and insists that other datasets agree.
+    pub classes: Option<Classes>,
+    /// The column of the second at which each sample starts in its video. An empty string means
+    /// that the files are already cut.
+    pub start_column: Option<String>,
+    /// The same for the second at which it ends.
+    pub end_column: Option<String>,
+}
+
+impl ManifestOptions {
+    fn has_segments(&self) -> bool {
+        self.start_column.iter().chain(&self.end_column).any(|column| !column.is_empty())
+    }
 }
 
 /// Indexes the samples that `manifest` lists. Relative paths start from `root`.
@@ -50,18 +73,77 @@ pub fn read_manifest(
     options: &ManifestOptions,
     budget: &Budget,
 ) -> Result<Index, Error> {
+    Address::parse(root).map_err(|problem| SourceError::new(root, None, problem))?;
     let version = version_of(manifest).map_err(|cause| lines::unreadable(manifest, &cause))?;
-    load(
-        Manifest { path: manifest.into(), root: root.into(), options: options.clone(), version },
-        budget,
-    )
+    let mut source = Manifest {
+        path: manifest.into(),
+        root: root.into(),
+        options: options.clone(),
+        version,
+        allowed: None,
+    };
+    let mut index = match &options.classes {
+        None | Some(Classes::Own) => load(source, budget)?,
+        Some(Classes::Names(names)) => {
+            source.options.class_names |=
+                names.iter().any(|name| labels::is_number(name.as_bytes()));
+            load_with_classes(source, names, budget)?
+        }
+    };
+    index.has_segments = options.has_segments();
+    compare_with_others(
+        &index,
+        manifest,
+        options.label_column.as_deref(),
+        options.classes.as_ref(),
+    )?;
+    Ok(index)
 }
 
+fn load_with_classes(source: Manifest, names: &[String], budget: &Budget) -> Result<Index, Error> {
+    let numbering = Numbering::given(names)?;
+    let index = load(source.clone(), budget)?;
+    let new_labels = if index.classes().is_empty() && !names.is_empty() {
+        let mut rows = (0..index.len()).flat_map(|at| index.row(at));
+        rows.try_for_each(|(_, label)| numbering.check_number(label)).map(|()| Vec::new())
+    } else {
+        index.classes().iter().map(|name| numbering.label(name)).collect()
+    };
+    match new_labels {
+        Ok(new_labels) => Ok(index.renumbered(new_labels, names.to_vec())),
+        Err(problem) => {
+            // An index keeps no line numbers, so the file is read again to find the one at fault.
+            drop(index);
+            let without_line = SourceError::new(&source.path, None, problem).into();
+            Err(load(Manifest { allowed: Some(numbering), ..source }, budget)
+                .err()
+                .unwrap_or(without_line))
+        }
+    }
+}
+
+#[derive(Clone)]
 struct Manifest {
     path: PathBuf,
     root: PathBuf,
     options: ManifestOptions,
     version: Version,
+    /// If present, a label outside these classes is an error.
+    allowed: Option<Numbering>,
+}
+
+impl Manifest {
+    /// Whether its columns are clear from its first lines, as they must be for an index that was
+    /// saved under laxer rules to be right.
+    fn has_clear_columns(&self) -> Result<bool, SourceError> {
+        let mut reader = Reader::open(self, self.version)?;
+        let first_lines = reader.first_lines()?;
+        if !reader.lines.is_json {
+            return reader.text_layout(&first_lines).map(|_| true);
+        }
+        let (_, columns) = reader.json_layout(&first_lines)?;
+        Ok(columns.label.is_some() || self.options.label_column.is_some())
+    }
 }
 
 impl IndexSource for Manifest {
@@ -74,12 +156,30 @@ impl IndexSource for Manifest {
     }
 
     fn identity(&self) -> String {
-        let ManifestOptions { kind, path_column, label_column, class_names } = &self.options;
-        format!("manifest {kind:?} {path_column:?} {label_column:?} {class_names}")
+        let ManifestOptions {
+            kind,
+            path_column,
+            label_column,
+            class_names,
+            start_column,
+            end_column,
+            classes: _,
+        } = &self.options;
+        let mut identity =
+            format!("manifest {kind:?} {path_column:?} {label_column:?} {class_names}");
+        if start_column.is_some() || end_column.is_some() {
+            identity += &format!(" {start_column:?} {end_column:?}");
+        }
+        identity
     }
 
     fn is_unchanged(&self, source_state: &[u8]) -> bool {
-        source_state == self.version.stamp.to_le_bytes()
+        match source_state.strip_prefix(&self.version.stamp.to_le_bytes()) {
+            Some(_) if self.allowed.is_some() => false,
+            Some([CHECKED_STRICTLY]) => true,
+            Some(_) => self.has_clear_columns().unwrap_or(false),
+            None => false,
+        }
     }
 
     fn fill(&self, index: &mut IndexBuilder<'_>) -> Result<Vec<u8>, Error> {
@@ -89,26 +189,28 @@ impl IndexSource for Manifest {
         if version.len > LARGE_BYTES / 2 {
             index.save();
         }
-        let lines = Lines::open(&self.path, version)?;
-        let paths = Paths::new(&self.root, self.options.kind, lines.charset);
-        let labels = Labels::new(self.options.class_names);
-        let reader = Reader { manifest: self, lines, paths, labels, index };
-        reader.read()?;
-        Ok(version.stamp.to_le_bytes().into())
+        Reader::open(self, version)?.read(index)?;
+        Ok([&version.stamp.to_le_bytes()[..], &[CHECKED_STRICTLY]].concat())
     }
 }
 
 /// Adds the samples of one manifest to an index.
-struct Reader<'a, 'i> {
+struct Reader<'a> {
     manifest: &'a Manifest,
     lines: Lines<'a>,
     paths: Paths<'a>,
     labels: Labels,
-    index: &'a mut IndexBuilder<'i>,
 }
 
-impl Reader<'_, '_> {
-    fn read(mut self) -> Result<(), SourceError> {
+impl<'a> Reader<'a> {
+    fn open(manifest: &'a Manifest, version: Version) -> Result<Self, SourceError> {
+        let lines = Lines::open(&manifest.path, version)?;
+        let paths = Paths::new(&manifest.root, manifest.options.kind, lines.charset);
+        let labels = Labels::new(manifest.options.class_names, manifest.allowed.clone());
+        Ok(Self { manifest, lines, paths, labels })
+    }
+
+    fn first_lines(&mut self) -> Result<Vec<Line>, SourceError> {
         let mut first_lines = Vec::new();
         let mut line = Line::default();
         while first_lines.len() < LINES_EXAMINED && self.lines.read(&mut line)? {
@@ -118,21 +220,33 @@ impl Reader<'_, '_> {
             let problem = "it is empty. Write one `path label` a line";
             return Err(SourceError::new(&self.manifest.path, None, problem));
         }
+        Ok(first_lines)
+    }
+
+    fn read(mut self, index: &mut IndexBuilder<'_>) -> Result<(), SourceError> {
+        let first_lines = self.first_lines()?;
         if self.lines.is_json {
-            self.read_json(&first_lines)?;
+            self.read_json(&first_lines, index)?;
         } else {
-            self.read_text(&first_lines)?;
+            self.read_text(&first_lines, index)?;
         }
         if self.labels.has_classes() {
-            self.index.sort_classes();
+            index.sort_classes();
         }
         Ok(())
     }
 
-    fn read_text(&mut self, first_lines: &[Line]) -> Result<(), SourceError> {
-        let Layout { split, columns, width, preamble, header } =
-            layout::of_text(first_lines, &self.paths, &self.manifest.options)
-                .map_err(|(line, problem)| self.error(line, problem))?;
+    fn text_layout(&self, first_lines: &[Line]) -> Result<Layout, SourceError> {
+        layout::of_text(first_lines, &self.paths, &self.manifest.options)
+            .map_err(|(line, problem)| self.error(line, problem))
+    }
+
+    fn read_text(
+        &mut self,
+        first_lines: &[Line],
+        index: &mut IndexBuilder<'_>,
+    ) -> Result<(), SourceError> {
+        let Layout { split, columns, width, preamble, header } = self.text_layout(first_lines)?;
         let (titles, samples) = first_lines.split_at(preamble);
         if let Some(title) = titles.last()
             && let Some(label) = columns.label
@@ -142,7 +256,7 @@ impl Reader<'_, '_> {
             tracing::warn!("{}", self.error(title.number, problem.into()));
         }
 
-        self.for_each_line(samples, |reader, line| {
+        self.for_each_line(samples, index, |reader, line, index| {
             // Files joined with `cat` repeat their header.
             if header.as_deref() == Some(line) {
                 return Ok(());
@@ -155,18 +269,22 @@ impl Reader<'_, '_> {
                     cells.len()
                 ));
             }
-            let cell = |column: usize| cells.get(column).map_or(&[][..], |cell| cell);
-            reader.add_sample(cell(columns.path), columns.label.map(cell))
+            let cell = |column: usize| cells.get(column).map_or(&[][..], |cell| cell).into();
+            reader.add_sample(columns, cell, index)
         })
     }
 
-    fn read_json(&mut self, first_lines: &[Line]) -> Result<(), SourceError> {
-        let charset = self.lines.charset;
-        let parse = |line: &[u8]| json_lines::parse(&charset.decode(line)?);
+    fn parse_json(&self, line: &[u8]) -> Result<Object, String> {
+        json_lines::parse(&self.lines.charset.decode(line)?)
+    }
+
+    /// The keys of the first lines, and which of them are used.
+    fn json_layout(&mut self, first_lines: &[Line]) -> Result<(Vec<String>, Columns), SourceError> {
         let mut keys = Vec::new();
         let mut objects = Vec::new();
         for line in first_lines {
-            let object = parse(&line.text).map_err(|problem| self.error(line.number, problem))?;
+            let object =
+                self.parse_json(&line.text).map_err(|problem| self.error(line.number, problem))?;
             json_lines::collect_keys(&object, &mut keys);
             objects.push(object);
         }
@@ -180,11 +298,21 @@ impl Reader<'_, '_> {
             &self.manifest.options,
         )
         .map_err(|(line, problem)| self.error(line, problem))?;
+        Ok((keys, columns))
+    }
 
-        self.for_each_line(first_lines, |reader, line| {
-            let object = parse(line)?;
-            let cell = |column: usize| json_lines::cell(&object, &keys[column]);
-            reader.add_sample(&cell(columns.path), columns.label.map(cell).as_deref())
+    fn read_json(
+        &mut self,
+        first_lines: &[Line],
+        index: &mut IndexBuilder<'_>,
+    ) -> Result<(), SourceError> {
+        let (keys, columns) = self.json_layout(first_lines)?;
+        self.for_each_line(first_lines, index, |reader, line, index| {
+            let object = reader.parse_json(line)?;
+            for key in object.keys().filter(|key| !keys.contains(key)) {
+                columns::check_late_key(key, columns, &reader.manifest.options)?;
+            }
+            reader.add_sample(columns, |column| json_lines::cell(&object, &keys[column]), index)
         })
     }
 
@@ -192,34 +320,48 @@ impl Reader<'_, '_> {
     fn for_each_line(
         &mut self,
         already_read: &[Line],
-        mut add: impl FnMut(&mut Self, &[u8]) -> Result<(), String>,
+        index: &mut IndexBuilder<'_>,
+        mut add: impl FnMut(&mut Self, &[u8], &mut IndexBuilder<'_>) -> Result<(), String>,
     ) -> Result<(), SourceError> {
         for line in already_read {
-            add(self, &line.text).map_err(|problem| self.error(line.number, problem))?;
+            add(self, &line.text, index).map_err(|problem| self.error(line.number, problem))?;
         }
         let mut line = Line::default();
-        while !self.index.is_done() && self.lines.read(&mut line)? {
-            add(self, &line.text).map_err(|problem| self.error(line.number, problem))?;
+        while !index.is_done() && self.lines.read(&mut line)? {
+            add(self, &line.text, index).map_err(|problem| self.error(line.number, problem))?;
         }
         Ok(())
     }
 
-    /// `label` is `None` if the manifest has no labels.
-    fn add_sample(&mut self, path: &[u8], label: Option<&[u8]>) -> Result<(), String> {
-        check_cell(path, "path")?;
-        let path = self.paths.local(path)?;
+    fn add_sample<'c>(
+        &mut self,
+        columns: Columns,
+        cell: impl Fn(usize) -> Cow<'c, [u8]>,
+        index: &mut IndexBuilder<'_>,
+    ) -> Result<(), String> {
+        let path = cell(columns.path);
+        check_cell(&path, "path")?;
+        let mut path = self.paths.local(&path)?;
+        Address::parse(OsStr::from_bytes(&path).as_ref())?;
         let is_sum = |word: &&str| word.as_bytes().eq_ignore_ascii_case(&path);
         if ["total", "grand total", "sum"].iter().any(is_sum) && !self.paths.exists(&path) {
             return Err("the row is a spreadsheet's sum, not a sample. Remove it".into());
         }
-        let label = match label {
+        let label = match columns.label.map(&cell) {
             Some(label) => {
-                check_cell(label, "label")?;
-                self.labels.read(&self.paths.charset.decode(label)?, self.index)?
+                check_cell(&label, "label")?;
+                self.labels.read(&self.paths.charset.decode(&label)?, index)?
             }
             None => NO_LABEL,
         };
-        self.index.push(&path, label);
+        if columns.start.is_some() || columns.end.is_some() {
+            let read = |column: Option<usize>, what| {
+                column.map(|column| seconds::read(&cell(column), what)).transpose()
+            };
+            Segment::new(read(columns.start, "start")?, read(columns.end, "end")?)?
+                .append_to(path.to_mut());
+        }
+        index.push(&path, label);
         Ok(())
     }
 

@@ -7,6 +7,8 @@ use std::{
     path::Path,
 };
 
+use forkless_core::dataset_api::Trouble;
+
 use crate::{
     NO_LABEL, Packed,
     store::{Version, open_stream},
@@ -95,13 +97,6 @@ pub(super) fn read(
     }
     push_sample(&key, &mut found, has_misnamed_member, rows);
     check_end(archive.into_inner(), end, version.len)?;
-    if version.len - end > USUAL_PADDING {
-        let name = crate::without_secrets(path);
-        let zeros = version.len - end;
-        tracing::warn!(
-            "{name:?} ends in {zeros} bytes of zeros. If its download was interrupted, samples are missing"
-        );
-    }
     if rows.len() == 0 && !other_extensions.is_empty() {
         return Err(format!(
             "no member ends in {wanted:?}; they end in {other_extensions:?}. Name those in fields"
@@ -178,12 +173,30 @@ fn check_end(mut stream: impl Read + Seek, end: u64, len: u64) -> Result<(), Str
         .seek(SeekFrom::Start(end))
         .and_then(|_| stream.take(1 << 20).read_to_end(&mut rest))
         .map_err(unreadable)?;
-    if rest.iter().any(|&byte| byte != 0) || end + rest.len() as u64 != len {
+    if rest.iter().any(|&byte| byte != 0) {
         return Err(format!(
             "it goes on after its end at byte {end}, as when tar files are joined or partly written. Pack or fetch it again"
         ));
     }
+    if len - end > USUAL_PADDING {
+        return Err(format!(
+            "it ends in {} bytes of zeros, as when a download has reserved its room and then stopped. \
+             Fetch it again, or if it is whole, pack it with tar's usual blocking factor",
+            len - end
+        ));
+    }
     Ok(())
+}
+
+/// Whether the shard has more zeros at its end than an archive needs, or cannot be read.
+pub(super) fn may_be_incomplete(path: &Path, version: Version) -> bool {
+    let Some(start) = version.len.checked_sub(USUAL_PADDING + BLOCK) else { return false };
+    let mut end = Vec::new();
+    let read = open_stream(path, version).and_then(|mut stream| {
+        stream.seek(SeekFrom::Start(start))?;
+        stream.read_to_end(&mut end)
+    });
+    read.is_err() || end.iter().all(|&byte| byte == 0)
 }
 
 fn cut_short() -> String {
@@ -196,6 +209,9 @@ fn damaged(offset: u64, cause: &io::Error) -> String {
 }
 
 pub(super) fn unreadable(cause: io::Error) -> String {
+    if let Some(trouble) = Trouble::of(&cause) {
+        return format!("it cannot be read: {trouble}");
+    }
     format!(
         "it cannot be read: {cause}. Check the permissions and the pattern, in which only braces expand"
     )

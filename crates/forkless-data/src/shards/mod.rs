@@ -9,15 +9,23 @@ mod pattern;
 use std::{
     io,
     path::{Path, PathBuf},
+    sync::{
+        Mutex,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+    thread,
 };
 
-use forkless_core::{Budget, Error, SourceError, dataset_api::ShardLayout};
+use forkless_core::{
+    Budget, Error, SourceError,
+    dataset_api::{ShardLayout, Trouble, lock},
+};
 use members::SEPARATOR;
 
 use crate::{
     Index, Member, Packed, Place,
-    index::{IndexBuilder, IndexSource, absolute, load},
-    is_url, parallel,
+    index::{CHECKED_STRICTLY, IndexBuilder, IndexSource, absolute, load},
+    is_address, parallel,
     store::{Version, version_of},
 };
 
@@ -26,17 +34,22 @@ const THREADS: usize = 8;
 const BYTES_PER_DOWNLOAD: u64 = 5 << 20;
 /// The index is saved if the shards add up to more than this.
 const LARGE_BYTES: u64 = 256 << 20;
-/// Shuffling keeps neighbouring samples together, in runs of about this size that are read at once.
+/// From an address, neighbouring samples are read in runs of about this size.
 const RUN_BYTES: u64 = 2 << 20;
 
 /// The samples of some shards.
 #[derive(Debug)]
 pub struct Shards {
     index: Index,
-    shards: Vec<(PathBuf, Version)>,
+    /// Each with the stamp that it had when it last matched the index.
+    shards: Vec<(PathBuf, AtomicU64)>,
     /// For each shard, the number of samples in it and in all shards before it.
     ends: Vec<u64>,
     extensions: Vec<String>,
+    sample_bytes: u64,
+    is_remote: bool,
+    /// Held while a shard is read again, so that its samples do not all do that.
+    checking: Mutex<()>,
 }
 
 struct ShardFiles {
@@ -72,7 +85,18 @@ impl Shards {
             load(ShardFiles { shards: shards.clone(), extensions: extensions.clone() }, budget)?;
         let states: ShardStates =
             postcard::from_bytes(index.source_state()).expect("they have been checked");
-        Ok(Self { index, shards, ends: states.iter().map(|shard| shard.1).collect(), extensions })
+        Ok(Self {
+            sample_bytes: shards.iter().map(|shard| shard.1.len).sum::<u64>() / index.len().max(1),
+            is_remote: shards.iter().any(|shard| is_address(&shard.0)),
+            index,
+            shards: shards
+                .into_iter()
+                .map(|(path, version)| (path, version.stamp.into()))
+                .collect(),
+            ends: states.iter().map(|shard| shard.1).collect(),
+            extensions,
+            checking: Mutex::default(),
+        })
     }
 
     /// The number of samples.
@@ -83,12 +107,54 @@ impl Shards {
 
     /// What shuffling needs to know of the shards: where they end, and how long a run is.
     pub fn layout(&self) -> ShardLayout<'_> {
-        let sample_bytes =
-            self.shards.iter().map(|shard| shard.1.len).sum::<u64>() / self.len().max(1);
-        ShardLayout {
-            ends: &self.ends,
-            run: 1 << (RUN_BYTES / sample_bytes.max(1)).clamp(1, 16).ilog2(),
+        let &Self { sample_bytes, is_remote, .. } = self;
+        let run = 1 << (RUN_BYTES / sample_bytes.max(1)).clamp(1, 16).ilog2();
+        ShardLayout { ends: &self.ends, run, sample_bytes, is_remote }
+    }
+
+    fn shard_of(&self, index: u64) -> usize {
+        self.ends.partition_point(|&end| end <= index)
+    }
+
+    /// Reads the headers of a sample's shard again if its stamp has changed, as it does when the
+    /// shard is only touched or copied. If every member is where it was, the new stamp is noted.
+    pub fn check_again(&self, index: u64) -> io::Result<()> {
+        let shard = self.shard_of(index);
+        let (path, stamp) = &self.shards[shard];
+        let _only_this_thread = lock(&self.checking);
+        let version = version_of(path)?;
+        if version.stamp == stamp.load(Relaxed) {
+            return Ok(());
         }
+        // A thread that loads samples may not wait for a budget, so this gets a thread of its own,
+        // and a budget without a limit.
+        let compare = || {
+            let mut rows = Packed::new(&Budget::new(u64::MAX));
+            members::read(path, version, &self.extensions, &mut rows).map_err(|problem| {
+                Trouble::passing(format!(
+                    "its shard has changed since it was indexed, and {problem}"
+                ))
+            })?;
+            let first = if shard == 0 { 0 } else { self.ends[shard - 1] };
+            let is_indexed = |(at, (row, _)): (u64, (&[u8], i64))| {
+                self.index.row(at).is_ok_and(|(own, _)| *own == *row)
+            };
+            Ok::<_, Trouble>(
+                first + rows.len() == self.ends[shard]
+                    && (first..).zip(rows.iter()).all(is_indexed),
+            )
+        };
+        let compared = thread::scope(|scope| {
+            thread::Builder::new().spawn_scoped(scope, compare).map(|thread| thread.join())
+        })?;
+        if !compared.unwrap_or_else(|panic| std::panic::resume_unwind(panic))? {
+            return Err(Trouble::lasting(
+                "its shard has changed since it was indexed; open the dataset again",
+            )
+            .into());
+        }
+        stamp.store(version.stamp, Relaxed);
+        Ok(())
     }
 
     /// The name that a sample's members share, without their extensions.
@@ -100,7 +166,7 @@ impl Shards {
     /// A sample's member with the extension at `slot`, and whether it has one.
     pub fn member(&self, index: u64, slot: usize) -> io::Result<(Place, bool)> {
         let (row, _) = self.index.row(index)?;
-        let (path, version) = &self.shards[self.ends.partition_point(|&end| end <= index)];
+        let (path, stamp) = &self.shards[self.shard_of(index)];
         let mut parts = row.split(|&byte| byte == SEPARATOR);
         let key = parts.next().unwrap_or_default();
         let mut cells = parts.nth(slot).unwrap_or_default().splitn(3, |&byte| byte == b',');
@@ -108,8 +174,11 @@ impl Shards {
         let range = number().zip(number()).map(|(start, end)| start..end);
         let name = [key, b".", cells.next().unwrap_or(self.extensions[slot].as_bytes())].concat();
         let mut place = Place::new(path);
-        place.member =
-            Some(Member { name, range: range.clone().unwrap_or_default(), stamp: version.stamp });
+        place.member = Some(Member {
+            name,
+            range: range.clone().unwrap_or_default(),
+            stamp: stamp.load(Relaxed),
+        });
         Ok((place, range.is_some()))
     }
 
@@ -148,14 +217,19 @@ impl IndexSource for ShardFiles {
     }
 
     fn is_unchanged(&self, states: &[u8]) -> bool {
-        postcard::from_bytes::<ShardStates>(states).is_ok_and(|states| {
+        let check = |(path, version): &(PathBuf, Version)| {
+            if members::may_be_incomplete(path, *version) { Err(()) } else { Ok(()) }
+        };
+        postcard::take_from_bytes::<ShardStates>(states).is_ok_and(|(states, mark)| {
             states.iter().map(|shard| shard.0).eq(self.shards.iter().map(|shard| shard.1))
+                && (mark == [CHECKED_STRICTLY]
+                    || parallel::try_map(&self.shards, THREADS, check).is_ok())
         })
     }
 
     fn fill(&self, index: &mut IndexBuilder<'_>) -> Result<Vec<u8>, Error> {
         let budget = index.budget;
-        let is_remote = self.shards.iter().any(|shard| is_url(&shard.0));
+        let is_remote = self.shards.iter().any(|shard| is_address(&shard.0));
         if is_remote || self.shards.iter().map(|shard| shard.1.len).sum::<u64>() > LARGE_BYTES {
             index.save();
         }
@@ -180,6 +254,6 @@ impl IndexSource for ShardFiles {
             }
             index.report_and_save_if_due();
         }
-        Ok(postcard::to_allocvec(&states).expect("it is plain data"))
+        Ok(postcard::to_allocvec(&(states, CHECKED_STRICTLY)).expect("it is plain data"))
     }
 }

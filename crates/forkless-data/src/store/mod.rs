@@ -20,7 +20,7 @@ use std::{
 
 pub use blob::Blob;
 pub use file::open_regular;
-use forkless_core::dataset_api::{is_url, without_secrets};
+use forkless_core::dataset_api::{Address, Trouble, is_address, without_secrets};
 use serde::{Deserialize, Serialize};
 pub(crate) use stream::{Version, open_stream, version_of};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128_with_seed};
@@ -40,7 +40,7 @@ pub struct Place {
 pub struct Member {
     pub name: Vec<u8>,
     pub range: Range<u64>,
-    /// The stamp that the shard had when it was indexed.
+    /// The stamp that the shard had when it was last seen to match its index.
     pub stamp: u64,
 }
 
@@ -55,6 +55,12 @@ pub struct Stamp {
 
 /// Gives a buffer of the given length, or `None` if there is no room for one.
 pub type Allocate<'a, B> = &'a mut dyn FnMut(usize) -> Option<B>;
+
+/// The address of an object, or why it cannot be read.
+fn address(path: &Path) -> io::Result<Address<'_>> {
+    let parsed = Address::parse(path).and_then(|address| address.ok_or("it is no address"));
+    parsed.map_err(|problem| Trouble::lasting(problem).into())
+}
 
 impl Place {
     /// A whole file or object.
@@ -78,7 +84,7 @@ impl Place {
 
     /// Whether it is in an object store.
     pub fn is_remote(&self) -> bool {
-        is_url(self.path())
+        is_address(self.path())
     }
 
     /// A cache key. It differs for every place, and for every `variant` of the contents.
@@ -104,7 +110,7 @@ impl Place {
         }
         let hash = match &self.member {
             Some(member) => member.stamp,
-            None => remote::head(self.path())?.stamp,
+            None => remote::head(&address(self.path())?)?.stamp,
         };
         Ok(Stamp { hash, is_young: false })
     }
@@ -123,7 +129,7 @@ impl Place {
     ) -> io::Result<(Option<B>, Stamp)> {
         if self.is_remote() {
             let range = self.member.as_ref().map(|member| member.range.clone());
-            let (bytes, version) = remote::get(self.path(), range, allocate)?;
+            let (bytes, version) = remote::get(&address(self.path())?, range, allocate)?;
             return Ok((bytes, self.checked(version.stamp)?));
         }
         let (blob, stamp) = self.open()?;
@@ -142,12 +148,10 @@ impl Place {
         }
     }
 
-    /// `hash` as a stamp. An error if this is a member, and its shard had another when it was indexed.
+    /// `hash` as a stamp. An error if this is a member, and its shard had another.
     fn checked(&self, hash: u64) -> io::Result<Stamp> {
         if self.member.as_ref().is_some_and(|member| member.stamp != hash) {
-            return Err(io::Error::other(
-                "its shard has changed since it was indexed; open the dataset again",
-            ));
+            return Err(Trouble::change().into());
         }
         Ok(Stamp { hash, is_young: false })
     }

@@ -8,10 +8,11 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use forkless_core::dataset_api::Trouble;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{blob::seek, is_url, remote};
+use super::{address, blob::seek, is_address, remote};
 
 /// How many bytes of an object one request asks for.
 const PIECE: u64 = 4 << 20;
@@ -32,7 +33,11 @@ impl Version {
 }
 
 pub(crate) fn version_of(path: &Path) -> io::Result<Version> {
-    if is_url(path) { remote::head(path) } else { Ok(Version::of(&fs::metadata(path)?)) }
+    if is_address(path) {
+        remote::head(&address(path)?)
+    } else {
+        Ok(Version::of(&fs::metadata(path)?))
+    }
 }
 
 pub(crate) trait Stream: Read + Seek {}
@@ -41,7 +46,7 @@ impl<T: Read + Seek> Stream for T {}
 
 /// Reading an object fails if it has changed since `version` was taken.
 pub(crate) fn open_stream(path: &Path, version: Version) -> io::Result<Box<dyn Stream>> {
-    if !is_url(path) {
+    if !is_address(path) {
         return Ok(Box::new(File::open(path)?));
     }
     Ok(Box::new(Object { url: path.into(), version, position: 0, piece: Vec::new(), piece_at: 0 }))
@@ -63,13 +68,13 @@ impl Object {
         // Not every server can send a part, so none is asked for when the piece is all there is.
         let range = if wanted == (0..self.version.len) { None } else { Some(wanted) };
         let allocate = &mut |len| (len as u64 <= PIECE).then(|| vec![0; len]);
-        match remote::get(&self.url, range, allocate)? {
+        match remote::get(&address(&self.url)?, range, allocate)? {
             (Some(piece), found) if found == self.version => {
                 self.piece = piece;
                 self.piece_at = self.position;
                 Ok(())
             }
-            _ => Err(io::Error::other("it changed while it was being read")),
+            _ => Err(Trouble::change().into()),
         }
     }
 }

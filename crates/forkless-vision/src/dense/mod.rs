@@ -115,6 +115,16 @@ impl Dense {
         let size = raster.size;
         let planes = self.decode(raster, bytes, scratch)?;
         let (outputs, validities) = outputs.split_at_mut(views.len());
+        // All of the file is looked at, so that whether it loads does not depend on the crop.
+        if matches!(self, Self::Flow { .. }) && validities.is_empty() {
+            let unknown = planes[..size.area()].iter().filter(|u| u.is_nan()).count();
+            if unknown > 0 {
+                return Err(ImageError::Unfit(format!(
+                    "{unknown} of its vectors are unknown, and would pass for no motion; give the \
+                     flow valid=\"valid\", which adds a field that tells them apart"
+                )));
+            }
+        }
         let mut validities = validities.iter_mut().map(|field| &mut **field);
         for (view, output) in views.iter().zip(outputs) {
             match self {

@@ -4,6 +4,7 @@
 use std::{path::PathBuf, time::Duration};
 
 use forkless_core::{Budget, Cache, DType, Error};
+use forkless_data::Classes;
 use forkless_video::Frames;
 use forkless_vision::{Channels, Layout, Mix, Transform};
 use serde::Deserialize;
@@ -101,6 +102,13 @@ macro_rules! shared_settings {
             Self(Description { class_names, ..self.0 })
         }
 
+        /// The class names in the order of their labels, such as `train.classes()`, or [`Classes::Own`].
+        /// By default names are sorted, and it is an error if another dataset of this process has
+        /// much the same names with other labels.
+        pub fn classes(self, classes: impl Into<Classes>) -> Self {
+            Self(Description { classes: Some(classes.into()), ..self.0 })
+        }
+
         /// Keeps files or their pixels between epochs, within the budget. By default nothing is kept.
         pub fn cache(self, cache: Cache) -> Self {
             Self(Description { cache: Some(cache), ..self.0 })
@@ -154,6 +162,17 @@ impl VideoDatasetBuilder {
     /// Whether batches have a third field, `frame_indices`. By default they do not.
     pub fn frame_indices(self, frame_indices: bool) -> Self {
         Self(Description { frame_indices, ..self.0 })
+    }
+
+    /// A manifest's column of the second at which each sample starts in its video, by heading or by
+    /// number from 1. `""` says that the files are already cut.
+    pub fn start_column(self, column: impl ToString) -> Self {
+        Self(self.0.with_segment_columns(Some(column.to_string()), None))
+    }
+
+    /// Likewise for the second at which it ends.
+    pub fn end_column(self, column: impl ToString) -> Self {
+        Self(self.0.with_segment_columns(None, Some(column.to_string())))
     }
 
     shared_settings!(VideoDataset);

@@ -122,6 +122,13 @@ macro_rules! dataset {
             pub fn classes(&self) -> &[String] {
                 self.0.classes()
             }
+
+            /// The label that its folder or manifest gives a sample, or -1. `None` if the dataset has
+            /// neither, or no such sample.
+            pub fn label(&self, index: u64) -> Option<i64> {
+                let files = self.0.first_index().filter(|files| index < files.len())?;
+                Some(files.get(index).ok()?.1)
+            }
         }
 
         impl Dataset for $dataset {

@@ -15,7 +15,7 @@ use std::{
     time::Duration,
 };
 
-use forkless_core::{BoxError, Budget, Error};
+use forkless_core::{BoxError, Budget, Error, dataset_api::Trouble};
 use forkless_video::{HAS_FFMPEG, Host};
 use forkless_vision::{Memory, Source};
 use process::{Process, WatchedSocket};
@@ -195,7 +195,7 @@ impl Helpers {
             let mut process = match running.map_or_else(|| self.start_one(host), Ok) {
                 Ok(process) => process,
                 Err(problem) => {
-                    error = problem.into();
+                    error = Trouble::passing(problem).into();
                     continue;
                 }
             };
@@ -208,6 +208,9 @@ impl Helpers {
                     }
                     if let Reply::Failed(cause) = reply {
                         return Err(cause.into());
+                    }
+                    if let Reply::Trouble(trouble) = reply {
+                        return Err(trouble.into());
                     }
                     return Ok(reply);
                 }
@@ -243,7 +246,10 @@ fn exchange(
                 send(&mut socket, &is_granted)?;
             }
             Reply::Picture(at) => on_picture(at, &mut socket)?,
-            last @ (Reply::Probed(_) | Reply::Decoded(_) | Reply::Failed(_)) => return Ok(last),
+            last
+            @ (Reply::Probed(_) | Reply::Decoded(_) | Reply::Failed(_) | Reply::Trouble(_)) => {
+                return Ok(last);
+            }
         }
     }
 }

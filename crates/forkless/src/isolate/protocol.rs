@@ -6,6 +6,7 @@ use std::{
     time::Duration,
 };
 
+use forkless_core::dataset_api::Trouble;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::{
@@ -34,6 +35,8 @@ pub(super) enum Reply {
     /// With the time that reading took.
     Decoded(Duration),
     Failed(String),
+    /// It has failed, but the file is not to blame.
+    Trouble(Trouble),
 }
 
 pub(super) fn send(mut to: impl Write, message: &impl Serialize) -> io::Result<()> {

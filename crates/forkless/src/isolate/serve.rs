@@ -7,7 +7,10 @@ use std::{
     time::{Duration, Instant},
 };
 
-use forkless_core::{BoxError, Budget, Buffer, dataset_api::release_freed_heap};
+use forkless_core::{
+    BoxError, Budget, Buffer,
+    dataset_api::{Trouble, release_freed_heap},
+};
 use forkless_video::{HAS_FFMPEG, Host};
 use forkless_vision::{Memory, Plan, Source};
 
@@ -54,7 +57,10 @@ pub fn serve() -> io::Result<()> {
         };
         // The reply tells the loader that the memory is free again.
         release_freed_heap(parent.heap);
-        if send(&socket, &reply.unwrap_or_else(|error| Reply::Failed(error.to_string()))).is_err() {
+        let failure = |error: BoxError| {
+            Trouble::of(&*error).map_or_else(|| Reply::Failed(error.to_string()), Reply::Trouble)
+        };
+        if send(&socket, &reply.unwrap_or_else(failure)).is_err() {
             break;
         }
     }

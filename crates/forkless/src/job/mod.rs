@@ -5,11 +5,11 @@ mod reader;
 mod render;
 
 use std::{
-    ffi::OsString,
+    ffi::{OsStr, OsString},
     time::{Duration, Instant},
 };
 
-use forkless_core::{BoxError, Sample, Stage};
+use forkless_core::{BoxError, Sample, Stage, dataset_api::Trouble};
 use forkless_vision::{Memory, Source};
 pub use reader::Reader;
 pub(crate) use render::Render;
@@ -100,7 +100,7 @@ impl Job {
             .reader
             .decode(&self.media, &self.wanted, for_reading, sample, &mut each)
             .map_err(|cause| match &self.name {
-                Some(name) => format!("in {name:?}, {cause}").into(),
+                Some(name) => in_frame(name, cause),
                 None => cause,
             })?;
         sample.add_time(Stage::Read, reading);
@@ -108,4 +108,9 @@ impl Job {
         sample.add_time(Stage::Transform, transforming);
         Ok(())
     }
+}
+
+/// Says which file of a folder of frames has failed, unless the file is not to blame.
+pub(crate) fn in_frame(name: &OsStr, cause: BoxError) -> BoxError {
+    if Trouble::of(&*cause).is_some() { cause } else { format!("in {name:?}, {cause}").into() }
 }

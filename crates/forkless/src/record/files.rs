@@ -9,7 +9,7 @@ use std::{
 };
 
 use forkless_core::dataset_api::ShardLayout;
-use forkless_data::{Index, Place};
+use forkless_data::{Index, Place, Segment};
 use serde::Deserialize;
 
 use super::values::Values;
@@ -78,6 +78,8 @@ pub struct File {
     pub place: Place,
     /// The label that the list gives it, or -1.
     pub label: i64,
+    /// The part of a video that the sample is, unless it is all of it.
+    pub segment: Option<Segment>,
 }
 
 /// A file for each sample. A source whose files are not in a plain [`Index`] implements this.
@@ -102,12 +104,12 @@ pub trait FileList: Debug + Send + Sync {
         None
     }
 
-    /// Whether it has a `shard_layout`. This is asked for every sample, so it must be quick.
+    /// Whether it has a `shard_layout`.
     fn is_in_shards(&self) -> bool {
         false
     }
 
-    /// How its samples lie in shards, if they do.
+    /// How its samples lie in shards, if they do. This is asked for every sample, so it must be quick.
     fn shard_layout(&self) -> Option<ShardLayout<'_>> {
         None
     }
@@ -115,6 +117,12 @@ pub trait FileList: Debug + Send + Sync {
     /// The name that a sample's members share, if they are in shards.
     fn key(&self, _index: u64) -> Option<io::Result<Vec<u8>>> {
         None
+    }
+
+    /// Called when a sample's file has another stamp than the list has noted. It notes the new one,
+    /// or says why the list no longer fits the file.
+    fn check_again(&self, _index: u64) -> io::Result<()> {
+        Ok(())
     }
 }
 
@@ -124,8 +132,8 @@ impl FileList for Index {
     }
 
     fn file(&self, index: u64) -> io::Result<File> {
-        let (path, label) = self.get(index)?;
-        Ok(File { place: Place::new(path), label })
+        let (path, label, segment) = self.get_with_segment(index)?;
+        Ok(File { place: Place::new(path), label, segment })
     }
 
     fn fingerprint(&self) -> u64 {

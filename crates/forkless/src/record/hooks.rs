@@ -12,6 +12,10 @@ use super::{
 use crate::storage::{AS_BYTES, Request};
 
 impl Recordset {
+    fn remote_shards(&self) -> Option<ShardLayout<'_>> {
+        self.shards().filter(|shards| shards.is_remote)
+    }
+
     /// The files to read ahead for the sample at `index`.
     pub(super) fn requests(&self, index: u64) -> impl Iterator<Item = Request> {
         self.columns.iter().filter_map(move |column| {
@@ -59,7 +63,16 @@ impl Hooks for Recordset {
 
     fn reading_depth(&self) -> usize {
         let has_shards = self.columns.iter().any(OpenColumn::is_in_shards);
-        self.reader.storage.depth(has_shards)
+        // One block is read while the one before it is loaded.
+        let blocks = self.remote_shards().map_or(0, |_| 2 * self.reading_block() as usize);
+        self.reader.storage.depth(has_shards).max(blocks)
+    }
+
+    fn reading_block(&self) -> u64 {
+        let Some(shards) = self.remote_shards() else { return 1 };
+        let room = self.reader.storage.read_ahead_bytes() / shards.sample_bytes.max(1);
+        // With less room, each request is for a part of a run.
+        shards.dealt_block().min(1 << (room / 2).max(1).ilog2())
     }
 
     fn read_ahead(&self, indices: &[u64]) -> ReadAheadGuard {

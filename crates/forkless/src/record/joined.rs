@@ -105,6 +105,10 @@ impl Hooks for Joined {
         self.parts[0].reading_depth()
     }
 
+    fn reading_block(&self) -> u64 {
+        self.parts[0].reading_block()
+    }
+
     fn read_ahead(&self, indices: &[u64]) -> ReadAheadGuard {
         let requests = indices
             .iter()

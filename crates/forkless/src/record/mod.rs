@@ -40,7 +40,7 @@ use forkless_vision::Mix;
 pub use joined::Joined;
 use kinds::Kind;
 pub use kinds::{BoxFormat, Column, Info, OpenColumn};
-pub(crate) use kinds::{KindName, Loading};
+pub(crate) use kinds::{KindName, Loading, Seconds};
 pub use planning::Planner;
 pub use preview::DrawAs;
 use schema::Group;
@@ -103,6 +103,18 @@ impl Recordset {
         Self { columns: columns.into(), ..self.clone() }
     }
 
+    /// The same, with transforms that pad masks with `class`, unless a mask has its own `fill`.
+    #[must_use]
+    pub fn with_mask_fill(self, class: i64) -> Self {
+        let mut columns = self.columns.to_vec();
+        for column in &mut columns {
+            if let Kind::Masks(masks) = &mut column.kind {
+                masks.transforms_fill = class;
+            }
+        }
+        Self { columns: columns.into(), ..self }
+    }
+
     /// The same, decoded by `reader`.
     #[must_use]
     pub fn read_by(self, reader: &Reader) -> Self {
@@ -129,15 +141,17 @@ impl Recordset {
         preview::black_and_white(&self.planner.chain)
     }
 
-    /// A sample's file and label, if the dataset is one folder or manifest.
-    pub fn row(&self, index: u64) -> Option<(PathBuf, i64)> {
-        if self.columns.iter().filter(|column| column.len().is_some()).count() != 1 {
-            return None;
-        }
-        self.first_index()?.get(index).ok()
+    /// Its list of samples, if the dataset is one folder or manifest.
+    pub fn only_index(&self) -> Option<&Index> {
+        let mut lists = self.columns.iter().filter(|column| column.len().is_some());
+        let (first, second) = (lists.next()?, lists.next());
+        let index = first.index().filter(|index| second.is_none() && index.len() > 0)?;
+        // The segments that a field gives are not in the index.
+        let segment = first.files.as_ref()?.file(0).ok()?.segment;
+        (segment == index.get_with_segment(0).ok()?.2).then_some(index)
     }
 
-    fn first_index(&self) -> Option<&Index> {
+    pub(crate) fn first_index(&self) -> Option<&Index> {
         self.columns.iter().find_map(OpenColumn::index)
     }
 }

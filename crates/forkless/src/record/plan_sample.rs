@@ -3,7 +3,7 @@
 
 use std::path::PathBuf;
 
-use forkless_core::{BoxError, Sample};
+use forkless_core::{BoxError, Sample, dataset_api::Trouble};
 use forkless_vision::Size;
 
 use super::{
@@ -78,7 +78,8 @@ impl Recordset {
         planned: &mut Planned,
         sample: &mut Sample<'_>,
     ) -> Result<Headers<'_>, BoxError> {
-        let context = HeaderContext {
+        let mut context = HeaderContext {
+            segment: None,
             planner: &self.planner,
             reader: &self.reader,
             initial_rng: sample.rng().clone(),
@@ -94,7 +95,14 @@ impl Recordset {
             let name_file = |cause| in_file(self.file_to_name(column, index), cause);
             let file = files.file(index).map_err(|cause| name_file(cause.into()))?;
             planned.file_keys.push(file.place.key(0));
-            let header = kind.read_header(&file.place, &context, sample).map_err(name_file)?;
+            context.segment = file.segment;
+            let header = kind.read_header(&file.place, &context, sample);
+            if header.as_ref().is_err_and(|cause| {
+                Trouble::of(&**cause).is_some_and(|trouble| trouble.is_a_change())
+            }) {
+                files.check_again(index).map_err(|cause| name_file(cause.into()))?;
+            }
+            let header = header.map_err(name_file)?;
             headers.by_column.push(Some(header));
             headers.first_file.get_or_insert(file);
         }

@@ -41,6 +41,7 @@ pub(super) fn common_len(columns: &[OpenColumn]) -> Result<u64, String> {
 /// The groups of fields that the columns make, in order.
 pub(super) fn groups(columns: &[OpenColumn], chain: &Chain) -> Result<Vec<Group>, String> {
     check_companions(columns)?;
+    check_lists_beside_boxes(columns)?;
     let mut groups: Vec<Group> = Vec::new();
     for column in columns {
         let properties = column.properties();
@@ -78,6 +79,26 @@ fn check_companions(columns: &[OpenColumn]) -> Result<(), &'static str> {
         return Err(
             "each of several clips has a draw of its own, so masks, flow, boxes and sizes cannot follow them",
         );
+    }
+    Ok(())
+}
+
+/// Refuses plain numbers that have a row for each box. They would stay when their box is dropped.
+fn check_lists_beside_boxes(columns: &[OpenColumn]) -> Result<(), String> {
+    let boxes = columns.iter().filter(|column| matches!(column.kind, Kind::Boxes(_)));
+    let boxes: Vec<_> = boxes.filter_map(|column| column.properties().values).collect();
+    for column in columns.iter().filter(|column| matches!(column.kind, Kind::Numbers(_))) {
+        if column
+            .properties()
+            .values
+            .is_some_and(|values| boxes.iter().any(|boxes| values.varies_with(boxes)))
+        {
+            return Err(format!(
+                "field {:?} has a value for each box, but would keep those of boxes that are dropped. \
+                 Give it as PerBox(values)",
+                column.name
+            ));
+        }
     }
     Ok(())
 }

@@ -64,6 +64,14 @@ impl Values {
         self.ends.is_some()
     }
 
+    /// Whether each sample has as many rows as in `other`, and that is not the same number for all.
+    pub(crate) fn varies_with(&self, other: &Self) -> bool {
+        let Some(ends) = self.ends.as_ref().filter(|_| self.ends == other.ends) else {
+            return false;
+        };
+        ends.windows(2).any(|pair| pair[1] - pair[0] != ends[0])
+    }
+
     pub(crate) fn size_bytes(&self) -> u64 {
         (self.bytes.len() + 8 * self.ends.as_ref().map_or(0, Vec::len)) as u64
     }

@@ -2,6 +2,7 @@
 //! sources make such columns too, and open them with [`open_columns`].
 
 use std::{
+    ffi::OsStr,
     os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
     sync::Arc,
@@ -9,14 +10,21 @@ use std::{
 
 use forkless_core::{
     Budget, Error,
-    dataset_api::{folder_of, join},
+    dataset_api::{Address, folder_of, join, without_secrets},
 };
-use forkless_data::{Index, Kind, NO_LABEL, Packed, can_be_paired, pair_files, read_manifest};
+use forkless_data::{
+    Classes, Index, Kind, ManifestOptions, NO_LABEL, Packed, can_be_paired, pair_files,
+    read_manifest,
+};
 use forkless_video::{HAS_FFMPEG, VideoError};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{DatasetSource, Description};
-use crate::record::{Column, ColumnData, Loading, OpenColumn};
+use super::{
+    DatasetSource, Description,
+    segments::Segments,
+    unused::{self, Uses},
+};
+use crate::record::{Column, ColumnData, KindName, Loading, OpenColumn};
 
 pub(super) struct Fields;
 
@@ -64,8 +72,16 @@ pub(super) fn open_columns(
     let root = description.root.as_deref().unwrap_or(Path::new(""));
     let mut opened = Vec::new();
     let mut folders = Vec::new();
+    let mut segments = Vec::new();
+    let mut uses = Uses::default();
+    // Only the first column of files gives its labels to the record.
+    let mut wants_labels = columns.iter().any(|column| column.kind == KindName::Label);
     for (at, mut column) in columns.into_iter().enumerate() {
         let mut open = check_column(&mut column)?;
+        let is_cut = column.start.is_some() || column.end.is_some();
+        if is_cut {
+            segments.push((at, column.start, column.end));
+        }
         if let Loading::FromFile(kind) = open.kind.loading() {
             let file_type = kind.file_type();
             match column.files.0 {
@@ -74,8 +90,15 @@ pub(super) fn open_columns(
                     if can_be_paired(&path) {
                         folders.push(FolderColumn { at, path, file_type });
                     } else {
-                        let options = description.manifest_options(file_type);
-                        let index = read_manifest(&path, folder_of(&path), &options, budget)?;
+                        let mut options = description.manifest_options(file_type);
+                        if file_type != Kind::Videos || is_cut {
+                            options.start_column = is_cut.then(String::new);
+                            options.end_column = None;
+                        }
+                        let index = read_column_manifest(&path, options, wants_labels, budget)?;
+                        uses.manifest = true;
+                        uses.manifest_of_videos |= file_type == Kind::Videos && !is_cut;
+                        uses.class_names |= wants_labels;
                         open.files = Some(Arc::new(index));
                     }
                 }
@@ -85,16 +108,48 @@ pub(super) fn open_columns(
                 ColumnData::Opened(files) => open.files = Some(files),
                 ColumnData::Nothing | ColumnData::Values(_) => unreachable!("it has been checked"),
             }
+            wants_labels = false;
         }
         opened.push(open);
     }
+    let has_lists = opened.iter().any(|column| column.files.is_some());
+    uses.paired_folders = folders.len() > usize::from(has_lists);
+    unused::check(description, uses)?;
     pair_folders(&folders, &mut opened, description.skip_unpaired, budget)?;
+    for (at, start, end) in segments {
+        let column = &mut opened[at];
+        let files = column.files.take().expect("videos have files");
+        let cut =
+            Segments::new(files, start, end).map_err(|problem| invalid(&column.name, &problem))?;
+        column.files = Some(Arc::new(cut));
+    }
     for column in &opened {
         if let (Loading::FromFile(kind), Some(index)) = (column.kind.loading(), column.index()) {
             check_can_play(kind.file_type(), index)?;
         }
     }
     Ok(opened)
+}
+
+/// Labels that the record does not use need not be clear, nor agree with other datasets'. They are
+/// still read where that works, since a saved state's fingerprint includes them.
+fn read_column_manifest(
+    path: &Path,
+    mut options: ManifestOptions,
+    wants_labels: bool,
+    budget: &Budget,
+) -> Result<Index, Error> {
+    let read = |options: &ManifestOptions| read_manifest(path, folder_of(path), options, budget);
+    if wants_labels {
+        return read(&options);
+    }
+    options.classes = Some(Classes::Own);
+    match read(&options) {
+        Err(Error::Source(error)) if error.line.is_some() && options.label_column.is_none() => {
+            read(&ManifestOptions { label_column: Some(String::new()), ..options })
+        }
+        result => result,
+    }
 }
 
 /// Checks one column by itself. The result has no files yet.
@@ -131,6 +186,8 @@ fn index_of_paths(
         if path.contains(&0) {
             return Err(invalid(name, "a path holds NUL"));
         }
+        Address::parse(OsStr::from_bytes(path).as_ref())
+            .map_err(|problem| invalid(name, problem))?;
         rows.push(path, NO_LABEL);
     }
     Index::new(root, rows)
@@ -183,7 +240,7 @@ fn check_order(list: &OpenColumn, folder: &OpenColumn) -> Result<(), Error> {
             "it has the stems of {:?} in another order, so {:?} would go with {:?}. Give both as \
              folders, which are paired by name, or both as lists",
             folder.name,
-            path(listed, at),
+            without_secrets(&path(listed, at)),
             path(paired, at)
         );
         return Err(invalid(&list.name, &problem));

@@ -3,9 +3,14 @@
 use std::path::{Path, PathBuf};
 
 use forkless_core::{Budget, Error, SourceError};
-use forkless_data::{Index, ManifestOptions, scan_folder};
+use forkless_data::{Index, read_folder};
 
-use super::{DatasetSource, Description, fields::check_can_play, labelled, resolve};
+use super::{
+    DatasetSource, Description,
+    fields::check_can_play,
+    labelled, resolve,
+    unused::{self, Uses},
+};
 use crate::record::OpenColumn;
 
 pub(super) struct Folder;
@@ -39,13 +44,11 @@ pub(super) fn read_index(
     budget: &Budget,
 ) -> Result<Index, Error> {
     let kind = labelled::file_type(description);
-    let no_options = ManifestOptions { kind, ..Default::default() };
-    if description.root.is_some() || description.manifest_options(kind) != no_options {
-        let problem =
-            "root, path_column, label_column and class_names are for manifests, not folders";
-        return Err(SourceError::new(folder, None, problem).into());
+    unused::check(description, Uses { class_names: true, ..Uses::default() })?;
+    if description.root.is_some() {
+        return Err(SourceError::new(folder, None, "root is for manifests, not folders").into());
     }
-    let index = scan_folder(folder, kind, budget)?;
+    let index = read_folder(folder, kind, description.classes.as_ref(), budget)?;
     check_can_play(kind, &index)?;
     Ok(index)
 }

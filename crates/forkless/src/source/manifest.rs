@@ -3,9 +3,14 @@
 use std::path::{Path, PathBuf};
 
 use forkless_core::{Budget, Error, dataset_api::folder_of};
-use forkless_data::{Index, read_manifest};
+use forkless_data::{Index, Kind, read_manifest};
 
-use super::{DatasetSource, Description, fields::check_can_play, labelled, resolve};
+use super::{
+    DatasetSource, Description,
+    fields::check_can_play,
+    labelled, resolve,
+    unused::{self, Uses},
+};
 use crate::record::OpenColumn;
 
 pub(super) struct Manifest;
@@ -43,6 +48,11 @@ pub(super) fn read_index(
     budget: &Budget,
 ) -> Result<Index, Error> {
     let kind = labelled::file_type(description);
+    let manifest_of_videos = kind == Kind::Videos;
+    unused::check(
+        description,
+        Uses { manifest: true, manifest_of_videos, class_names: true, paired_folders: false },
+    )?;
     let root = description.root.as_deref().unwrap_or(folder_of(manifest));
     let index = read_manifest(manifest, root, &description.manifest_options(kind), budget)?;
     check_can_play(kind, &index)?;

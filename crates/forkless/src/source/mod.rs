@@ -9,7 +9,9 @@ mod fields;
 mod folder;
 mod labelled;
 mod manifest;
+mod segments;
 mod shards;
+mod unused;
 
 use std::{
     path::{Path, PathBuf},
@@ -17,7 +19,7 @@ use std::{
 };
 
 use forkless_core::{Budget, ByteSize, Cache, DType, Error, dataset_api::join};
-use forkless_data::{Index, ManifestOptions};
+use forkless_data::{Classes, Index, ManifestOptions};
 use forkless_video::Frames;
 use forkless_vision::{Channels, Layout, Mix, Transform};
 use serde::{Deserialize, Deserializer, de::Error as _};
@@ -83,6 +85,9 @@ pub struct Description {
     pub(crate) path_column: Option<ManifestColumn>,
     pub(crate) label_column: Option<ManifestColumn>,
     pub(crate) class_names: bool,
+    pub(crate) classes: Option<Classes>,
+    pub(crate) start_column: Option<ManifestColumn>,
+    pub(crate) end_column: Option<ManifestColumn>,
     /// With this, a folder or a manifest is one of videos.
     pub(crate) frames: Option<Frames>,
     /// Whether a clip comes with the numbers of its frames.
@@ -154,6 +159,15 @@ impl Description {
         }
     }
 
+    /// Names a manifest's columns of segments, as far as these are given.
+    pub fn with_segment_columns(self, start: Option<String>, end: Option<String>) -> Self {
+        Self {
+            start_column: start.map(ManifestColumn::Heading).or(self.start_column),
+            end_column: end.map(ManifestColumn::Heading).or(self.end_column),
+            ..self
+        }
+    }
+
     /// Gives each of its `fields` what JSON cannot carry, such as arrays and paths that are not
     /// UTF-8. `None` leaves a field as it is.
     pub fn set_field_data(&mut self, data: Vec<Option<ColumnData>>) {
@@ -190,6 +204,9 @@ impl Description {
             path_column: self.path_column.as_ref().map(ManifestColumn::to_text),
             label_column: self.label_column.as_ref().map(ManifestColumn::to_text),
             class_names: self.class_names,
+            classes: self.classes.clone(),
+            start_column: self.start_column.as_ref().map(ManifestColumn::to_text),
+            end_column: self.end_column.as_ref().map(ManifestColumn::to_text),
         }
     }
 }

@@ -85,7 +85,7 @@ impl FileList for Members {
                 "its shard has no such member; a sample's files must follow one another, as after `tar --sort=name`, and have no other dot in their name",
             ));
         }
-        Ok(File { place, label: NO_LABEL })
+        Ok(File { place, label: NO_LABEL, segment: None })
     }
 
     /// A member that is missing has a name too.
@@ -113,5 +113,9 @@ impl FileList for Members {
 
     fn key(&self, index: u64) -> Option<io::Result<Vec<u8>>> {
         Some(self.shards.key(index))
+    }
+
+    fn check_again(&self, index: u64) -> io::Result<()> {
+        self.shards.check_again(index)
     }
 }

@@ -1,4 +1,4 @@
-//! Gets a sample its files: from what has been read ahead, from the cache, or by opening them. EachPicture
+//! Gets a sample its files: from what has been read ahead, from the cache, or by opening them. Each
 //! dataset's `Reader` has one `Storage`.
 
 mod fetch;
@@ -10,7 +10,7 @@ use std::{sync::Arc, time::Instant};
 use fetch::Fetched;
 pub(crate) use fetch::Request;
 use forkless_core::{
-    BoxError, Budget, Sample, Stage,
+    BoxError, Budget, ByteSize, Sample, Stage,
     dataset_api::{Bytes, CacheStore, ReadAheadGuard},
 };
 use forkless_data::{Blob, Place, Stamp};
@@ -63,6 +63,11 @@ impl Storage {
     /// How many samples are worth reading ahead.
     pub(crate) fn depth(&self, has_shards: bool) -> usize {
         self.ahead.as_ref().map_or(0, |ahead| ahead.depth(has_shards))
+    }
+
+    /// The most that may have been read ahead at one time.
+    pub(crate) fn read_ahead_bytes(&self) -> u64 {
+        self.ahead.as_ref().map_or(0, |ahead| ahead.most_bytes())
     }
 
     pub(crate) fn read_ahead(&self, requests: Vec<Request>) -> ReadAheadGuard {
@@ -139,10 +144,22 @@ impl Storage {
         let (blob, stamp) = match self.fetched(place, sample)? {
             Some(Fetched { blob: Some(blob), stamp }) => (blob, stamp),
             _ if place.is_remote() => {
+                let mut announced = 0;
                 let (bytes, stamp) = self.timed(place, sample, |sample| {
-                    place.read(&mut |len| sample.reserve(len as u64).ok().map(|()| vec![0; len]))
+                    place.read(&mut |len| {
+                        announced = len;
+                        sample.reserve(len as u64).ok()?;
+                        // The default budget grants any one request, but the machine may not.
+                        bytemuck::try_zeroed_vec::<u8>(len).ok()
+                    })
                 })?;
-                (Blob::of_bytes(Arc::new(bytes.ok_or("the budget has no room for it yet")?)), stamp)
+                let too_large = || {
+                    format!(
+                        "its server announces {}, which memory cannot hold",
+                        ByteSize(announced as u64)
+                    )
+                };
+                (Blob::of_bytes(Arc::new(bytes.ok_or_else(too_large)?)), stamp)
             }
             _ => self.timed(place, sample, |_| {
                 let (blob, stamp) = place.open()?;

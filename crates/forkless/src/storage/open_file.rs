@@ -2,7 +2,7 @@
 
 use std::{io, sync::Arc};
 
-use forkless_core::dataset_api::Bytes;
+use forkless_core::dataset_api::{Bytes, Trouble};
 use forkless_data::{Blob, Place, Stamp};
 use forkless_vision::ImageError;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Visitor};
@@ -43,7 +43,11 @@ impl OpenFile {
         }
         let (blob, stamp) =
             self.place.as_ref().ok_or(io::Error::from(io::ErrorKind::NotFound))?.open()?;
-        if stamp.hash == self.stamp.hash { Ok(blob) } else { Err(ImageError::Changed) }
+        if stamp.hash == self.stamp.hash {
+            Ok(blob)
+        } else {
+            Err(ImageError::Io(Trouble::change().into()))
+        }
     }
 }
 

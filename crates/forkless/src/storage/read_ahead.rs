@@ -17,7 +17,7 @@ use std::{
 
 use forkless_core::{
     BoxError, Budget, Sample,
-    dataset_api::{CacheStore, Evictable, lock},
+    dataset_api::{CacheStore, Evictable, Trouble, lock},
 };
 use forkless_data::Place;
 
@@ -37,7 +37,7 @@ const REMOTE_THREAD_BYTES: u64 = 256 << 10;
 const IDLE_LIFE: Duration = Duration::from_secs(2);
 /// A file in the page cache opens in a hundredth of this.
 const SLOW: Duration = Duration::from_millis(1);
-/// EachPicture slow file adds this much to `slowness`, and each quick one takes 1 away.
+/// Each slow file adds this much to `slowness`, and each quick one takes 1 away.
 const SLOW_POINTS: u32 = 8;
 
 pub(super) struct ReadAhead {
@@ -82,7 +82,8 @@ enum Status {
     /// With the bytes that are expected.
     Reading(u64),
     Ready(Fetched),
-    Failed(String),
+    /// For a reason that another try would not change.
+    Failed(Trouble),
     /// It is not read ahead, so the sample that wants it reads it.
     NotAhead,
 }
@@ -191,7 +192,7 @@ impl ReadAhead {
             match state.status(key) {
                 None | Some(Status::NotAhead) => return Ok(None),
                 Some(Status::Ready(fetched)) => return Ok(Some(fetched.clone())),
-                Some(Status::Failed(cause)) => return Err(cause.as_str().into()),
+                Some(Status::Failed(cause)) => return Err(cause.clone().into()),
                 Some(_) if sample.is_cancelled() => return Err("loading was stopped".into()),
                 Some(Status::Reading(_)) => {
                     state = self
@@ -230,7 +231,7 @@ impl ReadAhead {
         }
     }
 
-    fn most_bytes(&self) -> u64 {
+    pub fn most_bytes(&self) -> u64 {
         MAX_BYTES.min(self.budget.limit_bytes() / 4)
     }
 
@@ -332,10 +333,12 @@ impl ReadAhead {
         for (at, key) in run.0.iter().map(|request| request.place.key(0)).enumerate() {
             let status = match &result {
                 Some(Ok(fetched)) => Status::Ready(fetched[at].clone()),
-                // A remote read has had its retries. A file on disk may only have lacked a
-                // descriptor, so the sample tries it again.
-                Some(Err(cause)) if place.is_remote() => Status::Failed(cause.to_string()),
-                _ => Status::NotAhead,
+                // Trouble that lasts has had its retries. After any other failure the sample tries
+                // for itself, and so finds out whether its own file is bad.
+                Some(Err(cause)) => Trouble::of(cause)
+                    .filter(Trouble::is_lasting)
+                    .map_or(Status::NotAhead, Status::Failed),
+                None => Status::NotAhead,
             };
             if matches!(state.status(key), Some(Status::Reading(_))) {
                 state.set(key, status);

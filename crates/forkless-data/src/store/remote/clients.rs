@@ -3,14 +3,12 @@
 
 use std::{
     collections::HashMap,
-    env, io,
-    path::Path,
-    process,
+    env, io, panic, process,
     sync::{Arc, Mutex, OnceLock},
     time::Duration,
 };
 
-use forkless_core::dataset_api::lock;
+use forkless_core::dataset_api::{Address, Trouble, lock, timeout};
 use object_store::{
     BackoffConfig, ClientConfigKey, ClientOptions, ObjectStore, RetryConfig,
     aws::{AmazonS3Builder, AmazonS3ConfigKey as Key},
@@ -21,10 +19,6 @@ use object_store::{
 use tokio::runtime::{Builder, Runtime};
 
 use super::message::explain;
-
-/// For how many seconds a server may be silent. A request is repeated for four times as long.
-const TIMEOUT: &str = "FORKLESS_STORE_TIMEOUT";
-const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub(super) struct Clients {
     process: u32,
@@ -57,25 +51,23 @@ impl Clients {
         if let Some(clients) = known.filter(|clients| clients.process == process::id()) {
             return Ok(clients);
         }
-        let seconds = |text: String| {
-            Duration::try_from_secs_f64(text.trim().parse().ok()?)
-                .ok()
-                .filter(|time| (1..1 << 32).contains(&time.as_millis()))
-        };
-        let timeout = env::var(TIMEOUT).map_or(Some(DEFAULT_TIMEOUT), seconds);
-        let timeout = timeout.ok_or_else(|| {
-            io::Error::other(format!("{TIMEOUT} must be a number of seconds above 0"))
-        })?;
+        let timeout = timeout()?;
         // This fails if the program has chosen a provider already, which is fine. We use ring because
         // rustls's default provider takes minutes to build.
         #[allow(deprecated)]
         let _ = rustls::crypto::ring::default_provider().install_default();
         let threads = forkless_core::machine::cores().div_ceil(4).min(8);
-        let runtime = Builder::new_multi_thread()
-            .worker_threads(threads)
-            .thread_name("forkless-net")
-            .enable_all()
-            .build()?;
+        let build = || {
+            Builder::new_multi_thread()
+                .worker_threads(threads)
+                .thread_name("forkless-net")
+                .enable_all()
+                .build()
+        };
+        // tokio panics if the system refuses it a thread.
+        let runtime = panic::catch_unwind(build).map_err(|_| {
+            Trouble::passing("no thread can be started for the network; raise `ulimit -u`")
+        })??;
         let clients = Self {
             process: process::id(),
             runtime,
@@ -93,17 +85,16 @@ impl Clients {
             return self.runtime.block_on(work);
         }
         std::thread::scope(|scope| scope.spawn(|| self.runtime.block_on(work)).join())
-            .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+            .unwrap_or_else(|panic| panic::resume_unwind(panic))
     }
 
-    pub fn store_of(&self, url: &Path) -> io::Result<(Arc<dyn ObjectStore>, Location)> {
-        let url = url.to_str().ok_or_else(|| io::Error::other("its address is not UTF-8"))?;
-        let Some(rest) = url.strip_prefix("s3://") else {
+    pub fn store_of(&self, address: &Address<'_>) -> io::Result<(Arc<dyn ObjectStore>, Location)> {
+        let Some((bucket, key)) = address.bucket_and_key() else {
             let options = ClientOptions::new().with_allow_http(true).with_timeout_disabled();
             let options =
                 options.with_read_timeout(self.timeout).with_connect_timeout(self.timeout);
             let builder = HttpBuilder::new()
-                .with_url(url)
+                .with_url(address.url().as_str())
                 .with_client_options(options)
                 .with_retry(self.retries());
             let store = builder
@@ -112,8 +103,13 @@ impl Clients {
                 .map_err(|error| explain(&error))?;
             return Ok((Arc::new(store), Location::default()));
         };
-        let (bucket, key) = rest.split_once('/').unwrap_or((rest, ""));
-        let location = Location::parse(key).map_err(|error| explain(&error.into()))?;
+        // object_store drops a slash at either end, and would then read another object.
+        let location = Location::parse(key)
+            .ok()
+            .filter(|location| location.as_ref() == key && !key.is_empty());
+        let location = location.ok_or_else(|| io::Error::other(
+            "its key is empty, ends in a slash, or has `.`, `..` or a control character for a part; rename the object",
+        ))?;
         let mut buckets = lock(&self.buckets);
         if !buckets.contains_key(bucket) {
             buckets.insert(bucket.to_owned(), self.bucket(bucket)?);
@@ -140,10 +136,10 @@ impl Clients {
             && !is_on("AWS_SKIP_SIGNATURE")
             && (is_on("AWS_EC2_METADATA_DISABLED") || env::var_os("AWS_PROFILE").is_some())
         {
-            return Err(io::Error::other(
+            return Err(Trouble::lasting(
                 "there are no credentials; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_SKIP_SIGNATURE=true for \
                  a public bucket. Profiles are not read, but `aws configure export-credentials --format env` prints their keys",
-            ));
+            ).into());
         }
         let builder =
             if is_plain_http(&builder)? { builder.with_allow_http(true) } else { builder };
@@ -158,25 +154,16 @@ impl Clients {
         let builder = limits
             .into_iter()
             .fold(builder, |builder, (key, value)| builder.with_config(Key::Client(key), value));
-        // Where no service gives credentials, waiting as long as for an object would look like a hang.
-        let briefly = RetryConfig { max_retries: 5, ..self.retries() };
-        let keys = builder.clone().with_retry(briefly).build().map_err(|error| explain(&error))?;
-        let builder =
-            builder.with_credentials(keys.credentials().clone()).with_retry(self.retries());
+        let builder = builder.with_retry(self.retries());
         Ok(Arc::new(builder.build().map_err(|error| explain(&error))?))
     }
 
-    /// For how long a request is repeated.
-    pub fn retry_time(&self) -> Duration {
-        4 * self.timeout
-    }
-
+    /// object_store goes by the clock, which also runs while a job is suspended, so `remote` does the
+    /// waiting. These few quick tries let a transfer that breaks off go on where it was.
     fn retries(&self) -> RetryConfig {
-        // Each pause is random, and less than `base` times the one before. With the default base
-        // of 2, pauses would not grow.
-        let max_backoff = self.timeout / 2 + Duration::from_millis(101);
-        let backoff = BackoffConfig { max_backoff, base: 4.0, ..BackoffConfig::default() };
-        RetryConfig { backoff, max_retries: 1000, retry_timeout: self.retry_time() }
+        let backoff =
+            BackoffConfig { init_backoff: Duration::from_millis(20), ..BackoffConfig::default() };
+        RetryConfig { backoff, max_retries: 3, retry_timeout: self.timeout }
     }
 }
 
@@ -189,7 +176,10 @@ fn is_plain_http(builder: &AmazonS3Builder) -> io::Result<bool> {
         Ok(scheme @ ("http" | "https")) if !endpoint.contains(char::is_whitespace) => {
             Ok(scheme == "http")
         }
-        _ => Err(io::Error::other("AWS_ENDPOINT must be an address such as https://host:9000")),
+        _ => {
+            Err(Trouble::lasting("AWS_ENDPOINT must be an address such as https://host:9000")
+                .into())
+        }
     }
 }
 
@@ -205,7 +195,7 @@ fn check_names(builder: &AmazonS3Builder) -> io::Result<()> {
         |text: String| text.contains(|letter: char| letter.is_control() || letter == ' ');
     match names.iter().find(|(key, _)| builder.get_config_value(key).is_some_and(is_broken)) {
         Some((_, name)) => {
-            Err(io::Error::other(format!("{name} holds a space or a line end; remove it")))
+            Err(Trouble::lasting(format!("{name} holds a space or a line end; remove it")).into())
         }
         None => Ok(()),
     }

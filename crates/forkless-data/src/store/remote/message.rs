@@ -1,37 +1,46 @@
-//! Turns object_store's errors into messages that hold no secrets, for the rest of `remote`.
+//! Turns object_store's errors into ours, for the rest of `remote`. They hold no secrets, and say
+//! whether the object is to blame, which it is only if the server has none.
 
-use std::{env, error::Error as _, io};
+use std::{env, error::Error as _, io, iter};
 
-use object_store::Error;
+use forkless_core::dataset_api::Trouble;
+use object_store::{Error, client::HttpError};
 
 pub(super) fn explain(error: &Error) -> io::Error {
-    const CREDENTIALS: &str = "the server refuses access to it; check its address and the credentials, such as AWS_ACCESS_KEY_ID";
-    match error {
-        Error::NotFound { .. } => {
-            io::Error::new(io::ErrorKind::NotFound, "the server has no such object")
+    let text = error.to_string();
+    // The error that holds the status is private to object_store.
+    let status =
+        text.split_once("status code: ").and_then(|(_, rest)| rest.get(..3)?.parse::<u16>().ok());
+    let causes = || iter::successors(error.source(), |cause| (*cause).source());
+    let mut message = redact(&text);
+    if let Some(inner) = causes().last().map(|cause| redact(&cause.to_string()))
+        && !message.contains(&inner)
+    {
+        message = format!("{message}: {inner}");
+    }
+    let trouble = match (error, status) {
+        // Where no service gives credentials, waiting as long as for an object would look like a hang.
+        _ if text.contains("/latest/api/token") || text.contains("/latest/meta-data/") => {
+            Trouble::lasting(format!("{message}; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"))
         }
-        Error::PermissionDenied { .. } | Error::Unauthenticated { .. } => {
-            io::Error::new(io::ErrorKind::PermissionDenied, CREDENTIALS)
+        (Error::NotFound { .. }, _) | (_, Some(410)) => {
+            return io::Error::new(io::ErrorKind::NotFound, "the server has no such object");
         }
-        Error::NotSupported { .. } => io::Error::other(
+        (Error::PermissionDenied { .. } | Error::Unauthenticated { .. }, _) => Trouble::lasting(
+            "the server refuses access to it; check its address and the credentials, such as AWS_ACCESS_KEY_ID",
+        ),
+        (Error::NotSupported { .. }, _) => Trouble::lasting(
             "the server cannot send a part of it; use one that takes range requests",
         ),
-        _ if error.to_string().contains("but object was only")
-            || error.to_string().contains("code: 416") =>
+        _ if status == Some(416) || text.contains("but object was only") => Trouble::change(),
+        _ if matches!(status, Some(408 | 429 | 500..))
+            || causes().any(|cause| cause.is::<HttpError>()) =>
         {
-            io::Error::other(super::SHORTER)
+            Trouble::passing(format!("{message}; check the network and the server"))
         }
-        _ => {
-            let causes = std::iter::successors(error.source(), |cause| (*cause).source());
-            let outer = redact(&error.to_string());
-            match causes.last().map(|cause| redact(&cause.to_string())) {
-                Some(inner) if !outer.contains(&inner) => {
-                    io::Error::other(format!("{outer}: {inner}"))
-                }
-                Some(_) | None => io::Error::other(outer),
-            }
-        }
-    }
+        _ => Trouble::lasting(message),
+    };
+    trouble.into()
 }
 
 /// Removes credentials, the secrets in addresses, and a reply's body, which may repeat the request.

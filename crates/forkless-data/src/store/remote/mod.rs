@@ -4,95 +4,82 @@
 mod clients;
 mod message;
 
-use std::{
-    io::{
-        self,
-        ErrorKind::{NotFound, PermissionDenied},
-    },
-    ops::Range,
-    path::Path,
-    time::{Duration, Instant},
-};
+use std::{io, ops::Range};
 
 use clients::Clients;
+use forkless_core::dataset_api::{Address, Retries, Trouble};
 use futures_util::StreamExt;
 use object_store::{GetOptions, GetResult};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::{Allocate, Version};
 
-/// How often a transfer that breaks off is tried. object_store itself repeats the requests that
-/// get no reply, or an error.
-const ATTEMPTS: u32 = 4;
-const SHORTER: &str = "it has become shorter since it was indexed; open the dataset again";
+/// For how many timeouts a request is repeated.
+const TIMEOUTS: u32 = 4;
 
-pub(super) fn head(url: &Path) -> io::Result<Version> {
-    let clients = Clients::of_process()?;
-    // A signed address is valid for GET alone. Dropping the reply ends its transfer.
-    let head = !url.to_string_lossy().contains('?');
-    let ask = |head| {
-        let options = GetOptions { head, ..GetOptions::default() };
-        clients.block_on(request(clients, url, options)).map(|reply| version(&reply))
-    };
-    match ask(head) {
-        // A web server may refuse HEAD, or redirect to a signed address.
-        Err(cause)
-            if head
-                && !url.starts_with("s3:")
-                && matches!(cause.kind(), NotFound | PermissionDenied) =>
-        {
-            ask(false)
+pub(super) fn head(address: &Address<'_>) -> io::Result<Version> {
+    with_retries(|clients| {
+        let ask = |head| {
+            let options = GetOptions { head, ..GetOptions::default() };
+            clients.block_on(request(clients, address, options)).map(|reply| version(&reply))
+        };
+        if address.bucket_and_key().is_some() {
+            return ask(true);
         }
-        reply => reply,
-    }
+        // A signed address is valid for GET alone, and a web server may fail at HEAD in any way.
+        // Dropping the reply ends its transfer.
+        if address.url().query().is_some() { ask(false) } else { ask(true).or_else(|_| ask(false)) }
+    })
 }
 
 /// The object or its `range`, unless `allocate` refuses.
 pub(super) fn get<B: AsMut<[u8]>>(
-    url: &Path,
+    address: &Address<'_>,
     range: Option<Range<u64>>,
     allocate: Allocate<'_, B>,
 ) -> io::Result<(Option<B>, Version)> {
-    let clients = Clients::of_process()?;
     if range.as_ref().is_some_and(Range::is_empty) {
-        return Ok((allocate(0), head(url)?));
+        return Ok((allocate(0), head(address)?));
     }
-    let start = Instant::now();
-    let mut attempt = 0;
-    // The buffer of a failed attempt, which the next one can use again.
+    // The buffer of a failed try, which the next one can use again.
     let mut kept: Option<B> = None;
-    loop {
+    with_retries(|clients| {
         let options = GetOptions { range: range.clone().map(Into::into), ..GetOptions::default() };
-        let reply = clients.block_on(request(clients, url, options))?;
+        let reply = clients.block_on(request(clients, address, options))?;
         let version = version(&reply);
         let len = (reply.range.end - reply.range.start) as usize;
         if range.as_ref().is_some_and(|range| *range != reply.range) {
-            return Err(io::Error::other(SHORTER));
+            return Err(Trouble::change().into());
         }
-        let Some(mut buffer) =
-            kept.take_if(|buffer| buffer.as_mut().len() == len).or_else(|| allocate(len))
-        else {
-            return Ok((None, version));
-        };
-        attempt += 1;
-        match clients.block_on(receive(reply, buffer.as_mut())) {
-            Ok(()) => return Ok((Some(buffer), version)),
-            Err(cause)
-                if attempt == ATTEMPTS
-                    || (attempt > 1 && start.elapsed() > clients.retry_time()) =>
-            {
-                return Err(io::Error::other(format!(
-                    "its transfer broke off {attempt} times: {cause}"
-                )));
-            }
-            Err(_) => std::thread::sleep(Duration::from_millis(50 << attempt)),
+        kept = kept.take_if(|buffer| buffer.as_mut().len() == len).or_else(|| allocate(len));
+        if let Some(buffer) = &mut kept {
+            clients
+                .block_on(receive(reply, buffer.as_mut()))
+                .map_err(|cause| Trouble::passing(format!("its transfer broke off: {cause}")))?;
         }
-        kept = Some(buffer);
+        Ok((kept.take(), version))
+    })
+}
+
+/// Repeats `work` while the network or the server may be to blame. What a change of the object
+/// means is for the caller to decide.
+fn with_retries<T>(mut work: impl FnMut(&Clients) -> io::Result<T>) -> io::Result<T> {
+    let mut retries = Retries::new(TIMEOUTS);
+    loop {
+        let result = Clients::of_process().and_then(&mut work);
+        match result.as_ref().err().and_then(|error| Trouble::of(error)) {
+            Some(trouble) if !trouble.is_a_change() => retries.pause_after(trouble)?,
+            Some(_) | None => return result,
+        }
     }
 }
 
-async fn request(clients: &Clients, url: &Path, options: GetOptions) -> io::Result<GetResult> {
-    let (store, location) = clients.store_of(url)?;
+async fn request(
+    clients: &Clients,
+    address: &Address<'_>,
+    options: GetOptions,
+) -> io::Result<GetResult> {
+    let (store, location) = clients.store_of(address)?;
     store.get_opts(&location, options).await.map_err(|error| message::explain(&error))
 }
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import json
+import math
 import os
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -17,10 +18,10 @@ from forkless._base.types import Json, StrPath, UserData
 from forkless._datasets import fields
 from forkless._datasets.frame_choice import frames_table
 from forkless._datasets.labelled import Labelled
-from forkless._datasets.paths import absolute, is_url
+from forkless._datasets.paths import absolute
 from forkless._datasets.structure import Template
 from forkless._torch.padding import Place
-from forkless._transforms.steps import to_json
+from forkless._transforms.steps import as_flag, to_json
 
 # A table's type as JSON, its shape, its bytes, and the row at which each sample ends.
 Table: TypeAlias = tuple[str, Sequence[int], bytes, list[int] | None]
@@ -101,11 +102,14 @@ def _column(leaf: Leaf, folder: str | None) -> tuple[Json, Values]:
     setting = {"type": field._kind(), **vars(field)}
     if isinstance(field, fields.Videos):
         setting["frames"] = frames_table(field.frames)
+        setting |= {"start": _seconds("start", field.start), "end": _seconds("end", field.end)}
+    if isinstance(field, fields.Keypoints):
+        setting["per_box"] = as_flag("per_box", field.per_box)
     if isinstance(field, fields.Flows) and field.valid:
         setting["valid"] = Leaf((*leaf.place[:-1], field.valid), None).name
     if "files" in setting:
         return setting, _files(setting.pop("files"), folder)
-    values = setting.pop("values")
+    values = _rows(setting.pop("values"))
     if isinstance(field, fields.PerBox):
         return setting, _table(values, is_ragged=True)
     if isinstance(field, fields.Boxes):
@@ -118,6 +122,41 @@ def _column(leaf: Leaf, folder: str | None) -> tuple[Json, Values]:
     return setting, _table(values, is_ragged=field.per_box, dtype=np.float32, empty=(2,))
 
 
+def _rows(values: UserData) -> UserData:
+    """What a loop goes through sample by sample. A loop over a DataFrame would give its headings."""
+    if isinstance(values, Mapping | set | frozenset):
+        raise TypeError(
+            f"it is a {type(values).__name__}, but must be in the samples' order. Give a list"
+        )
+    if not hasattr(values, "columns"):
+        return values
+    rows = np.asarray(values)
+    if rows.dtype != object:
+        return rows
+    # Its columns are of several types, or hold text or lists.
+    cells = rows.tolist()
+    has_one_object = rows.shape[1] == 1 and not all(
+        isinstance(row[0], int | float) for row in cells
+    )
+    return [row[0] for row in cells] if has_one_object else cells
+
+
+def _seconds(name: str, values: UserData) -> list[float | None] | None:
+    if values is None:
+        return None
+    if isinstance(values, str) or not hasattr(values, "__len__"):
+        raise TypeError(
+            f"{name} is {values!r:.100}, but must be a list with seconds for each sample"
+        )
+    seconds = [None if value is None else float(value) for value in _rows(values)]
+    for at, value in enumerate(seconds):
+        if value is not None and not math.isfinite(value):
+            raise ValueError(
+                f"{name} is {value} in sample {at}. Give seconds, or None for no limit"
+            )
+    return seconds
+
+
 def _box_format(boxes: object) -> str | None:
     stated = getattr(boxes, "format", None)
     return None if stated is None else str(getattr(stated, "value", stated)).lower()
@@ -125,10 +164,12 @@ def _box_format(boxes: object) -> str | None:
 
 def _plain_column(values: UserData) -> tuple[Json, Values]:
     if isinstance(values, str | bytes | os.PathLike) or not hasattr(values, "__len__"):
+        shown = _native.without_secrets(values) if isinstance(values, str) else values
         raise TypeError(
-            f"it is {values!r:.100}, but must be a field such as Images(files), or a list with "
+            f"it is {shown!r:.100}, but must be a field such as Images(files), or a list with "
             "numbers or a text for each sample"
         )
+    values = _rows(values)
     if not isinstance(next(iter(values), None), str | os.PathLike):
         return {"type": "Numbers"}, _table(values, is_ragged=False)
     texts = [os.fsencode(text) for text in values]
@@ -141,10 +182,9 @@ def _files(files: UserData, folder: str | None) -> Values:
         return files._index
     if isinstance(files, str | os.PathLike):
         return absolute(files, folder) if folder else files
-    return _native.Index.of_samples(
-        (path if is_url(path) else os.path.join(folder or "", os.path.expanduser(path)), -1)
-        for path in files
-    )
+    if len(getattr(files, "columns", ())) > 1:
+        raise TypeError(f"its files are a table of {list(files.columns)}. Give the column of paths")
+    return _native.Index.of_samples((absolute(path, folder), -1) for path in _rows(files))
 
 
 def _table(

@@ -49,21 +49,29 @@ class Images(Field):
 @public("forkless")
 @dataclass(eq=False, repr=False)
 class Videos(Field):
-    """Clips of videos or of folders of frames. ``frames`` is as for :class:`VideoFolder`."""
+    """Clips of videos or of folders of frames. ``frames`` is as for :class:`VideoFolder`.
+
+    ``start`` and ``end`` are seconds, one for each sample, and ``frames`` sees only that segment.
+    """
 
     files: Files
     frames: Frames | None = None
+    start: Iterable[float | None] | None = None
+    end: Iterable[float | None] | None = None
 
 
 @public("forkless")
 @dataclass(eq=False, repr=False)
 class Masks(Field):
-    """Each pixel's class, as int64 ``[H, W]``. ``fill`` is the class wherever a mask is padded."""
+    """Each pixel's class, as int64 ``[H, W]``. ``fill`` is the class wherever a mask is padded.
+
+    Without it, torchvision's transforms pad with their own ``fill``, and all else with 0.
+    """
 
     _is_target = True
     files: Files
     _: KW_ONLY
-    fill: int = 0
+    fill: int | None = None
 
 
 @public("forkless")
@@ -83,6 +91,7 @@ class Flows(Field):
     """The flow from the record's first image to its second, times ``scale``: float32 ``[2, H, W]``.
 
     ``valid`` is a key for one more field, bool ``[H, W]``, which says where there is a vector.
+    Files with unknown vectors need it.
     """
 
     _is_target = True

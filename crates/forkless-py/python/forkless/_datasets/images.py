@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from forkless._base.types import Function, StrPath, public
-from forkless._datasets.labelled import Labelled, folder_source, manifest_source
+from forkless._datasets.labelled import Classes, Labelled, folder_source, manifest_source
 from forkless._transforms.decoding import image_options
 
 
@@ -15,6 +15,9 @@ class ImageFolder(Labelled):
         root: The folder.
         transform: forkless's or torchvision's transforms, or any function. Images are RGB uint8
             ``[C, H, W]`` until it says otherwise.
+        classes: The names in the order of their labels, such as ``train.classes``. ``"own"`` sorts
+            this dataset's names. So does the default, which raises if another dataset has much the
+            same names with other labels.
         channels: ``"rgb"`` or ``"gray"``.
         exif: Turn images upright by their EXIF orientation first.
         dtype: ``"float16"`` or ``"bfloat16"`` in place of float32.
@@ -34,6 +37,7 @@ class ImageFolder(Labelled):
         root: StrPath,
         transform: Function | None = None,
         *,
+        classes: Classes = None,
         channels: str = "rgb",
         exif: bool = False,
         dtype: object = None,
@@ -50,7 +54,7 @@ class ImageFolder(Labelled):
             max_pixels=max_pixels,
             reduced_decode=reduced_decode,
         )
-        super().__init__(folder_source(root), transform, options)
+        super().__init__(folder_source(root, classes), transform, options)
 
 
 @public("forkless")
@@ -60,7 +64,7 @@ class ImageList(Labelled):
     Args:
         manifest: The file. Its delimiter, header and encoding are detected.
         root: Where relative paths start. The default is the manifest's folder.
-        transform: As for :class:`ImageFolder`, like ``channels`` and what follows it.
+        transform: As for :class:`ImageFolder`, like ``classes``, ``channels`` and what follows it.
         path_column: A heading, or a number from 1, if detection is not enough.
         label_column: Likewise, or ``""`` for no labels, which makes them -1.
         class_names: Take every label as a name, even one that looks like a number.
@@ -78,6 +82,7 @@ class ImageList(Labelled):
         path_column: str | int | None = None,
         label_column: str | int | None = None,
         class_names: bool = False,
+        classes: Classes = None,
         channels: str = "rgb",
         exif: bool = False,
         dtype: object = None,
@@ -89,9 +94,10 @@ class ImageList(Labelled):
         source = manifest_source(
             manifest,
             root,
+            classes,
+            class_names,
             path_column=path_column,
             label_column=label_column,
-            class_names=class_names,
         )
         options = image_options(
             channels=channels,

@@ -5,7 +5,8 @@ from __future__ import annotations
 import functools
 import json
 import os
-from typing import TypeAlias
+from collections.abc import Iterable, Mapping
+from typing import Literal, TypeAlias
 
 from forkless import _native
 from forkless._base.types import Function, Json, Output, StrPath, UserData
@@ -15,19 +16,35 @@ from forkless._datasets.base import NativeDataset
 from forkless._datasets.paths import absolute
 from forkless._torch.padding import Place, Rule
 from forkless._transforms.chain import Chain, Tail, split
+from forkless._transforms.steps import as_flag, to_json
 
 # The arguments of `_native.Index.read`.
 IndexSource: TypeAlias = tuple[str, bool, str | None, str]
+Classes: TypeAlias = Iterable[str] | Literal["own"] | None
 
 
-def folder_source(root: StrPath, **options: object) -> IndexSource:
-    return absolute(root), False, None, json.dumps(options)
+def folder_source(root: StrPath, classes: Classes, **options: object) -> IndexSource:
+    return absolute(root), False, None, to_json({"classes": _class_list(classes), **options})
 
 
-def manifest_source(manifest: StrPath, root: StrPath | None, **options: object) -> IndexSource:
+def manifest_source(
+    manifest: StrPath, root: StrPath | None, classes: Classes, class_names: bool, **options: object
+) -> IndexSource:
     if not isinstance(root, str | os.PathLike | None):
         raise TypeError(f"root is {root!r:.100}, but must be a folder. Give the rest by name")
-    return absolute(manifest), True, None if root is None else absolute(root), json.dumps(options)
+    options |= {"classes": _class_list(classes), "class_names": as_flag("class_names", class_names)}
+    return absolute(manifest), True, None if root is None else absolute(root), to_json(options)
+
+
+def _class_list(classes: Classes) -> list[str] | str | None:
+    if classes is None or isinstance(classes, str):
+        return classes
+    if isinstance(classes, Mapping | set | frozenset) or not isinstance(classes, Iterable):
+        raise TypeError(
+            f"classes is {classes!r:.100}, but must be a list of names in the order of their "
+            'labels, such as train.classes, or "own"'
+        )
+    return list(classes)
 
 
 def labelled_item(
@@ -64,6 +81,10 @@ class Labelled(NativeDataset[_native.Index]):
         self._index = self._read_index()
         give_native_warnings()
         self.classes = self._index.classes()
+        # A copy reads the files again, in any process, and must number them as this one has.
+        reading = json.loads(source[3])
+        if reading["classes"] is None:
+            self._source = (*source[:3], to_json(reading | {"classes": "own"}))
         self.class_to_idx = {name: label for label, name in enumerate(self.classes)}
 
     def _read_index(self) -> _native.Index:

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import os
 
+from forkless import _native
 from forkless._base.types import StrPath
 
 
-def is_url(path: StrPath) -> bool:
-    return isinstance(path, str) and path.startswith(("s3://", "http://", "https://"))
-
-
 def absolute(path: StrPath, folder: str | None = None) -> str:
-    if is_url(path):
-        return str(path)
-    return os.path.join(folder or os.getcwd(), os.path.expanduser(path))
+    """An address stays as it is, also one that native code will refuse."""
+    text = os.fspath(path)
+    if isinstance(text, str) and ":" in text and _native.is_address(text):
+        return text
+    return os.path.join(folder or os.getcwd(), os.path.expanduser(text))

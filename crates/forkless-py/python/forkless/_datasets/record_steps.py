@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import copy
+import functools
+import operator
 from dataclasses import dataclass
 
 from forkless._base import arrays, context
@@ -30,8 +32,12 @@ def adapt(step: Function, leaves: list[Leaf]) -> Function:
     is_v2 = v2 is not None and isinstance(step, v2)
     if is_v2 and all(isinstance(leaf.field, fields.Masks | fields.Boxes) for leaf in targets):
         fills = {leaf.field.fill for leaf in targets if isinstance(leaf.field, fields.Masks)}
+        per_box = [leaf.place for leaf in leaves if isinstance(leaf.field, fields.PerBox)]
+        if torchvision.name_of(step) == "SanitizeBoundingBoxes":
+            # It would take a mask with as many rows as there are boxes for one mask to each box.
+            targets = [leaf for leaf in targets if isinstance(leaf.field, fields.Boxes)]
         return AsTvTensors(
-            _padding_masks_with(fills, step),
+            _for_records(step, fills, per_box),
             pictures,
             [(t.place, getattr(t.field, "format", None)) for t in targets],
         )
@@ -46,20 +52,41 @@ def adapt(step: Function, leaves: list[Leaf]) -> Function:
     )
 
 
-def _padding_masks_with(fills: set[int], step: LibraryObject) -> LibraryObject:
-    """A copy of a v2 transform which pads masks as the native steps do."""
+def _for_records(
+    step: LibraryObject, fills: set[int | None], per_box: list[Place]
+) -> LibraryObject:
+    """A copy of a v2 transform which pads masks and drops boxes as the native steps do."""
     from torchvision import tv_tensors
 
-    if not fills or not hasattr(step, "modules"):
+    if not hasattr(step, "modules"):
         return step
     step = copy.copy(step)
     if isinstance(getattr(step, "transforms", None), list | tuple):
-        step.transforms = [_padding_masks_with(fills, inner) for inner in step.transforms]
-    if isinstance(getattr(step, "_fill", None), dict) and tv_tensors.Mask not in step._fill:
+        step.transforms = [_for_records(inner, fills, per_box) for inner in step.transforms]
+    has_one_fill = (
+        isinstance(getattr(step, "_fill", None), dict) and tv_tensors.Mask not in step._fill
+    )
+    if has_one_fill and fills - {None}:
         if len(fills) > 1:
             raise ValueError(f"{name_of(step)} runs in Python, where all masks need the same fill")
-        step._fill = {**step._fill, tv_tensors.Mask: min(fills)}
+        step._fill = {**step._fill, tv_tensors.Mask: next(iter(fills))}
+    if isinstance(step, library_class(torchvision.V2, "SanitizeBoundingBoxes")):
+        step._labels_getter = functools.partial(_values_of_boxes, per_box, step.labels_getter)
     return step
+
+
+def _values_of_boxes(places: list[Place], getter: object, record: UserData) -> list[UserData]:
+    """Every field of ``PerBox``, and what else the user's ``labels_getter`` asks for."""
+    found = []
+    for place in places:
+        # A function of the user's may have removed the field.
+        with contextlib.suppress(LookupError):
+            found.append(functools.reduce(operator.getitem, place, record))
+    if getter == "default":
+        more = record.get("labels") if isinstance(record, dict) else None
+    else:
+        more = getter(record) if callable(getter) else None
+    return [*found, *(more if isinstance(more, list | tuple) else [more] * (more is not None))]
 
 
 def _leaves_pixels_in_place(step: Function) -> bool:

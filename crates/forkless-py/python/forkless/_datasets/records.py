@@ -16,6 +16,7 @@ from forkless._datasets.frame_choice import chooser, frames_table
 from forkless._torch.padding import Place, Rule
 from forkless._transforms.chain import Chain, Tail, split
 from forkless._transforms.decoding import image_options
+from forkless._transforms.steps import as_flag
 
 
 @public("forkless")
@@ -54,7 +55,7 @@ class Records(NativeDataset[_native.Columns]):
                 f'Records takes a dict such as {{"image": Images(paths)}}, not {fields!r:.100}'
             )
         self._leaves = list(columns.leaves(fields))
-        self._folder, self._skips_unpaired = os.getcwd(), bool(skip_unpaired)
+        self._folder, self._skips_unpaired = os.getcwd(), as_flag("skip_unpaired", skip_unpaired)
         self._options = image_options(
             channels=channels,
             exif=exif,
@@ -92,16 +93,24 @@ class Records(NativeDataset[_native.Columns]):
             elif isinstance(leaf.field, Info | Keypoints):
                 rules[leaf.place] = "raise"
             elif isinstance(leaf.field, Masks):
-                rules[leaf.place] = leaf.field.fill
+                rules[leaf.place] = leaf.field.fill or 0
         return rules
 
     def _split(self) -> Chain:
-        chain = split(self.transform, self._options, from_pillow=False, is_record=True)
+        masks = [leaf.field for leaf in self._leaves if isinstance(leaf.field, Masks)]
+        fills_masks = any(mask.fill is None for mask in masks)
+        chain = split(
+            self.transform,
+            self._options,
+            from_pillow=False,
+            is_record=True,
+            fills_masks=fills_masks,
+        )
         chain.tail.steps = [record_steps.adapt(step, self._leaves) for step in chain.tail.steps]
         return chain
 
     def _bind(self, chain: Chain) -> _native.Dataset:
-        return chain.native.with_columns(self._index)
+        return chain.native.with_columns(self._index, chain.mask_fill)
 
     def __len__(self) -> int:
         return self._length

@@ -65,6 +65,12 @@ class TarShards(Records):
                 raise ValueError(f'two fields are named {name!r}. For either one, write "jpg;png"')
             lacks_frames = isinstance(field, kinds.Videos) and field.frames is None
             named[name] = dataclasses.replace(field, frames=frames) if lacks_frames else field
+        if frames is not None and not any(
+            getattr(f, "frames", None) is frames for f in named.values()
+        ):
+            raise ValueError(
+                "frames has no effect, as no field of videos lacks its own. Leave it out"
+            )
         super().__init__(named, transform, **options)
 
 

@@ -5,9 +5,10 @@ from __future__ import annotations
 from forkless._base.types import Function, StrPath, public
 from forkless._datasets.base import NativeChooser
 from forkless._datasets.frame_choice import Frames, chooser, frames_table
-from forkless._datasets.labelled import Labelled, folder_source, manifest_source
+from forkless._datasets.labelled import Classes, Labelled, folder_source, manifest_source
 from forkless._transforms.chain import Chain, split
 from forkless._transforms.decoding import image_options
+from forkless._transforms.steps import as_flag
 
 
 class _LabelledVideos(Labelled):
@@ -36,6 +37,7 @@ class VideoFolder(_LabelledVideos):
             The default is ``Segments(8)``.
         transform: As for :class:`ImageFolder`. One random draw serves a whole clip, and Python code
             gets the clip as uint8 ``[T, C, H, W]``.
+        classes: As for :class:`ImageFolder`.
         layout: ``"TCHW"``, ``"CTHW"`` or ``"THWC"``.
         frame_indices: Give each clip's frame indices too, after its label.
         channels: ``"rgb"`` or ``"gray"``.
@@ -54,6 +56,7 @@ class VideoFolder(_LabelledVideos):
         frames: Frames | None = None,
         transform: Function | None = None,
         *,
+        classes: Classes = None,
         layout: str = "TCHW",
         frame_indices: bool = False,
         channels: str = "rgb",
@@ -64,15 +67,19 @@ class VideoFolder(_LabelledVideos):
         options = image_options(
             channels=channels, dtype=dtype, layout=layout, max_pixels=max_pixels
         )
-        options["frame_indices"] = bool(frame_indices)
-        super().__init__(folder_source(root, frames=frames_table(None)), transform, options)
+        options["frame_indices"] = as_flag("frame_indices", frame_indices)
+        super().__init__(
+            folder_source(root, classes, frames=frames_table(None)), transform, options
+        )
 
 
 @public("forkless")
 class VideoList(_LabelledVideos):
     """The videos, or folders of numbered frames, that a text file lists, one ``path label`` a line.
 
-    The arguments are those of :class:`ImageList` and :class:`VideoFolder`.
+    The arguments are those of :class:`ImageList` and :class:`VideoFolder`. ``start_column`` and
+    ``end_column`` name the columns of the seconds between which each sample lies in its video.
+    ``start_column=""`` says that the files are already cut.
 
     >>> clip, label = VideoList("videos.txt", layout="CTHW")[0]
     >>> tuple(clip.shape)
@@ -88,7 +95,10 @@ class VideoList(_LabelledVideos):
         *,
         path_column: str | int | None = None,
         label_column: str | int | None = None,
+        start_column: str | int | None = None,
+        end_column: str | int | None = None,
         class_names: bool = False,
+        classes: Classes = None,
         layout: str = "TCHW",
         frame_indices: bool = False,
         channels: str = "rgb",
@@ -99,13 +109,16 @@ class VideoList(_LabelledVideos):
         source = manifest_source(
             manifest,
             root,
+            classes,
+            class_names,
             path_column=path_column,
             label_column=label_column,
-            class_names=class_names,
+            start_column=start_column,
+            end_column=end_column,
             frames=frames_table(None),
         )
         options = image_options(
             channels=channels, dtype=dtype, layout=layout, max_pixels=max_pixels
         )
-        options["frame_indices"] = bool(frame_indices)
+        options["frame_indices"] = as_flag("frame_indices", frame_indices)
         super().__init__(source, transform, options)

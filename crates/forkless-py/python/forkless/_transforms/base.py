@@ -8,7 +8,7 @@ from typing import TypeAlias
 from forkless._base import arrays, context
 from forkless._base.types import UserData
 from forkless._transforms import pixels
-from forkless._transforms.steps import TO_TENSOR, Step, filter_name, native_chain
+from forkless._transforms.steps import TO_TENSOR, Step, as_flag, filter_name, native_chain
 
 # One number, or the least and the most.
 Range: TypeAlias = float | Sequence[float]
@@ -45,10 +45,13 @@ class Transform:
 
     def _step(self) -> Step:
         step = {name: value for name, value in vars(self).items() if value is not None}
-        step.pop("inplace", None)
+        as_flag("inplace", step.pop("inplace", False))
         if "interpolation" in step:
             step["interpolation"] = filter_name(step["interpolation"])
-        if not step.pop("antialias", True) and step["interpolation"] != "nearest":
+        if (
+            not as_flag("antialias", step.pop("antialias", True))
+            and step["interpolation"] != "nearest"
+        ):
             if step["interpolation"] not in ("bilinear", "opencv_linear"):
                 raise ValueError("antialias can be turned off only for bilinear interpolation")
             step["interpolation"] = "opencv_linear"

@@ -82,6 +82,8 @@ class Chain:
     native_names: list[str] = field(default_factory=list)
     # Why the tail's first step is not native.
     obstacle: str = ""
+    # What the native steps pad a mask with, unless that has a fill of its own.
+    mask_fill: int = 0
 
     @property
     def is_native(self) -> bool:
@@ -89,11 +91,16 @@ class Chain:
 
 
 def split(
-    transform: Function | None, options: Json, *, from_pillow: bool, is_record: bool = False
+    transform: Function | None,
+    options: Json,
+    *,
+    from_pillow: bool,
+    is_record: bool = False,
+    fills_masks: bool = False,
 ) -> Chain:
     """``options`` are keys of a config's dataset. With ``from_pillow``, the chain gives what the
-    transform makes of a PIL image."""
-    steps, lowering = list(flatten(transform)), Lowering(from_pillow, is_record)
+    transform makes of a PIL image. ``fills_masks`` is as in `Lowering`."""
+    steps, lowering = list(flatten(transform)), Lowering(from_pillow, is_record, fills_masks)
     try:
         # One check of the whole is quicker, and only if it fails is the step at fault looked for.
         return _split(steps, lowering, options, check_each=False)
@@ -137,4 +144,6 @@ def _split(steps: list[Function], lowering: Lowering, options: Json, *, check_ea
     tail = Tail(
         rest, takes_pil, is_tv_image, native.has_views, ends_in_tensor=not lowering.from_pillow
     )
-    return Chain(native, tail, [name_of(step) for step in steps[:count]], obstacle)
+    return Chain(
+        native, tail, [name_of(step) for step in steps[:count]], obstacle, lowering.mask_fill or 0
+    )

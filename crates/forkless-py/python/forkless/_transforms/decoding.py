@@ -10,6 +10,7 @@ from forkless._base import arrays, context
 from forkless._base.types import Function, Json, StrPath, UserData
 from forkless._transforms import chain, pixels
 from forkless._transforms.reuse import LastLowered
+from forkless._transforms.steps import as_flag
 
 # A pass remembers the chains of so many transforms for each worker.
 _CHAINS_KEPT = 16
@@ -27,8 +28,9 @@ def image_options(
     """The keys of a config's dataset, without those that have their default."""
     if dtype is not None and not isinstance(dtype, str):
         dtype = getattr(dtype, "__name__", str(dtype).removeprefix("torch."))
-    options = {"channels": channels, "exif": bool(exif), "dtype": dtype, "max_pixels": max_pixels}
-    options["reduced_decode"] = bool(reduced_decode)
+    options: Json = {"channels": channels, "dtype": dtype, "max_pixels": max_pixels}
+    options["exif"] = as_flag("exif", exif)
+    options["reduced_decode"] = as_flag("reduced_decode", reduced_decode)
     options["layout"] = None if layout in ("CHW", "TCHW") else layout
     return {name: value for name, value in options.items() if value is not None}
 

@@ -52,6 +52,10 @@ class Lowering:
     # Whether the dataset is a library's, which gives its transform a PIL image.
     from_pillow: bool
     is_record: bool = False
+    # Whether the record has a mask without a fill of its own, which torchvision's steps then decide.
+    fills_masks: bool = False
+    # That of the steps so far. A native chain has only one.
+    mask_fill: int | None = None
 
     def lower(self, step: LibraryObject, form: Form, depth: int = 0) -> tuple[list[Step], Form]:
         """The steps that a transform amounts to on an image of ``form``, and the form it leaves."""
@@ -73,7 +77,12 @@ class Lowering:
             return [], form
         # forkless's own datasets give tensors, so nothing has to make one first.
         is_tensor = not self.from_pillow and form is Form.PIL and torchvision.takes_tensor(step)
-        return torchvision.lower(step, Form.BYTES if is_tensor else form)
+        lowered = torchvision.lower(step, Form.BYTES if is_tensor else form)
+        if self.fills_masks and (fill := torchvision.mask_fill(step)) is not None:
+            if self.mask_fill not in (None, fill):
+                raise NotLowered("it pads masks with another class than a step before it does")
+            self.mask_fill = fill
+        return lowered
 
     def _container(
         self, settings: Step, children: Iterable[Function], form: Form, depth: int

@@ -72,6 +72,22 @@ def only_tidies_boxes(transform: LibraryObject) -> bool:
     return name == "ClampBoundingBoxes"
 
 
+def mask_fill(transform: LibraryObject) -> int | None:
+    """The class that a transform which can be lowered pads a mask with, or None if it never does."""
+    version, name = identify(transform) or ("", "")
+    if name == "CenterCrop":
+        return 0
+    is_plain_crop = name == "RandomCrop" and not (transform.padding or transform.pad_if_needed)
+    is_constant = getattr(transform, "padding_mode", "constant") == "constant"
+    if not hasattr(transform, "fill") or is_plain_crop or not is_constant:
+        return None
+    fill = _fill(transform, version)
+    if isinstance(fill, list) and len(fill) == 1:
+        fill = fill[0]
+    # A colour is no class, and torchvision refuses it for masks.
+    return fill if isinstance(fill, int) else 0
+
+
 def container(transform: LibraryObject) -> Step | None:
     """The step of one that holds others, without them."""
     name = name_of(transform)

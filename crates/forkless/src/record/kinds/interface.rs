@@ -7,7 +7,7 @@
 use std::{mem, path::PathBuf, sync::Arc};
 
 use forkless_core::{BoxError, DType, Rng, Sample, dataset_api::ShardLayout};
-use forkless_data::{Blob, Index, Place};
+use forkless_data::{Blob, Index, Place, Segment};
 use forkless_vision::{Geometry, Mix, Size};
 
 use super::{Column, Kind};
@@ -172,6 +172,8 @@ pub(crate) struct HeaderContext<'a> {
     pub reader: &'a Reader,
     /// The sample's random stream as it was before any column drew from it.
     pub initial_rng: Rng,
+    /// The part of the file that the sample is, if it is a part of a video.
+    pub segment: Option<Segment>,
 }
 
 impl HeaderContext<'_> {

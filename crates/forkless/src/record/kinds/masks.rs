@@ -30,7 +30,16 @@ impl Column {
 
 #[derive(Clone, Debug)]
 pub(crate) struct Masks {
-    fill: i64,
+    /// The class that the user has given for padding.
+    fill: Option<i64>,
+    /// The class that transforms pad it with if there is none.
+    pub transforms_fill: i64,
+}
+
+impl Masks {
+    fn fill_in_transforms(&self) -> i64 {
+        self.fill.unwrap_or(self.transforms_fill)
+    }
 }
 
 impl FieldKind for Masks {
@@ -39,7 +48,7 @@ impl FieldKind for Masks {
     }
 
     fn new(column: &mut Column) -> Result<Self, String> {
-        Ok(Self { fill: column.fill.unwrap_or(0) })
+        Ok(Self { fill: column.fill, transforms_fill: 0 })
     }
 
     fn properties(&self) -> Properties<'_> {
@@ -53,11 +62,12 @@ impl FromFile for Masks {
     }
 
     fn pixel_variant(&self) -> Option<PixelVariant> {
+        let fill = self.fill_in_transforms();
         // The cache keeps a mask in single precision, which must hold the fill exactly.
-        if self.fill.unsigned_abs() >= 1 << 24 {
+        if fill.unsigned_abs() >= 1 << 24 {
             return None;
         }
-        Some(PixelVariant { kind: KindName::Masks as i64, fill: self.fill })
+        Some(PixelVariant { kind: KindName::Masks as i64, fill })
     }
 
     fn read_header(
@@ -67,8 +77,8 @@ impl FromFile for Masks {
         sample: &mut Sample<'_>,
     ) -> Result<Box<dyn Header + '_>, BoxError> {
         let output = RasterOutput {
-            dense: Dense::Mask { fill: self.fill },
-            fill: self.fill,
+            dense: Dense::Mask { fill: self.fill_in_transforms() },
+            fill: self.fill.unwrap_or(0),
             has_validity: false,
         };
         let storage = &context.reader.storage;

@@ -35,6 +35,7 @@ pub use interface::OpenColumn;
 use interface::{FieldKind, FromFile, WithoutFile};
 pub(crate) use interface::{Header, HeaderContext, LABEL, Loading, PlanContext, Requirement, Role};
 use serde::Deserialize;
+pub(crate) use videos::Seconds;
 
 use super::files::Files;
 
@@ -131,6 +132,8 @@ pub struct Column {
     #[serde(default)]
     pub(crate) files: Files,
     frames: Option<Frames>,
+    pub(crate) start: Option<Seconds>,
+    pub(crate) end: Option<Seconds>,
     fill: Option<i64>,
     scale: Option<f32>,
     valid: Option<String>,
@@ -149,6 +152,8 @@ impl Column {
             kind,
             files: files.into(),
             frames: None,
+            start: None,
+            end: None,
             fill: None,
             scale: None,
             valid: None,
@@ -167,6 +172,8 @@ impl Column {
             kind,
             files: _,
             frames,
+            start,
+            end,
             fill,
             scale,
             valid,
@@ -177,6 +184,8 @@ impl Column {
         } = self;
         let given = [
             ("frames", frames.is_some()),
+            ("start", start.is_some()),
+            ("end", end.is_some()),
             ("fill", fill.is_some()),
             ("scale", scale.is_some()),
             ("valid", valid.is_some()),

@@ -10,10 +10,23 @@ use super::{
 };
 use crate::record::{files::Files, preview::DrawAs};
 
+/// Seconds, one for each sample. `None` leaves that side of a video as it is.
+pub(crate) type Seconds = Vec<Option<f64>>;
+
 impl Column {
     /// Clips of videos, or of folders of numbered frames.
     pub fn videos(name: &str, files: impl Into<Files>, frames: Frames) -> Self {
         Self { frames: Some(frames), ..Self::new(name, KindName::Videos, files) }
+    }
+
+    /// For videos: the second at which each sample starts. The rule for frames sees nothing before it.
+    pub fn start(self, seconds: impl IntoIterator<Item = f64>) -> Self {
+        Self { start: Some(seconds.into_iter().map(Some).collect()), ..self }
+    }
+
+    /// For videos: the second at which each sample ends.
+    pub fn end(self, seconds: impl IntoIterator<Item = f64>) -> Self {
+        Self { end: Some(seconds.into_iter().map(Some).collect()), ..self }
     }
 }
 
@@ -25,7 +38,7 @@ pub(crate) struct Videos {
 
 impl FieldKind for Videos {
     fn options() -> &'static [&'static str] {
-        &["frames"]
+        &["frames", "start", "end"]
     }
 
     fn new(column: &mut Column) -> Result<Self, String> {
@@ -57,6 +70,12 @@ impl FromFile for Videos {
         // Every video of a sample starts from the same random state, so that videos of one length
         // and one rule get the same frames.
         *sample.rng() = context.initial_rng.clone();
-        Ok(Box::new(context.planner.open_video(context.reader, place, &self.frames, sample)?))
+        Ok(Box::new(context.planner.open_video(
+            context.reader,
+            place,
+            context.segment,
+            &self.frames,
+            sample,
+        )?))
     }
 }

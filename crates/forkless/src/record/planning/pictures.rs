@@ -14,7 +14,7 @@ use forkless_vision::{Layout, Memory, Plan, Segment, Size, Source};
 
 use super::{Planner, draws::Draws};
 use crate::{
-    job::{Job, Picture, Reader, Render},
+    job::{Job, Picture, Reader, Render, in_frame},
     media::{Media, MediaHeader, ReadAs},
     record::{
         caching::{CachedPixels, NewCacheEntry, PixelVariant},
@@ -155,6 +155,7 @@ impl Planner {
         &self,
         reader: &Reader,
         place: &Place,
+        segment: Option<forkless_data::Segment>,
         frames: &Frames,
         sample: &mut Sample<'_>,
     ) -> Result<OpenPictures, BoxError> {
@@ -162,8 +163,23 @@ impl Planner {
         if place.member.is_some() || !path.is_dir() {
             let max_pixels = self.max_pixels.unwrap_or(forkless_video::MAX_PIXELS);
             let (media, index) = reader.probe_video(place, max_pixels, sample)?;
-            let clips = frames.choose_clips(index.timeline(), sample.rng())?;
+            let (first, timeline) = match segment {
+                None => (0, index.timeline()),
+                Some(segment) => index.timeline().between(segment.start, segment.end).map_err(|last| {
+                    format!(
+                        "it has no frame {segment}, and its last is at {last:.3} s; check that start and end are \
+                         seconds, or if the files are already cut, give start_column=\"\""
+                    )
+                })?,
+            };
+            let mut clips = frames.choose_clips(timeline, sample.rng())?;
+            clips.iter_mut().flatten().for_each(|frame| *frame += first);
             return Ok(OpenPictures { pixels: Pixels::File(media, None), clips });
+        }
+        if segment.is_some() {
+            return Err(
+                "a folder of frames has no times, so start and end cannot apply to it".into()
+            );
         }
         let names = list_frames(path, &mut |bytes| sample.reserve(bytes))?;
         let timeline = Timeline { count: names.len() as u64, fps: None, times: None };
@@ -192,7 +208,7 @@ impl Planner {
         let mut media = reader
             .open_cached(&Place::new(folder.join(name)), sample)
             .and_then(|file| self.probe_image(reader, file, sample))
-            .map_err(|cause| format!("in {name:?}, {cause}"))?;
+            .map_err(|cause| in_frame(name, cause))?;
         // A long clip would otherwise use up the process's descriptors.
         media.file.close();
         Ok(media)
