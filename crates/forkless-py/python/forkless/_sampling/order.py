@@ -73,10 +73,17 @@ class Order:
         """What ranks know their counterparts of this loader by."""
         return f"{self.data[0]} {self.describe()}"
 
+    @property
+    def _shards(self) -> _native.Columns | None:
+        dataset = self.config.dataset
+        return dataset._index if isinstance(dataset, TarShards) else None
+
     def describe(self) -> str:
         """What must be the same for a place in it to mean the same."""
+        if isinstance(self.own, Shuffled):
+            return (self._shards and self._shards.shard_order()) or "shuffled"
         if self.own is not None:
-            return "shuffled" if isinstance(self.own, Shuffled) else "sequential"
+            return "sequential"
         is_iterable = self.config.is_iterable
         source = self.config.dataset if is_iterable else self.samplers[-1]
         on_ranks = f" on {self.sampler_ranks} ranks" if self.sampler_ranks > 1 else ""
@@ -107,21 +114,20 @@ class Order:
         whole = (1 if self.own is None else self._batch_size) * self.share.world_size
         return length - self.reached(start, steps) < (whole if self._drop_last else 1)
 
-    def tasks(self, epoch: int, start: int) -> Iterator[Task]:
+    def tasks(self, epoch: int, start: int, resumed: str | None) -> Iterator[Task]:
         """The batches from ``start`` on. A sampler has made its first draws when this returns."""
         if self.config.is_iterable:
             size = self.config.batch_size or 1
             return (Task(step * size, []) for step in itertools.count())
         if self.own is not None:
-            return self._own_tasks(self.own, epoch, start)
+            return self._own_tasks(self.own, epoch, start, resumed)
         tasks = self._divided(_of_sampler(self.sampler, self.config.is_batched), start)
         return itertools.chain(list(itertools.islice(tasks, 1)), tasks)
 
-    def _own_tasks(self, sampler: OwnSampler, epoch: int, start: int) -> Iterator[Task]:
-        dataset, schedule = self.config.dataset, self.schedule(start)
-        order = sampler.take_order(
-            epoch, dataset._index if isinstance(dataset, TarShards) else None
-        )
+    def _own_tasks(
+        self, sampler: OwnSampler, epoch: int, start: int, resumed: str | None
+    ) -> Iterator[Task]:
+        schedule, order = self.schedule(start), sampler.take_order(epoch, self._shards, resumed)
         self.beginning = str(order.indices(0, 8)) if sampler.seed and len(sampler) else ""
         spans = (schedule.step(step)[:2] for step in range(schedule.steps()))
         return (Task(span[0], order.indices(*span), step=step) for step, span in enumerate(spans))

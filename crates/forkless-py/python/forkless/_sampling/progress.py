@@ -21,6 +21,8 @@ class Start:
     sampler_epoch: int | None = None
     generators: list[str] = field(default_factory=list)
     global_generator: str | None = None
+    # The shuffle that a loaded state names. Shards have several, and finish its epoch in that one.
+    shuffle: str | None = None
 
 
 @dataclass
@@ -92,7 +94,7 @@ class Tracker:
             # Ranks that divide a sampler's batches must all see the same ones.
             draws_from = start.global_generator or (keys.worker_seed if is_shared else None)
         with generators.global_one_at(draws_from) as drawn_from:
-            tasks = order.tasks(start.epoch, start.position)
+            tasks = order.tasks(start.epoch, start.position, start.shuffle)
         start.global_generator = next(iter(drawn_from), None)
         if is_shared:
             distributed.announce_order(order.name, order.beginning)

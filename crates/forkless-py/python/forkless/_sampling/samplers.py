@@ -30,10 +30,13 @@ class OwnSampler:
     def __len__(self) -> int:
         return len(self.data_source)
 
-    def take_order(self, epoch: int, shards: _native.Columns | None = None) -> _native.Order:
+    def take_order(
+        self, epoch: int, shards: _native.Columns | None = None, resumed: str | None = None
+    ) -> _native.Order:
+        """``resumed`` is the order that a loaded state names for this epoch."""
         self.epoch = epoch + 1
         key = _native.Epoch(self.seed.get() if self.seed else 0, epoch, 0)
-        return key.order(len(self), self.seed is not None, shards)
+        return key.order(len(self), self.seed is not None, shards, resumed)
 
     def __iter__(self) -> Iterator[int]:
         order, length = self.take_order(self.epoch), len(self)

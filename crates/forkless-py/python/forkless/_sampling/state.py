@@ -38,7 +38,7 @@ def _state_of(progress: Progress, seed: int | None) -> Json:
         "epoch": start.epoch,
         "position": order.reached(start.position, steps),
         "seed": _UNDRAWN if seed is None else str(seed),
-        "order": order.describe(),
+        "order": start.shuffle or order.describe(),
         "len": length,
         "fingerprint": f"{fingerprint:016x}",
     }
@@ -65,6 +65,8 @@ def load(tracker: Tracker, config: PassConfig, state: Mapping[str, UserData]) ->
     if is_over and state.get("order") != order.describe():
         start.position = _END
     start.global_generator = state.get("global_generator")
+    if all(str(name).startswith("shuffled") for name in (state.get("order"), order.describe())):
+        start.shuffle = state["order"]
 
     own_generators = generators.among([config, *order.samplers])
     if len(own_generators) == len(state.get("generators", ())):
