@@ -17,6 +17,8 @@ class Loaded:
     step: int
     # Of the samples that were skipped or replaced.
     errors: list[SampleError] = field(default_factory=list)
+    # All of its samples were skipped, so there is no batch to deliver.
+    is_skipped: bool = False
 
 
 class Executor(Protocol):

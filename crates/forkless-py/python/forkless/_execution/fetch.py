@@ -50,6 +50,8 @@ class Fetcher:
                     samples = self._iterate(task)
                 else:
                     samples = self._gather(task, feed, errors)
+            if errors and not samples:
+                return Loaded(None, 0, task.step, errors, is_skipped=True)
             return None if samples is None else self._collate(task, samples, errors)
         finally:
             context.current.sample = outer
@@ -106,7 +108,10 @@ class Fetcher:
                 errors.append(self._tolerate(error, index))
                 if policy == "replace":
                     samples.append(self._replace(position, errors))
-        if errors and not samples:
+        if errors and not samples and not self._run.keeps_step:
+            # It raises if nothing loads at all, as when a disk is not mounted.
+            self._replace(task.position, [])
+        elif errors and not samples:
             positions = range(task.position, task.position + len(task.indices))
             return [self._replace(position, errors) for position in positions]
         return samples
@@ -119,7 +124,7 @@ class Fetcher:
 
     def _tolerate(self, error: Exception, index: UserData) -> SampleError:
         """Raises the error, unless the policy is to go on."""
-        if self._config.on_error == "raise" or isinstance(error, BudgetError | MemoryError):
+        if self._config.on_error == "raise" or _is_not_the_samples_fault(error):
             if not isinstance(error, SampleError | BudgetError) and hasattr(error, "add_note"):
                 error.add_note(f"forkless was loading sample {index!r:.100}")
             raise error
@@ -183,3 +188,11 @@ def _through_pillow(dataset: UserData, place: int, failure: SampleError) -> User
         return dataset[place]
     except Exception as error:
         raise also_of_type(failure, error) from error
+
+
+def _is_not_the_samples_fault(error: Exception) -> bool:
+    if isinstance(error, BudgetError | MemoryError | ConnectionError):
+        return True
+    if isinstance(error, OSError):
+        return isinstance(error.errno, int) and _native.is_trouble(error.errno)
+    return hasattr(error, "_stops_the_run")

@@ -44,6 +44,8 @@ class NativeExecutor:
             "on_error": "raise" if self._asks_pillow else config.on_error,
             "max_errors": config.max_errors,
             "unequal": config.unequal,
+            # The engine orders nothing here, so this only says whether other ranks wait.
+            "world_size": 2 if run.keeps_step else 1,
         }
         run.resources.pinning = pinning.native_pinning(run.pin) if run.pin else None
         mixed = None
@@ -70,6 +72,8 @@ class NativeExecutor:
             if not self._asks_pillow:
                 raise
         else:
+            if not fields:
+                return Loaded(None, 0, task.step, is_skipped=True)
             values = structure.batch(part.groups, fields, run.config.output, run.pin)
             count = len(fields[0].list_shapes or np.asarray(fields[0]))
             return Loaded(structure.fill(part.template, values), count, task.step)

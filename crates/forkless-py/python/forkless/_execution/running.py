@@ -22,3 +22,5 @@ class RunningPass:
     worker_seed: int
     # Page-locks what Python code has made.
     pin: Function | None
+    # Other ranks wait for this one at every step, so a batch that `skip` empties is refilled.
+    keeps_step: bool

@@ -13,7 +13,7 @@ from forkless._execution.resources import Resources
 from forkless._execution.running import RunningPass
 from forkless._sampling.order import Order
 from forkless._sampling.progress import Progress, Tracker
-from forkless._torch import pinning
+from forkless._torch import distributed, pinning
 from forkless._torch.devices import DeviceCopier
 
 
@@ -29,7 +29,9 @@ def start_pass(
     reader, pin = resources.prepare(config, route), pinning.pin_function(config)
     progress, keys, tasks = tracker.begin(order)
     worker_seed = keys.worker_seed + order.share.rank * config.num_workers
-    run = RunningPass(config, resources, route, reader, keys.epoch, worker_seed, pin)
+    run = RunningPass(
+        config, resources, route, reader, keys.epoch, worker_seed, pin, _keeps_step(order)
+    )
     executor = choose_executor(run, tasks, end_others)
 
     skipped = progress.start.position
@@ -41,3 +43,9 @@ def start_pass(
     if config.device is not None:
         executor = OnDevice(executor, DeviceCopier(config.device))
     return executor, progress
+
+
+def _keeps_step(order: Order) -> bool:
+    if order.share.world_size > 1:
+        return not order.share.exact
+    return order.sampler_ranks > 1 or distributed.rank_and_world_size()[1] > 1

@@ -54,7 +54,9 @@ class Batches:
                 raise Error(f"{self._closed_because}. Call iter() on the loader for a new pass")
             asked_at = time.perf_counter()
             started = self._started = self._started or self._start()
-            loaded = started.executor.take()
+            while (loaded := started.executor.take()) and loaded.is_skipped:
+                self._count(started, loaded)
+                started.progress.deliver(loaded.step)
             give_native_warnings()
             if loaded is None:
                 started.progress.has_ended = True
@@ -82,7 +84,7 @@ class Batches:
                 "errors", f"{error}. Loading goes on; loader.errors lists all such samples"
             )
         activity.samples += loaded.samples
-        activity.batches += 1
+        activity.batches += not loaded.is_skipped
 
     def _watch(self, started: StartedPass, asked_at: float) -> None:
         activity, waited = started.activity, time.perf_counter() - asked_at
