@@ -21,4 +21,5 @@ fn the_loss_falls_and_validation_improves_on_chance() {
     };
     assert!(figure(11, 3) < figure(0, 3) / 2.0, "{text}");
     assert!(figure(11, 6) > 0.75, "{text}");
+    assert!(text.contains("128 pictures for training, and 32 others for validation"), "{text}");
 }

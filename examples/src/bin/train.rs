@@ -1,11 +1,16 @@
 //! Trains a small convolutional net on a folder of pictures. Training and validation share a budget.
 //!
 //!     train TRAIN_FOLDER [VALIDATION_FOLDER] [EPOCHS]
+//!
+//! Without a validation folder of its own, every fifth picture is held out of training.
 
-use std::env;
+use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
-use forkless::{Budget, ByteSize, DataLoader, ImageDataset, OnError, transforms::*};
+use forkless::{
+    Budget, ByteSize, Column, DataLoader, Dataset, ImageDataset, OnError, Records, RecordsBuilder,
+    transforms::*,
+};
 use forkless_tch::IntoTensors;
 use tch::{
     Device,
@@ -14,6 +19,7 @@ use tch::{
 
 /// Small, so that a CPU trains the net in seconds.
 const SIDE: usize = 64;
+const HELD_OUT_EVERY: u64 = 5;
 
 fn main() -> Result<()> {
     let train_folder =
@@ -22,22 +28,36 @@ fn main() -> Result<()> {
     let epochs: u32 = env::args().nth(3).map_or(Ok(5), |epochs| epochs.parse())?;
 
     let budget: Budget = "256MiB".parse()?;
+    let train = ImageDataset::folder(&train_folder).open(&budget)?;
+    let classes = train.classes().len();
+    ensure!(
+        classes > 1,
+        "there are no classes to tell apart. Put each class's pictures in a subfolder"
+    );
+    let (train, validation) = if fs::canonicalize(&validation_folder)?
+        == fs::canonicalize(&train_folder)?
+    {
+        (part(&train, |at| at % HELD_OUT_EVERY != 0), part(&train, |at| at % HELD_OUT_EVERY == 0))
+    } else {
+        let validation =
+            ImageDataset::folder(validation_folder).classes(train.classes()).open(&budget)?;
+        (part(&train, |_| true), part(&validation, |_| true))
+    };
+
     let normalize = Normalize::new([0.485, 0.456, 0.406], [0.229, 0.224, 0.225]);
-    let train = ImageDataset::folder(train_folder)
+    let train = train
         .transform(RandomResizedCrop::new(SIDE))
         .transform(RandomHorizontalFlip::default())
         .transform(ToTensor::new())
         .transform(normalize.clone())
         .open(&budget)?;
-    let validation = ImageDataset::folder(validation_folder)
+    let validation = validation
         .transform(Resize::new(SIDE * 8 / 7))
         .transform(CenterCrop::new(SIDE))
         .transform(ToTensor::new())
         .transform(normalize)
         .open(&budget)?;
-    let classes = train.classes().len();
-    ensure!(classes > 1, "there is only one class. Put each class's pictures in a subfolder");
-    ensure!(validation.classes() == train.classes(), "the two folders have different classes");
+    let (train_len, validation_len) = (train.len(), validation.len());
     let train = DataLoader::builder(train, &budget)
         .batch_size(32)
         .shuffle(true)
@@ -75,6 +95,7 @@ fn main() -> Result<()> {
         println!("epoch {epoch}: loss {loss:.3} validation accuracy {accuracy:.2}");
     }
 
+    println!("{train_len} pictures for training, and {validation_len} others for validation");
     for error in train.errors().iter().chain(&validation.errors()) {
         eprintln!("skipped: {error}");
     }
@@ -84,6 +105,14 @@ fn main() -> Result<()> {
         ByteSize(budget.limit_bytes())
     );
     Ok(())
+}
+
+/// The pictures whose numbers are chosen, with their labels.
+fn part(pictures: &ImageDataset, is_chosen: fn(u64) -> bool) -> RecordsBuilder {
+    let chosen = (0..pictures.len()).filter(|&at| is_chosen(at));
+    let (paths, labels): (Vec<_>, Vec<_>) =
+        chosen.filter_map(|at| pictures.path(at).zip(pictures.label(at))).unzip();
+    Records::builder([Column::images("image", paths), Column::integers("label", &labels)])
 }
 
 fn convolutional_net(path: &nn::Path, classes: i64) -> impl ModuleT + use<> {
