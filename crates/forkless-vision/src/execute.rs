@@ -128,10 +128,11 @@ pub fn decode_part(
     header: &Header,
     bytes: &[u8],
     window: &Rect,
+    clips_deep_grey: bool,
     scratch: &mut [u8],
 ) -> Result<(), ImageError> {
     let (pixels, scratch) = scratch.split_at_mut(part_len(window));
-    let plan = Plan::new(header.size, Channels::Rgb);
+    let plan = Plan { clips_deep_grey, ..Plan::new(header.size, Channels::Rgb) };
     let mut done = 0;
     Source::File(header, bytes).decode(&plan, window, scratch, &mut |strip: Rows<'_>| {
         remap::copy(strip, RowsMut::new(pixels, window.size(), 3).part(done, strip.size.height));

@@ -130,6 +130,8 @@ pub struct Plan {
     /// The size of the image as it is stored.
     pub source: Size,
     pub channels: Channels,
+    /// Grey of 16 bits is clipped at 255, as by Pillow's `convert`, and not scaled.
+    pub clips_deep_grey: bool,
     pub ops: Vec<Op>,
     pub output: Output,
 }
@@ -137,7 +139,7 @@ pub struct Plan {
 impl Plan {
     /// The plan that leaves an image as it is.
     pub fn new(source: Size, channels: Channels) -> Self {
-        Self { source, channels, ops: Vec::new(), output: Output::pixels() }
+        Self { source, channels, clips_deep_grey: false, ops: Vec::new(), output: Output::pixels() }
     }
 
     /// The size after the ops so far.

@@ -131,7 +131,7 @@ impl Media {
                     return each(0, Source::File(header, bytes)).map(|()| read_time);
                 }
                 let window = wanted.window();
-                decode_part(header, bytes, &window, scratch)?;
+                decode_part(header, bytes, &window, wanted.plans[0].clips_deep_grey, scratch)?;
                 (0..wanted.pictures.len())
                     .try_for_each(|at| each(at, Source::Part(&window, scratch)))?;
                 Ok(read_time)

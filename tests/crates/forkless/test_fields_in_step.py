@@ -5,7 +5,7 @@ import pytest
 import torch
 from PIL import Image
 from support import picture
-from torchvision import tv_tensors
+from torchvision import datasets, tv_tensors
 from torchvision.transforms import v2
 
 from forkless import Boxes, DataLoader, Flows, Images, Masks, PerBox, Records, SampleError
@@ -94,3 +94,17 @@ def test_unknown_flow_needs_a_field_that_says_so(image, tmp_path):
         Records({"image": image, "flow": Flows([tmp_path / "flow.npy"])}, v2.CenterCrop(8))[0]
     record = Records({"image": image, "flow": Flows([tmp_path / "flow.npy"], valid="known")})[0]
     assert torch.nonzero(~record["known"]).tolist() == [[0, 0]]
+
+
+@pytest.mark.parametrize("options", [{}, {"isolate": True}, {"cache": "1MiB"}], ids=str)
+@pytest.mark.parametrize("crop", [v2.CenterCrop(20), v2.FiveCrop(9)], ids=["one", "views"])
+def test_a_lowered_folder_of_deep_grey_has_pillows_pixels(tmp_path, crop, options):
+    (tmp_path / "scans").mkdir()
+    levels = np.arange(24 * 24, dtype=np.uint16).reshape(24, 24)
+    for name, more in [("a.png", {}), ("b.png", {"transparency": 3}), ("c.tif", {}), ("d.pgm", {})]:
+        Image.fromarray(levels).save(tmp_path / "scans" / name, **more)
+    dataset = datasets.ImageFolder(tmp_path, v2.Compose([crop, v2.PILToTensor()]))
+    loader = DataLoader(dataset, None, on_error="skip", **options)
+    for _ in range(2):
+        for (ours, _), (theirs, _) in zip(loader, dataset, strict=True):
+            assert np.array_equal(ours, theirs)

@@ -80,7 +80,7 @@ def test_a_manifest_and_its_options(photos, tmp_path):
     )
     with pytest.raises(forkless.ManifestError, match="label_column") as raised:
         forkless.ImageList(manifest, photos)
-    assert (raised.value.path, raised.value.line) == (str(manifest), 2)
+    assert (raised.value.path, raised.value.line) == (str(manifest), 1)
 
 
 def test_functions_and_torchvisions_objects_stand_anywhere(photos):
@@ -167,7 +167,9 @@ def test_error_policies_are_the_same_in_rust_and_python(with_bad_files, policy):
         with_bad_files, ft.Compose([ft.RandomResizedCrop(8), torch.clone])
     )
     expected = load(native)
-    assert [len(labels) for _, labels in expected] == [2] * 11 + [2 if policy == "replace" else 1]
+    assert [len(labels) for _, labels in expected] == (
+        [2] * 12 if policy == "replace" else [2] * 10 + [1]
+    )
     for dataset in (native, with_tail, Own(native)):
         assert_same(load(dataset), expected)
         assert_same(load(dataset, num_workers=3), expected)

@@ -118,13 +118,8 @@ def test_collation_padding_and_bad_samples(manifest, tmp_path, on_error, output)
     ]
     options = {"batch_size": 2, "seed": 1, "unequal": "pad", "on_error": on_error}
     theirs = run(paths, loader=options)
-    assert [len(batch["labels"]) for batch in theirs.batches] == [
-        1 + (on_error != "skip"),
-        2,
-        2,
-        2,
-        2,
-    ]
+    sizes = [1, 2, 2, 2] if on_error == "skip" else [2] * 5
+    assert [len(batch["labels"]) for batch in theirs.batches] == sizes
     (tmp_path / "list.txt").write_text("".join(f"{path}\t{at}\n" for at, path in enumerate(paths)))
     dataset = InPython(forkless.ImageList(tmp_path / "list.txt"))
     ours = [list(map(np.asarray, batch)) for batch in DataLoader(dataset, output=output, **options)]

@@ -53,6 +53,8 @@ pub struct ManifestOptions {
     pub class_names: bool,
     /// How class names are numbered. `None` sorts them, and insists that other datasets agree.
     pub classes: Option<Classes>,
+    /// Nothing reads the labels, so they need not agree with other datasets'.
+    pub labels_are_unused: bool,
     /// The column of the second at which each sample starts in its video. An empty string means
     /// that the files are already cut.
     pub start_column: Option<String>,
@@ -91,12 +93,14 @@ pub fn read_manifest(
         }
     };
     index.has_segments = options.has_segments();
-    compare_with_others(
-        &index,
-        manifest,
-        options.label_column.as_deref(),
-        options.classes.as_ref(),
-    )?;
+    if !options.labels_are_unused {
+        compare_with_others(
+            &index,
+            manifest,
+            options.label_column.as_deref(),
+            options.classes.as_ref(),
+        )?;
+    }
     Ok(index)
 }
 
@@ -164,6 +168,7 @@ impl IndexSource for Manifest {
             start_column,
             end_column,
             classes: _,
+            labels_are_unused: _,
         } = &self.options;
         let mut identity =
             format!("manifest {kind:?} {path_column:?} {label_column:?} {class_names}");

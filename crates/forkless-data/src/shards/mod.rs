@@ -7,7 +7,7 @@ mod members;
 mod pattern;
 
 use std::{
-    io,
+    fmt, io,
     path::{Path, PathBuf},
     sync::{
         Mutex,
@@ -38,7 +38,6 @@ const LARGE_BYTES: u64 = 256 << 20;
 const RUN_BYTES: u64 = 2 << 20;
 
 /// The samples of some shards.
-#[derive(Debug)]
 pub struct Shards {
     index: Index,
     /// Each with the stamp that it had when it last matched the index.
@@ -194,6 +193,13 @@ impl Shards {
     /// What the index takes from its budget.
     pub fn charged_bytes(&self) -> u64 {
         self.index.charged_bytes()
+    }
+}
+
+/// Without the addresses, which may be signed.
+impl fmt::Debug for Shards {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Shards({} samples)", self.len())
     }
 }
 

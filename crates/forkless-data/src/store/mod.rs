@@ -12,7 +12,7 @@ mod stream;
 
 use std::{
     ffi::OsStr,
-    fs, io,
+    fmt, fs, io,
     ops::Range,
     os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
@@ -26,7 +26,7 @@ pub(crate) use stream::{Version, open_stream, version_of};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128_with_seed};
 
 /// A file on disk, an object in a store, or a member of a shard. The shard may be in either place.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Place {
     /// A path or an address, which need not be UTF-8.
     path: std::ffi::OsString,
@@ -154,5 +154,11 @@ impl Place {
             return Err(Trouble::change().into());
         }
         Ok(Stamp { hash, is_young: false })
+    }
+}
+
+impl fmt::Debug for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.name().fmt(f)
     }
 }

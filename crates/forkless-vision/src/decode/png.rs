@@ -65,6 +65,8 @@ pub(super) fn decode(
     let (colour, depth) = reader.output_color_type();
     let depth = if depth == BitDepth::Sixteen { Depth::Word(0) } else { Depth::Byte };
     let samples = Samples::interleaved(colour.samples(), depth);
+    // Pillow scales grey that comes with alpha.
+    writer.clips_deep_grey &= reader.info().color_type == png::ColorType::Grayscale;
     if reader.info().interlaced {
         reader.next_frame(scratch).map_err(error)?;
         writer.image(scratch, row_len, &samples);

@@ -137,6 +137,16 @@ impl Samples {
     }
 }
 
+impl Samples {
+    /// Gives `pixels` the levels that Pillow's `convert` does, if these samples are grey of 16 bits.
+    fn clip_deep_grey(&self, row: &[u8], left: usize, pixels: std::slice::ChunksMut<'_, u8>) {
+        let (Colour::Gray, Depth::Word(high)) = (&self.colour, self.depth) else { return };
+        for (pixel, word) in pixels.zip(row.chunks(2 * self.per_pixel).skip(left)) {
+            pixel.fill(if word[high] == 0 { word[1 - high] } else { u8::MAX });
+        }
+    }
+}
+
 /// `a * b / 255`, rounded.
 fn scale(a: u8, b: u8) -> u8 {
     ((u32::from(a) * u32::from(b) + 127) / 255) as u8
@@ -145,6 +155,8 @@ fn scale(a: u8, b: u8) -> u8 {
 /// Cuts a window out of a decoder's rows, converts it and passes it on in strips.
 pub(super) struct WindowWriter<'a> {
     pub window: &'a Rect,
+    /// As in [`Plan`](crate::Plan).
+    pub clips_deep_grey: bool,
     channels: Channels,
     strip: &'a mut [u8],
     filled: usize,
@@ -160,7 +172,7 @@ impl<'a> WindowWriter<'a> {
     }
 
     pub fn new(window: &'a Rect, channels: Channels, strip: &'a mut [u8], sink: Sink<'a>) -> Self {
-        Self { window, channels, strip, filled: 0, sink }
+        Self { window, clips_deep_grey: false, channels, strip, filled: 0, sink }
     }
 
     /// Takes row `y` of the image, whose first pixel is in column `left`. Rows come in order.
@@ -171,7 +183,11 @@ impl<'a> WindowWriter<'a> {
         let width = self.window.columns.len();
         let channels = self.channels.count();
         let output = &mut self.strip[self.filled * stride(width, channels)..][..width * channels];
-        samples.convert(row, self.window.columns.start - left, self.channels, output);
+        let first = self.window.columns.start - left;
+        samples.convert(row, first, self.channels, output);
+        if self.clips_deep_grey {
+            samples.clip_deep_grey(row, first, output.chunks_mut(channels));
+        }
         self.filled += 1;
         if self.filled == STRIP_ROWS || y + 1 == self.window.rows.end {
             let size = Size::new(std::mem::take(&mut self.filled), width);

@@ -51,6 +51,7 @@ impl Source<'_> {
         let (strip, scratch) =
             scratch.split_at_mut(WindowWriter::scratch_len(window, plan.channels));
         let mut writer = WindowWriter::new(window, plan.channels, strip, sink);
+        writer.clips_deep_grey = plan.clips_deep_grey;
         match *self {
             Self::File(header, bytes) => match &header.format {
                 Format::Jpeg(frame) => jpeg::decode(bytes, frame, scratch, &mut writer),

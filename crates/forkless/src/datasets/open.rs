@@ -54,12 +54,14 @@ impl Description {
             ));
         }
         let chain = Chain::new(self.transforms.clone(), self.channels, self.dtype, self.layout)?;
-        let Self { exif, reduced_decode, max_pixels, .. } = *self;
+        let Self { exif, clip_deep_grey, reduced_decode, max_pixels, .. } = *self;
         let version = env!("CARGO_PKG_VERSION");
-        let prefix = format!("{} {exif} {max_pixels:?} {version}", chain.describe_prefix());
+        let prefix =
+            format!("{} {exif} {clip_deep_grey} {max_pixels:?} {version}", chain.describe_prefix());
         Ok(Planner {
             chain,
             exif,
+            clips_deep_grey: clip_deep_grey,
             reduced_decode,
             max_pixels,
             prefix_id: xxh3_64(prefix.as_bytes()),

@@ -69,7 +69,11 @@ impl Render {
         let plan = &mut self.0[0].plan;
         let size = plan.size();
         let source = std::mem::replace(&mut plan.source, size);
-        Plan { ops: std::mem::take(&mut plan.ops), ..Plan::new(source, plan.channels) }
+        Plan {
+            ops: std::mem::take(&mut plan.ops),
+            clips_deep_grey: plan.clips_deep_grey,
+            ..Plan::new(source, plan.channels)
+        }
     }
 
     /// The scratch holds a custom transform's input and output. After those comes room that the

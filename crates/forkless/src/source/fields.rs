@@ -13,8 +13,7 @@ use forkless_core::{
     dataset_api::{Address, folder_of, join, without_secrets},
 };
 use forkless_data::{
-    Classes, Index, Kind, ManifestOptions, NO_LABEL, Packed, can_be_paired, pair_files,
-    read_manifest,
+    Index, Kind, ManifestOptions, NO_LABEL, Packed, can_be_paired, pair_files, read_manifest,
 };
 use forkless_video::{HAS_FFMPEG, VideoError};
 use xxhash_rust::xxh3::xxh3_64;
@@ -143,7 +142,7 @@ fn read_column_manifest(
     if wants_labels {
         return read(&options);
     }
-    options.classes = Some(Classes::Own);
+    options.labels_are_unused = true;
     match read(&options) {
         Err(Error::Source(error)) if error.line.is_some() && options.label_column.is_none() => {
             read(&ManifestOptions { label_column: Some(String::new()), ..options })

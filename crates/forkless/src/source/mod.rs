@@ -98,6 +98,8 @@ pub struct Description {
     pub(crate) dtype: Option<DType>,
     pub(crate) layout: Layout,
     pub(crate) exif: bool,
+    /// Python sets it for the datasets of libraries that read with Pillow.
+    pub(crate) clip_deep_grey: bool,
     pub(crate) reduced_decode: bool,
     pub(crate) max_pixels: Option<u64>,
     pub(crate) isolate: bool,
@@ -205,6 +207,7 @@ impl Description {
             label_column: self.label_column.as_ref().map(ManifestColumn::to_text),
             class_names: self.class_names,
             classes: self.classes.clone(),
+            labels_are_unused: false,
             start_column: self.start_column.as_ref().map(ManifestColumn::to_text),
             end_column: self.end_column.as_ref().map(ManifestColumn::to_text),
         }

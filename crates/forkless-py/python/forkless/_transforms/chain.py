@@ -140,6 +140,8 @@ def _split(steps: list[Function], lowering: Lowering, options: Json, *, check_ea
         raise ValueError(
             f"dtype and layout need every transform to be native, but {name_of(rest[0])} is not"
         )
+    if lowering.from_pillow:
+        options = options | {"clip_deep_grey": True}
     native = native_chain(lowered, **options | ({"layout": "HWC"} if takes_pil else {}))
     tail = Tail(
         rest, takes_pil, is_tv_image, native.has_views, ends_in_tensor=not lowering.from_pillow

@@ -20,6 +20,7 @@ pub struct Planner {
     /// The transforms.
     pub chain: Chain,
     pub(crate) exif: bool,
+    pub(crate) clips_deep_grey: bool,
     pub(crate) reduced_decode: bool,
     pub(crate) max_pixels: Option<u64>,
     /// A hash of all that decides the pixels before the first random transform.

@@ -252,6 +252,7 @@ impl Planner {
                     size: prefix.size(),
                     len: prefix.output_bytes(),
                 };
+                let prefix = Plan { clips_deep_grey: self.clips_deep_grey, ..prefix };
                 let job = prefix_job(reader, media, prefix);
                 let for_entry = Memory { scratch: entry.scratch_len(), heap: 0 };
                 let memory = job.memory().max(Render::memory_on_pixels(&views)).plus(for_entry);
@@ -363,6 +364,9 @@ impl Planner {
         {
             let mut plans: Vec<_> = wanted.renders.iter_mut().map(Render::first_mut).collect();
             forkless_vision::reduce(header, &mut plans);
+        }
+        for render in &mut wanted.renders {
+            render.first_mut().clips_deep_grey = self.clips_deep_grey;
         }
         Job::new(reader, media, wanted.renders, wanted.pictures)
     }
