@@ -72,7 +72,7 @@ impl Hooks for Recordset {
         let Some(shards) = self.remote_shards() else { return 1 };
         let room = self.reader.storage.read_ahead_bytes() / shards.sample_bytes.max(1);
         // With less room, each request is for a part of a run.
-        shards.dealt_block().min(1 << (room / 2).max(1).ilog2())
+        shards.dealt_block().min(1 << room.max(1).ilog2())
     }
 
     fn read_ahead(&self, indices: &[u64]) -> ReadAheadGuard {
