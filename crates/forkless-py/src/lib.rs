@@ -33,11 +33,12 @@ mod _native {
         cuda::Pinning,
         datasets::{Dataset, Samples},
         engine::{Engine, Pass},
+        errors::is_trouble,
         mix::mix,
         monitor::Monitor,
         order::{Epoch, Order, Schedule, Stream, check_state},
         reader::{Cache, Helpers, Reader, serve},
-        sources::{Columns, Index, without_secrets},
+        sources::{Columns, Index, is_address, without_secrets},
         sys::{anonymous_bytes, end_with_parent_thread, give_back_heap, time_taking_the_gil},
         warnings::take_warnings,
     };

@@ -24,7 +24,7 @@ class CallingThreadExecutor:
         config, self._run, self._tasks = run.config, run, tasks
         loading = Loading(run.epoch, config.budget, config.output, run.reader)
         self._fetcher = Fetcher(
-            rules_of(config), objects_of(config, run.route, run.collate), loading
+            rules_of(run), objects_of(config, run.route, run.collate), loading
         )
         self._read_ahead = min(config.batch_size or 32, 64)
         self._interrupted: Task | None = None

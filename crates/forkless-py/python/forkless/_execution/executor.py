@@ -19,6 +19,8 @@ class Loaded:
     step: int
     # Of the samples that were skipped or replaced.
     errors: list[SampleError] = field(default_factory=list)
+    # All of its samples were skipped, so there is no batch to deliver.
+    is_skipped: bool = False
 
 
 # Where a sample's Python runs, as ``stats()["workers"]`` says it.

@@ -9,6 +9,8 @@ from forkless._sampling.task import Task
 
 
 def finish(run: RunningPass, task: Task, gathered: Gathered) -> Loaded:
+    if gathered.errors and not gathered.samples:
+        return Loaded(None, 0, task.step, gathered.errors, is_skipped=True)
     batch = gathered.value if gathered.is_collated else run.collate(gathered.value)
     return Loaded(
         run.pin(batch) if run.pin else batch, gathered.samples, task.step, gathered.errors

@@ -26,6 +26,8 @@ class RunningPass:
     collate: Function
     # Page-locks what Python code has made.
     pin: Function | None
+    # Other ranks wait for this one at every step, so a batch that `skip` empties is refilled.
+    keeps_step: bool
 
     @property
     def epoch(self) -> _native.Epoch:

@@ -50,6 +50,7 @@ def start_pass(
         pipe=tracker.place_of_pipe(order) if data_pipes.is_a_pipe(config.dataset) else None,
         collate=collate_fn_of(config, route),
         pin=pin,
+        keeps_step=order.keeps_step,
     )
     executor = _choose_executor(run, order, tasks, end_others)
     if config.is_iterable:

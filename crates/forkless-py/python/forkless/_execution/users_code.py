@@ -5,6 +5,7 @@ from __future__ import annotations
 from forkless._base.config import PassConfig
 from forkless._base.types import Function
 from forkless._datasets.route import Route, collation_rules
+from forkless._execution.running import RunningPass
 from forkless._execution.worker.fetch import Rules
 from forkless._execution.worker.objects import PythonPart, UsersObjects
 from forkless._torch import collation
@@ -13,7 +14,8 @@ from forkless._torch.padding import Unequal
 from forkless._transforms.mix_lowering import MixAfter
 
 
-def rules_of(config: PassConfig) -> Rules:
+def rules_of(run: RunningPass) -> Rules:
+    config = run.config
     return Rules(
         config.is_iterable,
         config.is_batched,
@@ -21,6 +23,7 @@ def rules_of(config: PassConfig) -> Rules:
         config.drop_last,
         config.on_error,
         config.output,
+        run.keeps_step,
     )
 
 

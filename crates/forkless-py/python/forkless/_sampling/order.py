@@ -102,10 +102,24 @@ class Order:
         is_a_generator = any(isinstance(sampler, Iterator) for sampler in self.samplers)
         return packages <= _PACKAGES_OF_FIXED_ORDERS and not is_a_generator
 
+    @property
+    def keeps_step(self) -> bool:
+        """Whether other ranks wait for this one at every step."""
+        if self.share.world_size > 1:
+            return not self.share.exact
+        return self.sampler_ranks > 1 or distributed.rank_and_world_size()[1] > 1
+
+    @property
+    def _shards(self) -> _native.Columns | None:
+        dataset = self.config.dataset
+        return dataset._index if isinstance(dataset, TarShards) else None
+
     def describe(self) -> str:
         """What must be the same for a place in it to mean the same."""
+        if isinstance(self.own, Shuffled):
+            return (self._shards and self._shards.shard_order()) or "shuffled"
         if self.own is not None:
-            return "shuffled" if isinstance(self.own, Shuffled) else "sequential"
+            return "sequential"
         is_iterable = self.config.is_iterable
         source = self.config.dataset if is_iterable else self.samplers[-1]
         on_ranks = f" on {self.sampler_ranks} ranks" if self.sampler_ranks > 1 else ""
@@ -136,13 +150,19 @@ class Order:
         whole = (1 if self.own is None else self._batch_size) * self.share.world_size
         return length - self.reached(start, steps) < (whole if self._drop_last else 1)
 
-    def tasks(self, start: int, shuffle: ShuffleOf, digests: Digests) -> Iterator[Task]:
-        """The batches from ``start`` on. A sampler has made its first draws when this returns."""
+    def tasks(
+        self, start: int, shuffle: ShuffleOf, digests: Digests, resumed: str | None = None
+    ) -> Iterator[Task]:
+        """The batches from ``start`` on. A sampler has made its first draws when this returns.
+
+        ``resumed`` is the shuffle of shards that a loaded state names for this epoch.
+        """
         if self.config.is_iterable:
             size = self.config.batch_size or 1
             return (Task(step * size, []) for step in itertools.count())
         if self.own is not None:
-            return self.unwrapped.reporting(self._own_tasks(self.own, shuffle, start))
+            order = self.own.order(*shuffle(self.own), self._shards, resumed)
+            return self.unwrapped.reporting(self._own_tasks(order, len(self.own), start))
         inner = self.samplers[-1]
         if isinstance(inner, OwnSampler):
             inner.planned = inner.order(*shuffle(inner))
@@ -154,11 +174,9 @@ class Order:
                 inner.planned = None
         return self.unwrapped.reporting(itertools.chain(first, tasks))
 
-    def _own_tasks(self, sampler: OwnSampler, shuffle: ShuffleOf, start: int) -> Iterator[Task]:
-        dataset, schedule = self.config.dataset, self.schedule(start)
-        shards = dataset._index if isinstance(dataset, TarShards) else None
-        order = sampler.order(*shuffle(sampler), shards)
-        self.beginning = str(order.indices(0, min(len(sampler), 32)))
+    def _own_tasks(self, order: _native.Order, length: int, start: int) -> Iterator[Task]:
+        schedule = self.schedule(start)
+        self.beginning = str(order.indices(0, min(length, 32)))
         spans = (schedule.step(step)[:2] for step in range(schedule.steps()))
         return (Task(span[0], order.indices(*span), step=step) for step, span in enumerate(spans))
 

@@ -29,6 +29,8 @@ class Start:
     # The rest is from a loaded state. These two are its `Order.describe()` and `Order.place`.
     order: str | None = None
     place: int | None = None
+    # Its order again, if that is one of our shuffles. Shards finish its epoch in that one.
+    shuffle: str | None = None
     # Of the batches before `position`.
     digest: int | None = None
     # How many of their samples failed.

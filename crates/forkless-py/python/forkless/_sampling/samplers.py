@@ -44,8 +44,15 @@ class OwnSampler(KnowsEpoch):
     def __len__(self) -> int:
         return len(self.data_source)
 
-    def order(self, seed: int, epoch: int, shards: _native.Columns | None = None) -> _native.Order:
-        return _native.Epoch(seed, epoch, 0).order(len(self), self.seed is not None, shards)
+    def order(
+        self,
+        seed: int,
+        epoch: int,
+        shards: _native.Columns | None = None,
+        resumed: str | None = None,
+    ) -> _native.Order:
+        key = _native.Epoch(seed, epoch, 0)
+        return key.order(len(self), self.seed is not None, shards, resumed)
 
     def __iter__(self) -> Iterator[int]:
         order, self.planned = self.planned, None

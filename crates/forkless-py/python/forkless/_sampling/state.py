@@ -61,7 +61,7 @@ def _rusts_part(progress: Progress, seed: Seed) -> Json:
         "epoch": progress.start.epoch,
         "position": progress.position,
         "seed": _UNDRAWN if seed.value is None else str(seed.value),
-        "order": progress.order.describe(),
+        "order": progress.start.shuffle or progress.order.describe(),
         "len": length,
         "fingerprint": f"{fingerprint:016x}",
     }
@@ -115,6 +115,8 @@ def load(tracker: Tracker, config: PassConfig, state: Mapping[str, UserData]) ->
     order = Order(config)
     _check(state, _rusts_part(Progress(Start(0), order), tracker.seed), config)
     start = _start_of(state)
+    if all(str(name).startswith("shuffled") for name in (start.order, order.describe())):
+        start.shuffle, start.order = start.order, order.describe()
     if start.is_over and start.order != order.describe():
         start.position = _END
     if len(generators.among([config, *order.samplers])) != len(start.generators):

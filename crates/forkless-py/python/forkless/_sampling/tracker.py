@@ -149,7 +149,7 @@ class Tracker:
             return sampler.seed.get(), start.epoch
 
         if order.own is not None or order.config.is_iterable:
-            return order.tasks(start.position, shuffle, progress.digests)
+            return order.tasks(start.position, shuffle, progress.digests, start.shuffle)
         # Ranks that divide a sampler's batches must all see the same ones.
         seed = keys.worker_seed if order.share.world_size > 1 else None
         draws = generators.GlobalDraws(start.global_generators, seed)

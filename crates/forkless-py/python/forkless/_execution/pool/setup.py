@@ -67,7 +67,7 @@ class Setup:
             number=number,
             count=config.num_workers,
             seed=run.worker_seed + number,
-            rules=rules_of(config),
+            rules=rules_of(run),
             key=run.key,
             pipe=run.pipe,
             seeds_own_generators=not leaves_generators,

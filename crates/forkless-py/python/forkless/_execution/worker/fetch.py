@@ -34,6 +34,7 @@ class Rules:
     drop_last: bool
     on_error: str
     output: Output
+    keeps_step: bool
 
 
 @dataclass
@@ -80,6 +81,8 @@ class Fetcher:
                 samples = self._gather(task, take_native, errors)
             elif (samples := self._iterate(task)) is None:
                 return None
+            if errors and not samples:
+                return Gathered(None, True, 0, errors)
             count = len(samples) if isinstance(samples, list) else len(task.indices)
             value = samples if self._rules.is_batched else samples[0]
             if self._objects.collate_fn is None:
@@ -142,7 +145,10 @@ class Fetcher:
                 errors.append(self._tolerate(error, index))
                 if policy == "replace":
                     samples.append(self._replace(position, errors))
-        if errors and not samples:
+        if errors and not samples and not self._rules.keeps_step:
+            # It raises if nothing loads at all, as when a disk is not mounted.
+            self._replace(task.position, [])
+        elif errors and not samples:
             positions = range(task.position, task.position + len(task.indices))
             return [self._replace(position, errors) for position in positions]
         return samples
@@ -156,7 +162,7 @@ class Fetcher:
     def _tolerate(self, error: Exception, index: UserData) -> SampleError:
         """Raises the error, unless the policy is to go on."""
         self.on_exception(error)
-        if self._rules.on_error == "raise" or isinstance(error, BudgetError | MemoryError):
+        if self._rules.on_error == "raise" or _is_not_the_samples_fault(error):
             if not isinstance(error, SampleError | BudgetError) and hasattr(error, "add_note"):
                 error.add_note(f"forkless was loading sample {index!r:.100}")
             raise error
@@ -206,3 +212,11 @@ def _through_pillow(dataset: UserData, place: int, failure: SampleError) -> User
         return dataset[place]
     except Exception as error:
         raise also_of_type(failure, error) from error
+
+
+def _is_not_the_samples_fault(error: Exception) -> bool:
+    if isinstance(error, BudgetError | MemoryError | ConnectionError):
+        return True
+    if isinstance(error, OSError):
+        return isinstance(error.errno, int) and _native.is_trouble(error.errno)
+    return hasattr(error, "_stops_the_run")
