@@ -1,11 +1,15 @@
 //! Loads one sample on the calling thread, within a budget but outside any loader. Python's
 //! `dataset[i]`, `probe` and the memory forecast use it.
 
-use std::sync::atomic::AtomicBool;
+use std::{
+    panic::{AssertUnwindSafe, catch_unwind},
+    sync::atomic::AtomicBool,
+};
 
 use crate::{
     BoxError, Budget, Error, Needs, Rng, Sample,
     budget::{Access, Account, Request},
+    engine::panic_error,
     extra_memory::ExtraMemory,
     stats::StageTimes,
     sys::release_freed_heap,
@@ -46,7 +50,8 @@ pub fn load_one_sample<P, T>(
             lookups: [0; 2],
         };
 
-        let result = plan(&mut sample).and_then(|(planned, needs)| {
+        let attempt = || {
+            let (planned, needs) = plan(&mut sample)?;
             scratch_len = scratch_len.max(needs.scratch);
             if scratch.as_ref().is_none_or(|buffer| buffer.len() < needs.scratch) {
                 let granted =
@@ -56,7 +61,9 @@ pub fn load_one_sample<P, T>(
             }
             sample.reserve(needs.heap)?;
             execute(planned, &mut sample, scratch.as_mut().expect("it was not refused"))
-        });
+        };
+        let result = catch_unwind(AssertUnwindSafe(attempt))
+            .unwrap_or_else(|panic| Err(panic_error(&*panic)));
         release_freed_heap(sample.extra.held_bytes());
         if !sample.extra.refused {
             *rng = sample.rng;

@@ -87,6 +87,12 @@ impl Reader {
         let inner = ProcessLocal::new(python_api::Reader { helpers, storage });
         Ok(Self { inner, native_nanoseconds: AtomicU64::new(0) })
     }
+
+    /// From now on, `command` decodes the kinds of image that the native decoders refuse.
+    #[staticmethod]
+    fn use_pillow(command: Vec<OsString>) {
+        python_api::set_pillow_command(command);
+    }
 }
 
 pub fn reader(reader: Option<&Reader>) -> PyResult<python_api::Reader> {

@@ -34,6 +34,7 @@ mod datasets;
 mod isolate;
 mod job;
 mod media;
+mod pillow;
 mod probe;
 #[doc(hidden)]
 pub mod python_api;

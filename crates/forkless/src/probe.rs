@@ -6,8 +6,9 @@ use forkless_core::{
     BoxError, Budget, Error, Needs, Rng, Sample, SourceError, dataset_api::load_one_sample,
 };
 use forkless_data::{Place, list_frames};
+use forkless_vision::Channels;
 
-use crate::{job::Reader, media::ReadAs};
+use crate::{job::Reader, pillow::Conversion};
 
 /// What [`probe`] finds.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -41,7 +42,7 @@ pub fn probe_with(
 }
 
 fn read_header(reader: &Reader, path: &Path, sample: &mut Sample<'_>) -> Result<Header, BoxError> {
-    let as_image = ReadAs::Image { exif: false, max_pixels: u64::MAX };
+    let as_image = Conversion { exif: false, channels: Channels::Gray, max_pixels: u64::MAX };
     let mut place = Place::new(path);
     let mut frames = None;
     if path.is_dir() {
@@ -59,7 +60,7 @@ fn read_header(reader: &Reader, path: &Path, sample: &mut Sample<'_>) -> Result<
         fps = index.timeline().fps;
         media
     } else {
-        reader.probe(file, as_image, sample)?
+        reader.probe_image(file, &as_image, sample)?
     };
     let forkless_vision::Size { height, width } = media.upright_size();
     Ok(Header { width, height, frames, fps })

@@ -4,6 +4,7 @@
 pub use crate::{
     isolate::{HelperLost, Helpers, serve, set_helper_command},
     job::Reader,
+    pillow::set_pillow_command,
     probe::probe_with,
     record::{ColumnData, Joined, OpenColumn, Planned, Planner, Recordset, Values},
     source::Description,

@@ -89,9 +89,9 @@ def test_real_masks_flow_and_depth(real_data):
     for path in (dense / "pfm").iterdir():
         assert np.array_equal(load(Depths([path])), Image.open(path))
     for path in (real_data / "images/pngsuite").glob("bas[in][03][gp]*.png"):
-        assert np.array_equal(load(Masks([path])), np.array(Image.open(path)).astype(np.int64)), (
-            path
-        )
+        # Pillow stretches grey of 2 or 4 bits to 8.
+        stretch = {"g02": 85, "g04": 17}.get(path.stem[-3:], 1)
+        assert np.array_equal(load(Masks([path])) * stretch, np.array(Image.open(path))), path
 
 
 def test_depth(tmp_path):
@@ -157,7 +157,7 @@ def test_a_bad_file_is_named_with_the_remedy(tmp_path):
     Image.fromarray(CLASSES.T.copy()).save(tmp_path / "turned.png")
     with_palette(CLASSES).convert("RGB").save(tmp_path / "colours.png")
     Image.fromarray(CLASSES).save(tmp_path / "lossy.jpg")
-    with_palette(CLASSES).save(tmp_path / "a.gif")
+    Image.fromarray(CLASSES).save(tmp_path / "lossy.tif", compression="jpeg")
     (tmp_path / "cut.flo").write_bytes(write_flo(tmp_path / "a.flo", FLOW).read_bytes()[:-1])
     np.save(tmp_path / "fractions.npy", FLOW[..., 0])
     np.save(tmp_path / "objects.npy", np.array([{}, 1]))
@@ -166,7 +166,7 @@ def test_a_bad_file_is_named_with_the_remedy(tmp_path):
         (Masks, "turned.png", ["exif"]),
         (Masks, "colours.png", ["colours in place of class numbers", "palette PNG"]),
         (Masks, "lossy.jpg", ["save it as PNG"]),
-        (Masks, "a.gif", ["save it as PNG"]),
+        (Masks, "lossy.tif", ["save it as PNG"]),
         (Masks, "fractions.npy", ["whole numbers"]),
         (Masks, "a.flo", ["load it as flow"]),
         (Masks, "missing.png", ["No such file"]),

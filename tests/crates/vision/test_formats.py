@@ -135,8 +135,6 @@ def test_unequal_sizes_name_both_files(tmp_path):
 
 # Pillow refuses these too.
 REFUSED = {"truncated_jpeg.jpg": "cut short", "uint16-5channel.tif": "not supported"}
-# Its strips are JPEG, which another decoder than Pillow's reads. The bound is the manual's.
-CLOSE = {"tiff_testsuite_ycbcr_jpeg_8bit.tif"}
 
 
 @pytest.mark.filterwarnings("ignore:Palette images with Transparency")
@@ -152,6 +150,6 @@ def test_real_awkward_files(real_data, exif):
             wrong[path.name] = batch["error"]
         else:
             off = difference(batch["images"][0], as_pillow_gives_it(path, exif=exif))
-            if off.max() > (2 if path.name in CLOSE else 0) or off.mean() > 0.3:
+            if off.max() > 0:
                 wrong[path.name] = (off.max(), off.mean())
     assert not wrong

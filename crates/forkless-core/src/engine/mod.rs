@@ -25,6 +25,7 @@ pub use consumer::{Consumer, WaitOutcome};
 pub(crate) use demand::Demand;
 pub use pending::MAX_REPLACEMENTS;
 pub use worker::DynDataset;
+pub(crate) use worker::panic_error;
 
 use crate::{
     Budget, Error, LoaderOptions, OnError, SampleError, Stats, Unequal,

@@ -263,7 +263,7 @@ fn refusal(pass: &Pass, claim: &Claim, demand: Demand) -> Outcome {
     }
 }
 
-fn panic_error(panic: &(dyn Any + Send)) -> BoxError {
+pub(crate) fn panic_error(panic: &(dyn Any + Send)) -> BoxError {
     let text = panic.downcast_ref::<String>().map(String::as_str);
     let text = text.or_else(|| panic.downcast_ref::<&str>().copied());
     format!("the code that loads it panicked: {}", text.unwrap_or("no message")).into()

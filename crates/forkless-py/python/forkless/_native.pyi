@@ -133,6 +133,8 @@ class Cache:
 
 @final
 class Reader:
+    @staticmethod
+    def use_pillow(command: list[str]) -> None: ...
     def __new__(cls, budget: Budget, helpers: Helpers | None, cache: Cache | None) -> Self: ...
 
 _Context: TypeAlias = tuple[Stream, Budget, Reader | None]

@@ -11,6 +11,17 @@ pub(crate) enum Number {
     Float,
 }
 
+impl Number {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Bool => "boolean",
+            Self::Unsigned => "unsigned",
+            Self::Signed => "signed",
+            Self::Float => "floating-point",
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Element {
     pub number: Number,
@@ -31,8 +42,9 @@ macro_rules! with_reader {
             (Number::Signed, 32) => with_reader!($element, i32, |value| value, $read => $body),
             (Number::Unsigned, 16) => with_reader!($element, u16, |value| value, $read => $body),
             (Number::Unsigned, 32) => with_reader!($element, u32, |value| value, $read => $body),
-            (_, 64) => with_reader!($element, i64, |value| value, $read => $body),
-            _ => with_reader!($element, u8, |value| value, $read => $body),
+            (Number::Unsigned, 64) => with_reader!($element, u64, |value| value, $read => $body),
+            (Number::Signed, 64) => with_reader!($element, i64, |value| value, $read => $body),
+            (Number::Bool | Number::Unsigned | Number::Signed, _) => with_reader!($element, u8, |value| value, $read => $body),
         }
     };
     ($element:expr, $type:ty, $then:expr, $read:ident => $body:expr) => {{

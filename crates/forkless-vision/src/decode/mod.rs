@@ -3,23 +3,29 @@
 //! The `forkless` crate calls [`probe`] for a file's header. `execute` then gets the rows through
 //! [`Source`]. Each format has a module here, and `raster` reads files of numbers.
 
+mod bmp;
 pub(crate) mod element;
-mod exif;
+mod gif;
 mod jpeg;
 pub(crate) mod npy;
-mod other;
+mod orientation;
+mod page;
 mod patched;
 mod png;
+mod png_metadata;
+mod pnm;
 pub(crate) mod raster;
 mod samples;
 mod source;
 mod tiff;
+mod webp;
 
 use std::io::{BufRead, Seek};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{ImageError, Size, kernels::rows::Rows};
+use crate::{ImageError, Memory, Size, kernels::rows::Rows};
+use page::{Page, PageFormat};
 pub use source::Source;
 
 /// The default limit on an image's pixels. It admits the photos of 200-megapixel cameras.
@@ -72,8 +78,8 @@ enum Format {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 enum Codec {
     Png,
-    Tiff,
-    Other(other::Kind),
+    WebP,
+    Page(PageFormat),
 }
 
 /// Reads an image's header, holding no more than a few kilobytes of the file at once.
@@ -85,33 +91,34 @@ pub fn probe(
     exif: bool,
     max_pixels: u64,
 ) -> Result<Header, ImageError> {
-    let header = probe_any(reader, file_len, exif, max_pixels)?;
-    if let Format::Whole { codec: Codec::Tiff, .. } = header.format {
-        reader.rewind()?;
-        tiff::check_picture(reader)?;
-    }
-    Ok(header)
+    probe_any(reader, file_len, exif, max_pixels, |page| page.samples().map(drop))
 }
 
-/// As [`probe`], but it also accepts a TIFF whose numbers are not colours, such as a depth map.
+/// As [`probe`], where `check` says whether the caller can use what a page holds. A depth map, for
+/// example, may hold numbers that are not colours.
 fn probe_any(
     reader: &mut (impl BufRead + Seek),
     file_len: u64,
     exif: bool,
     max_pixels: u64,
+    check: fn(&dyn Page) -> Result<(), ImageError>,
 ) -> Result<Header, ImageError> {
     let header = match reader.fill_buf()? {
-        [] => Err(ImageError::Empty),
-        [0xff, 0xd8, 0xff, ..] => jpeg::probe(reader, exif),
-        [0x89, b'P', b'N', b'G', ..] => png::probe(reader, exif),
-        [b'I', b'I', 42 | 43, 0, ..] | [b'M', b'M', 0, 42 | 43, ..] => {
-            tiff::probe(reader, file_len)
+        [] => return Err(ImageError::Empty),
+        [0xff, 0xd8, 0xff, ..] => jpeg::probe(reader, exif)?,
+        [0x89, b'P', b'N', b'G', ..] => png::probe(reader, exif)?,
+        [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => {
+            webp::probe(reader, file_len, exif)?
         }
-        start => match other::Kind::of(start) {
-            Some(kind) => other::probe(kind, reader, file_len, exif),
-            None => Err(ImageError::UnknownFormat(hint_for_unknown_format(start))),
-        },
-    }?;
+        start => {
+            let format = PageFormat::of(start).ok_or_else(|| unknown_format(start))?;
+            let page = format.open(reader)?;
+            check(&*page)?;
+            let Memory { scratch, heap } = page.memory(file_len);
+            let format = Format::Whole { codec: Codec::Page(format), scratch, heap };
+            Header { size: page.size(), orientation: page.orientation(), format }
+        }
+    };
     check_size(header.size, max_pixels).map(|()| header)
 }
 
@@ -123,15 +130,30 @@ fn check_size(size: Size, max_pixels: u64) -> Result<(), ImageError> {
     }
 }
 
+fn unknown_format(start: &[u8]) -> ImageError {
+    let is_avif = |brands: &[u8]| brands.chunks(4).any(|brand| matches!(brand, b"avif" | b"avis"));
+    let format = match start {
+        [_, _, _, len, b'f', b't', b'y', b'p', brands @ ..]
+            if is_avif(&brands[..brands.len().min(usize::from(*len).saturating_sub(8))]) =>
+        {
+            "AVIF"
+        }
+        [0, 0, 0, 12, b'j', b'P', b' ', b' ', ..] | [0xff, 0x4f, 0xff, 0x51, ..] => "JPEG 2000",
+        [b'8', b'B', b'P', b'S', ..] => "PSD",
+        [b'q', b'o', b'i', b'f', ..] => "QOI",
+        [0, 0, 1, 0, 1..=255, 0, ..] => "ICO",
+        _ => return ImageError::UnknownFormat(hint_for_unknown_format(start)),
+    };
+    ImageError::unsupported(format, "only Pillow decodes the format")
+}
+
 fn hint_for_unknown_format(start: &[u8]) -> &'static str {
     match (start.trim_ascii_start(), start.get(4..12).unwrap_or_default()) {
         ([b'<', ..] | [b'{', ..], _) => ", but text, such as the error page of a failed download",
         (text, _) if text.starts_with(b"version https://git-lfs") => {
             ", but a Git LFS pointer: run `git lfs pull`"
         }
-        (_, b"ftypheic" | b"ftypheix" | b"ftypmif1" | b"ftypavif") => {
-            ", but HEIC or AVIF: convert it to JPEG"
-        }
+        (_, b"ftypheic" | b"ftypheix" | b"ftypmif1") => ", but HEIC: convert it to JPEG",
         ([0x1a, 0x45, 0xdf, 0xa3, ..], _)
         | (_, [b'f', b't', b'y', b'p', ..] | [.., b'A', b'V', b'I', _]) => {
             ", but a video, which takes a dataset with `frames`, such as VideoList or VideoDataset"

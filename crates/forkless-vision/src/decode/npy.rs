@@ -95,17 +95,35 @@ impl ArrayHeader {
         let is_native =
             bits == 8 * self.dtype().size() && is_big_endian == cfg!(target_endian = "big");
         let is_c_order = self.strides.is_sorted_by(|a, b| a >= b);
-        if is_native && is_c_order { Some(self.offset as u64) } else { None }
+        if is_native && is_c_order && !self.may_overflow() {
+            Some(self.offset as u64)
+        } else {
+            None
+        }
+    }
+
+    /// Whether an element may be too large for int64, so that each has to be looked at.
+    fn may_overflow(&self) -> bool {
+        self.element.number == Number::Unsigned && self.element.bits == 64
     }
 
     /// Writes the elements of the whole `file` in C order.
-    pub fn convert(&self, file: &[u8], output: &mut [u8]) {
+    pub fn convert(&self, file: &[u8], output: &mut [u8]) -> Result<(), ImageError> {
         let offset = |number: usize| {
             let step =
                 |(left, offset), (side, stride)| (left / side, offset + left % side * stride);
             self.shape.iter().zip(&self.strides).rev().fold((number, self.offset), step).1
         };
         self.element.copy(file, (0..self.shape.iter().product()).map(offset), output);
+        if self.may_overflow() {
+            let mut values = output.as_chunks().0.iter().map(|bytes| u64::from_ne_bytes(*bytes));
+            if let Some(value) = values.find(|&value| value > i64::MAX as u64) {
+                return Err(ImageError::Unfit(format!(
+                    "it holds {value}, which is too large for int64; save it with .view(\"int64\") to keep its bits"
+                )));
+            }
+        }
+        Ok(())
     }
 }
 

@@ -1,4 +1,4 @@
-//! Reads a file with one byte changed. `tiff` and `other` use it to steer a decoder that has no
+//! Reads a file with one byte changed. `webp` uses it to steer a decoder that has no
 //! option for what they need.
 
 use std::io::{self, Read, Seek, SeekFrom};

@@ -3,12 +3,12 @@
 
 use std::io::{BufRead, Cursor, Seek};
 
-use png::{BitDepth, ColorType, Decoder, DecodingError, Limits, Reader, Transformations};
+use png::{BitDepth, Decoder, DecodingError, Limits, Reader, Transformations};
 
 use super::{
     Codec, Format, Header,
     element::{Element, Number},
-    exif,
+    png_metadata,
     raster::{NumberLayout, Raster, RowSink},
     samples::{Depth, Samples, WindowWriter},
 };
@@ -37,18 +37,16 @@ fn scratch_len<R: BufRead + Seek>(reader: &Reader<R>, size: Size, row_len: usize
     if reader.info().interlaced { row_len.saturating_mul(size.height) } else { 0 }
 }
 
-pub(super) fn probe(reader: impl BufRead + Seek, exif: bool) -> Result<Header, ImageError> {
-    let (reader, size, row_len) = open(reader, Transformations::EXPAND)?;
+pub(super) fn probe(file: &mut (impl BufRead + Seek), exif: bool) -> Result<Header, ImageError> {
+    let (reader, size, row_len) = open(&mut *file, Transformations::EXPAND)?;
     let metadata = reader.info().exif_metadata.as_deref();
     let heap = (256 << 10) + 8 * row_len as u64 + 2 * metadata.map_or(0, <[u8]>::len) as u64;
+    let scratch = scratch_len(&reader, size, row_len);
+    drop(reader);
     Ok(Header {
         size,
-        orientation: if exif { metadata.map_or(1, exif::orientation) } else { 1 },
-        format: Format::Whole {
-            codec: Codec::Png,
-            scratch: scratch_len(&reader, size, row_len),
-            heap,
-        },
+        orientation: if exif { png_metadata::orientation(file) } else { 1 },
+        format: Format::Whole { codec: Codec::Png, scratch, heap },
     })
 }
 
@@ -87,7 +85,7 @@ pub(super) fn cells(reader: impl BufRead + Seek) -> Result<NumberLayout, ImageEr
 fn cells_of<R: BufRead + Seek>(reader: &Reader<R>) -> NumberLayout {
     let (colour, depth) = reader.output_color_type();
     let element = Element { number: Number::Unsigned, bits: depth as usize, is_big_endian: true };
-    NumberLayout::interleaved(element, colour.samples()).stretched(colour == ColorType::Indexed)
+    NumberLayout::interleaved(element, colour.samples())
 }
 
 pub(super) fn decode_raw(

@@ -1,18 +1,15 @@
 //! Reads files whose pixels are numbers and not colours: masks, depth and flow. `dense` gets the
 //! values from here as they are stored.
 
-use std::io::{BufRead, Cursor, Read, Seek};
-
-use image::{ImageDecoder, codecs::bmp::BmpDecoder};
+use std::io::{BufRead, Read, Seek};
 
 use super::{
     Codec, Format,
     element::{Element, Number},
     npy::{self, ArrayHeader},
-    other::Kind,
-    png, tiff,
+    png, webp,
 };
-use crate::{ImageError, Memory, Size};
+use crate::{ImageError, Memory, Rect, Size};
 
 /// The float 202021.25.
 const FLO_MAGIC: &[u8] = b"PIEH";
@@ -24,20 +21,12 @@ pub(crate) struct NumberLayout {
     pub channels: usize,
     pub pixel_step: usize,
     pub channel_step: usize,
-    /// What each value is multiplied by. Pillow stretches grey of 2 or 4 bits to 8.
-    pub gain: f32,
 }
 
 impl NumberLayout {
     pub(super) fn interleaved(element: Element, channels: usize) -> Self {
         let bytes = element.bits / 8;
-        Self { element, channels, pixel_step: channels * bytes, channel_step: bytes, gain: 1.0 }
-    }
-
-    pub(super) fn stretched(self, is_palette: bool) -> Self {
-        let bits = self.element.bits;
-        let gain = if matches!(bits, 2 | 4) && !is_palette { 255 / ((1 << bits) - 1) } else { 1 };
-        Self { gain: gain as f32, ..self }
+        Self { element, channels, pixel_step: channels * bytes, channel_step: bytes }
     }
 }
 
@@ -63,7 +52,7 @@ enum Encoding {
 }
 
 impl Raster {
-    /// Reads the header of a PNG, TIFF, BMP, PNM, WebP, PFM, `.flo` or `.npy` file.
+    /// Reads the header of a PNG, TIFF, BMP, GIF, PNM, WebP, PFM, `.flo` or `.npy` file.
     pub fn probe(
         reader: &mut (impl BufRead + Seek),
         file_len: u64,
@@ -170,13 +159,8 @@ impl Raster {
             }
         };
         let (channels, channel_step) = channel.map_or((1, 0), |axis| (shape[axis], strides[axis]));
-        let cells = NumberLayout {
-            element: array.element,
-            channels,
-            pixel_step: strides[x],
-            channel_step,
-            gain: 1.0,
-        };
+        let cells =
+            NumberLayout { element: array.element, channels, pixel_step: strides[x], channel_step };
         Ok(Self::plain(Size::new(shape[y], shape[x]), cells, array.offset, strides[y], false))
     }
 
@@ -186,12 +170,13 @@ impl Raster {
         max_pixels: u64,
     ) -> Result<Self, ImageError> {
         let header =
-            super::probe_any(reader, file_len, false, max_pixels).map_err(|error| match error {
-                ImageError::UnknownFormat(what) => ImageError::Unfit(format!(
-                    "it is not a PNG, TIFF, BMP, PNM, WebP, PFM, .flo or .npy file{what}"
-                )),
-                error => error,
-            })?;
+            super::probe_any(reader, file_len, false, max_pixels, |page| page.cells().map(drop))
+                .map_err(|error| match error {
+                    ImageError::UnknownFormat(what) => ImageError::Unfit(format!(
+                        "it is not a PNG, TIFF, BMP, GIF, PNM, WebP, PFM, .flo or .npy file{what}"
+                    )),
+                    error => error,
+                })?;
         reader.rewind()?;
         let Format::Whole { codec, scratch, heap } = header.format else {
             return Err(ImageError::Unfit(
@@ -200,8 +185,8 @@ impl Raster {
         };
         let cells = match codec {
             Codec::Png => png::cells(reader)?,
-            Codec::Tiff => tiff::cells(reader)?,
-            Codec::Other(kind) => cells_of(&open_other(kind, reader)?),
+            Codec::WebP => webp::cells(reader)?,
+            Codec::Page(format) => format.open(reader)?.cells()?,
         };
         let encoding = Encoding::Coded(codec);
         let memory = Memory { scratch, heap };
@@ -225,9 +210,6 @@ impl Raster {
                     cells.pixel_step,
                     values,
                 );
-                if cells.gain != 1.0 {
-                    values.iter_mut().for_each(|value| *value *= cells.gain);
-                }
             }
         };
         match self.encoding {
@@ -237,53 +219,15 @@ impl Raster {
                 Ok(())
             }
             Encoding::Coded(Codec::Png) => png::decode_raw(bytes, self, scratch, sink),
-            Encoding::Coded(Codec::Tiff) => tiff::decode_raw(bytes, self, scratch, sink),
-            Encoding::Coded(Codec::Other(kind)) => {
-                let decoder = open_other(kind, Cursor::new(bytes))?;
-                let found = decoder.dimensions();
-                let len = decoder.total_bytes() as usize;
-                if (cells_of(&decoder), found) != (*cells, (size.width as u32, size.height as u32))
-                    || len > scratch.len()
-                {
+            Encoding::Coded(Codec::WebP) => webp::decode_raw(bytes, self, scratch, sink),
+            Encoding::Coded(Codec::Page(format)) => {
+                let page = format.reopen(bytes, *size, scratch.len())?;
+                if page.cells()? != *cells {
                     return Err(ImageError::Changed);
                 }
-                scratch.fill(0);
-                decoder.read_image(&mut scratch[..len]).map_err(|error| kind.error(error))?;
-                scratch[..len]
-                    .chunks(len / size.height)
-                    .enumerate()
-                    .for_each(|(y, row)| sink(y, row));
-                Ok(())
+                let whole = Rect { rows: 0..size.height, columns: 0..size.width };
+                page.read_rows(bytes, &whole, scratch, sink)
             }
         }
     }
-}
-
-fn open_other<'a>(
-    kind: Kind,
-    mut reader: impl BufRead + Seek + 'a,
-) -> Result<Box<dyn ImageDecoder + 'a>, ImageError> {
-    const BITS_AT: usize = 28;
-    let no_indices = || {
-        ImageError::Unfit("the numbers behind its palette cannot be read; save it as PNG".into())
-    };
-    let bmp_bits = reader.fill_buf()?.get(BITS_AT).copied();
-    match (kind, bmp_bits) {
-        (Kind::Gif, _) | (Kind::Bmp, Some(..8)) => Err(no_indices()),
-        (Kind::Bmp, Some(8)) => {
-            let mut decoder = BmpDecoder::new(reader).map_err(|error| kind.error(error))?;
-            decoder.set_indexed_color(true);
-            Ok(Box::new(decoder))
-        }
-        (Kind::Bmp | Kind::WebP | Kind::Pnm, _) => Ok(Box::new(kind.open(reader)?.0)),
-    }
-}
-
-fn cells_of(decoder: &impl ImageDecoder) -> NumberLayout {
-    let colour = decoder.color_type();
-    let channels = usize::from(decoder.color_type().channel_count());
-    NumberLayout::interleaved(
-        Element::native(Number::Unsigned, usize::from(colour.bits_per_pixel()) / channels),
-        channels,
-    )
 }

@@ -16,12 +16,26 @@ pub(super) const STRIP_ROWS: usize = 16;
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum Colour {
     Gray,
+    /// 0 is white.
+    InvertedGray,
     Rgb,
+    /// Multiplied by the alpha that follows it.
+    PremultipliedRgb,
     Cmyk,
     /// As Adobe's programs write JPEG: 255 means no ink.
     InvertedCmyk,
-    YCbCr,
     Palette(Vec<[u8; 3]>),
+}
+
+impl Colour {
+    /// For a GIF or a BMP. Pillow takes a palette that counts up from black as plain grey, which
+    /// shows for an index beyond its end.
+    pub fn of_palette(mut colours: Vec<[u8; 3]>) -> Self {
+        if colours.iter().zip(0..=u8::MAX).all(|(colour, level)| *colour == [level; 3]) {
+            colours = (0..=u8::MAX).map(|level| [level; 3]).collect();
+        }
+        Self::Palette(colours)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -31,6 +45,10 @@ pub(super) enum Depth {
     Byte,
     /// Two bytes, of which the one at this offset is the high one. Pillow too keeps only that.
     Word(usize),
+    /// From 0 to this maximum, in one byte or in two with the high one first.
+    UpTo(u16),
+    /// Single precision, of which 0 to 255 are the levels.
+    Float,
 }
 
 impl Depth {
@@ -65,6 +83,8 @@ impl Samples {
         match self.depth {
             Depth::Byte => row[at],
             Depth::Word(high) => row[2 * at + high],
+            Depth::UpTo(maximum) => self.rescale(row, at, maximum),
+            Depth::Float => bytemuck::pod_read_unaligned::<f32>(&row[4 * at..][..4]) as u8,
             Depth::Packed(bits) => {
                 let most = (1u8 << bits) - 1;
                 let value = row[at * bits / 8] >> (8 - bits - at * bits % 8) & most;
@@ -73,23 +93,37 @@ impl Samples {
         }
     }
 
+    /// Pillow rounds deep grey to 16 bits, of which we keep the high 8, and all else to 8 bits.
+    fn rescale(&self, row: &[u8], at: usize, maximum: u16) -> u8 {
+        let is_deep = maximum > 255;
+        let value = if is_deep {
+            u16::from_be_bytes([row[2 * at], row[2 * at + 1]])
+        } else {
+            row[at].into()
+        };
+        let fraction = f64::from(value) / f64::from(maximum);
+        if is_deep && self.colour == Colour::Gray {
+            ((fraction * 65535.0).round_ties_even() as u16 >> 8) as u8
+        } else {
+            (fraction * 255.0).round_ties_even() as u8
+        }
+    }
+
     fn rgb(&self, row: &[u8], x: usize) -> [u8; 3] {
         let get = |channel| self.get(row, x, channel);
         let without_ink = |ink: [u8; 3], light: u8| ink.map(|ink| light - scale(ink, light));
         match &self.colour {
             Colour::Gray => [get(0); 3],
+            Colour::InvertedGray => [!get(0); 3],
             Colour::Rgb => [0, 1, 2].map(get),
+            Colour::PremultipliedRgb => [0, 1, 2].map(|channel| {
+                let level = (u32::from(get(channel)) * 255).checked_div(get(3).into());
+                level.unwrap_or(0).min(255) as u8
+            }),
             Colour::Cmyk => without_ink([0, 1, 2].map(get), !get(3)),
             Colour::InvertedCmyk => without_ink([0, 1, 2].map(|channel| !get(channel)), get(3)),
             Colour::Palette(colours) => {
                 colours.get(usize::from(get(0))).copied().unwrap_or_default()
-            }
-            Colour::YCbCr => {
-                let y = f32::from(get(0));
-                let cb = f32::from(get(1)) - 128.0;
-                let cr = f32::from(get(2)) - 128.0;
-                [1.402 * cr, -0.344_136 * cb - 0.714_136 * cr, 1.772 * cb]
-                    .map(|d| (y + d + 0.5) as u8)
             }
         }
     }

@@ -2,9 +2,9 @@
 //! is where a file's decoder is chosen.
 
 use super::{
-    Codec, Format, Header, Sink, jpeg, other, png,
+    Codec, Format, Header, Sink, jpeg, png,
     samples::{Samples, WindowWriter},
-    tiff,
+    webp,
 };
 use crate::{
     ImageError, Memory, Plan, Rect, Size,
@@ -58,9 +58,12 @@ impl Source<'_> {
                     let scratch = &mut scratch[..len];
                     match codec {
                         Codec::Png => png::decode(bytes, header.size, scratch, &mut writer),
-                        Codec::Tiff => tiff::decode(bytes, header.size, scratch, &mut writer),
-                        Codec::Other(kind) => {
-                            other::decode(kind, bytes, header.size, scratch, &mut writer)
+                        Codec::WebP => webp::decode(bytes, header.size, scratch, &mut writer),
+                        Codec::Page(format) => {
+                            let page = format.reopen(bytes, header.size, len)?;
+                            let samples = page.samples()?;
+                            let sink = &mut |y, row: &[u8]| writer.row(y, 0, row, &samples);
+                            page.read_rows(bytes, window, scratch, sink)
                         }
                     }
                 }

@@ -88,6 +88,11 @@ impl Chain {
         format!("{:?} {:?}", self.fixed(), self.channels)
     }
 
+    /// The channels that an image is decoded to.
+    pub fn channels(&self) -> Channels {
+        self.channels
+    }
+
     /// The type of its results.
     pub fn dtype(&self) -> DType {
         self.dtype

@@ -26,6 +26,7 @@ use slots::HelperSlots;
 
 use crate::{
     media::{EachPicture, Media, MediaHeader, PictureRequest, ReadAs},
+    pillow::Unsupported,
     storage::OpenFile,
 };
 
@@ -209,6 +210,9 @@ impl Helpers {
                     if let Reply::Failed(cause) = reply {
                         return Err(cause.into());
                     }
+                    if let Reply::Unsupported(cause) = reply {
+                        return Err(Unsupported(cause).into());
+                    }
                     return Ok(reply);
                 }
                 Err(cause) => error = HelperLost(process.describe_failure(&cause)).into(),
@@ -243,7 +247,10 @@ fn exchange(
                 send(&mut socket, &is_granted)?;
             }
             Reply::Picture(at) => on_picture(at, &mut socket)?,
-            last @ (Reply::Probed(_) | Reply::Decoded(_) | Reply::Failed(_)) => return Ok(last),
+            last @ (Reply::Probed(_)
+            | Reply::Decoded(_)
+            | Reply::Failed(_)
+            | Reply::Unsupported(_)) => return Ok(last),
         }
     }
 }

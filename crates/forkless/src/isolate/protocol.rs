@@ -34,6 +34,8 @@ pub(super) enum Reply {
     /// With the time that reading took.
     Decoded(Duration),
     Failed(String),
+    /// As `Failed`, for a kind of image that our decoders refuse.
+    Unsupported(String),
 }
 
 pub(super) fn send(mut to: impl Write, message: &impl Serialize) -> io::Result<()> {

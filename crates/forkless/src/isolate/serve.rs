@@ -14,6 +14,7 @@ use forkless_vision::{Memory, Plan, Source};
 use super::protocol::{Reply, Request, greeting, receive, send};
 use crate::{
     media::{Media, MediaHeader, PictureRequest},
+    pillow::is_unsupported,
     sys,
 };
 
@@ -54,7 +55,11 @@ pub fn serve() -> io::Result<()> {
         };
         // The reply tells the loader that the memory is free again.
         release_freed_heap(parent.heap);
-        if send(&socket, &reply.unwrap_or_else(|error| Reply::Failed(error.to_string()))).is_err() {
+        let reply = reply.unwrap_or_else(|error| {
+            let kind = if is_unsupported(&error) { Reply::Unsupported } else { Reply::Failed };
+            kind(error.to_string())
+        });
+        if send(&socket, &reply).is_err() {
             break;
         }
     }

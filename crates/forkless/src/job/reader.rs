@@ -10,6 +10,7 @@ use forkless_vision::Memory;
 use crate::{
     isolate::Helpers,
     media::{EachPicture, Media, MediaHeader, PictureRequest, ReadAs},
+    pillow::{Conversion, is_unsupported},
     storage::{OpenFile, Storage},
     sys::InFlight,
 };
@@ -61,7 +62,24 @@ impl Reader {
         self.storage.open_cached(place, !self.is_isolated(), sample)
     }
 
-    pub(crate) fn probe(
+    /// Reads an image's header. If our decoders refuse its kind, Pillow decodes it where it can.
+    pub(crate) fn probe_image(
+        &self,
+        file: OpenFile,
+        conversion: &Conversion,
+        sample: &mut Sample<'_>,
+    ) -> Result<Media, BoxError> {
+        let read_as = ReadAs::Image { exif: conversion.exif, max_pixels: conversion.max_pixels };
+        match self.probe(file.clone(), read_as, sample) {
+            Err(refusal) if is_unsupported(&refusal) => {
+                let converted = conversion.run(&file, refusal, sample)?;
+                self.probe(converted, read_as, sample)
+            }
+            result => result,
+        }
+    }
+
+    fn probe(
         &self,
         mut file: OpenFile,
         read_as: ReadAs,

@@ -8,11 +8,14 @@ from dataclasses import dataclass
 from forkless import _native
 from forkless._base import arrays, context
 from forkless._base.types import Function, Json, StrPath, UserData
-from forkless._transforms import chain, pixels
+from forkless._transforms import chain, pillow_decoder, pixels
 from forkless._transforms.reuse import LastLowered
 
 # A pass remembers the chains of so many transforms for each worker.
 _CHAINS_KEPT = 16
+
+if (_command := pillow_decoder.command()) is not None:
+    _native.Reader.use_pillow(_command)
 
 
 def image_options(

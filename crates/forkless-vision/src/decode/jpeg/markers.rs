@@ -6,19 +6,22 @@ use std::io::{BufRead, Seek};
 use super::Frame;
 use crate::{
     ImageError, Size,
-    decode::{Format, Header, exif},
+    decode::{Format, Header, orientation},
 };
 
 const START_OF_SCAN: u8 = 0xda;
 const END_OF_IMAGE: u8 = 0xd9;
 const APP1: u8 = 0xe1;
+const XMP_START: &[u8] = b"http://ns.adobe.com/xap/1.0/\0";
 
 pub(in crate::decode) fn probe(
     reader: &mut (impl BufRead + Seek),
     wants_exif: bool,
 ) -> Result<Header, ImageError> {
     let mut frame = None;
-    let mut orientation = None;
+    let mut has_exif = false;
+    let mut in_exif = None;
+    let mut in_xmp = None;
     let mut position = 0;
     let mut payload = Vec::new();
     loop {
@@ -34,7 +37,7 @@ pub(in crate::decode) fn probe(
         position += 2 + usize::from(len);
 
         let starts_frame = matches!(marker, 0xc0..=0xcf) && !matches!(marker, 0xc4 | 0xc8 | 0xcc);
-        let may_be_exif = marker == APP1 && wants_exif && orientation.is_none();
+        let may_be_exif = marker == APP1 && wants_exif && in_exif.is_none();
         if !(starts_frame || may_be_exif || marker == START_OF_SCAN) {
             reader.seek_relative(len.into())?;
             continue;
@@ -44,8 +47,10 @@ pub(in crate::decode) fn probe(
         if starts_frame {
             frame = Some(parse_frame(marker, &payload)?);
         } else if may_be_exif {
-            if payload.starts_with(b"Exif\0") {
-                orientation = Some(exif::orientation(&payload));
+            if payload.starts_with(b"Exif\0") && !std::mem::replace(&mut has_exif, true) {
+                in_exif = orientation::in_exif(&payload);
+            } else if payload.starts_with(XMP_START) {
+                in_xmp = orientation::in_xmp(&payload);
             }
         } else {
             let mut frame: Frame =
@@ -55,7 +60,7 @@ pub(in crate::decode) fn probe(
             frame.first_scan_at = position;
             return Ok(Header {
                 size: frame.size,
-                orientation: orientation.unwrap_or(1),
+                orientation: orientation::choose(in_exif, || in_xmp),
                 format: Format::Jpeg(frame),
             });
         }

@@ -2,6 +2,7 @@
 //! Blocks above and beside it are read only as far as the entropy code requires.
 
 mod bits;
+mod chunk;
 mod huffman;
 mod library;
 mod markers;
@@ -9,6 +10,7 @@ mod tables;
 
 use std::ops::Range;
 
+pub(super) use chunk::decode_chunk;
 pub(super) use markers::probe;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;

@@ -93,7 +93,7 @@ impl Task for ReadArray {
                 .map_err(ImageError::from)?;
         } else {
             let (bytes, _) = read_whole(blob, sample, scratch)?;
-            header.convert(bytes, output);
+            header.convert(bytes, output)?;
         }
         Ok(())
     }

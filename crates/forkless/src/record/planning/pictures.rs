@@ -15,7 +15,8 @@ use forkless_vision::{Layout, Memory, Plan, Segment, Size, Source};
 use super::{Planner, draws::Draws};
 use crate::{
     job::{Job, Picture, Reader, Render},
-    media::{Media, MediaHeader, ReadAs},
+    media::{Media, MediaHeader},
+    pillow::Conversion,
     record::{
         caching::{CachedPixels, NewCacheEntry, PixelVariant},
         filling::{Planned, Task},
@@ -178,8 +179,12 @@ impl Planner {
         file: OpenFile,
         sample: &mut Sample<'_>,
     ) -> Result<Media, BoxError> {
-        let read_as = ReadAs::Image { exif: self.exif, max_pixels: self.max_image_pixels() };
-        reader.probe(file, read_as, sample)
+        let conversion = Conversion {
+            exif: self.exif,
+            channels: self.chain.channels(),
+            max_pixels: self.max_image_pixels(),
+        };
+        reader.probe_image(file, &conversion, sample)
     }
 
     fn probe_frame(
