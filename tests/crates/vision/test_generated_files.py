@@ -119,6 +119,8 @@ def test_palettes_give_indices_and_one_bit_gives_0_and_1(tmp_path, format):
 def test_uint64_is_kept_or_refused(tmp_path):
     np.save(tmp_path / "a.npy", np.array([[0, 2**63 - 1]], "u8"))
     assert load(forkless.Arrays, tmp_path / "a.npy").tolist() == [[0, 2**63 - 1]]
+    with pytest.raises(ValueError, match="too large for int64"):
+        forkless.Records({"hash": np.array([2**63], "u8")})
     np.save(tmp_path / "a.npy", np.array([[0, 2**64 - 1]], "u8"))
     assert load(forkless.Depths, tmp_path / "a.npy").tolist() == [[0, 2.0**64]]
     for field, message in [(forkless.Arrays, "too large for int64"), (forkless.Masks, "classes")]:

@@ -143,6 +143,10 @@ impl Bmp {
     }
 
     fn to_rgb(&self, masks: [u32; 3], row: &[u8], rgb: &mut [u8]) {
+        if (self.bits, masks) == (24, BYTE_MASKS) {
+            let pixels = rgb.as_chunks_mut().0.iter_mut().zip(row.as_chunks().0);
+            return pixels.for_each(|(to, &[blue, green, red])| *to = [red, green, blue]);
+        }
         let pixels = rgb.as_chunks_mut().0.iter_mut().zip(row.chunks_exact(self.bits / 8));
         let shifts = masks.map(u32::trailing_zeros);
         if self.bits == 16 {

@@ -168,6 +168,8 @@ def _table(
         raise TypeError("a sample has several texts; give their numbers, or join them into one")
     if rows.dtype.kind not in "biuf":
         raise TypeError(f"it holds {rows.dtype}, but must hold numbers")
+    if dtype is None and rows.dtype == np.uint64 and (largest := rows.max(initial=0)) >= 1 << 63:
+        raise ValueError(f'it holds {largest}, which is too large for int64; give .view("int64")')
     is_wide_whole = rows.dtype.kind in "iu" and rows.dtype != np.uint8
     rows = rows.astype(dtype or (np.int64 if is_wide_whole else rows.dtype.name), copy=False)
     return json.dumps(rows.dtype.name), rows.shape, rows.tobytes(), ends
