@@ -49,6 +49,9 @@ user/bin/pip install --quiet "$repository"/dist/forkless-*.whl
 for codec in libx264 libx265 libvpx libvpx-vp9 libaom-av1 mpeg4 mjpeg; do
     ffmpeg -v error -f lavfi -i testsrc2=s=96x64 -frames:v 9 -c:v $codec $codec.mkv 2>/dev/null
 done
+for container in mpg ts flv wmv ogv gif; do
+    ffmpeg -v error -f lavfi -i testsrc2=s=96x64 -frames:v 9 other.$container
+done
 user/bin/python - <<'END'
 import glob, pathlib, forkless
 counts = [forkless.probe(path).frames for path in glob.glob("*.mkv")]
@@ -57,6 +60,6 @@ maps = pathlib.Path("/proc/self/maps").read_text().splitlines()
 loaded = {line.split()[-1] for line in maps if "/libav" in line or "/libdav1d" in line}
 assert loaded and all("forkless.libs" in path for path in loaded), loaded
 END
-mkdir -p videos/all && mv ./*.mkv videos/all
+mkdir -p videos/all && mv ./*.mkv other.* videos/all
 user/bin/forkless check videos
 ls -lh "$repository/dist"

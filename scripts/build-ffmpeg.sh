@@ -24,12 +24,15 @@ decoders=h264,hevc,vp8,vp9,libdav1d,mpeg4,mjpeg
 # Those that datasets and cameras also put in these containers.
 decoders+=,mpeg1video,mpeg2video,h263,msmpeg4v1,msmpeg4v2,msmpeg4v3,wmv1,wmv2,wmv3,vc1,flv,theora
 decoders+=,prores,dnxhd,dvvideo,ffv1,huffyuv,ffvhuff,utvideo,png,rawvideo,qtrle,cinepak,msvideo1,indeo5
+decoders+=,gif,vp6,vp6a,vp6f
+# MPEG's streams need not say what they hold. FFmpeg finds that out with the last three.
+demuxers=mov,matroska,avi,mpegts,mpegps,mpegvideo,flv,asf,ogg,gif,h264,hevc,m4v
 cd tree
 [ -f ffbuild/config.mak ] || ./configure --prefix="$work/prefix" --enable-shared --disable-static \
     --disable-everything --disable-autodetect --disable-network --disable-programs --disable-doc \
     --disable-avdevice --disable-avfilter --disable-swresample --disable-postproc --disable-debug \
-    --enable-libdav1d --enable-zlib --enable-demuxer=mov,matroska,avi --enable-decoder="$decoders" \
-    --enable-parser=h264,hevc,vp8,vp9,av1,mpeg4video,mjpeg,mpegvideo,h263,vc1,png,dnxhd,vp3 \
+    --enable-libdav1d --enable-zlib --enable-demuxer="$demuxers" --enable-decoder="$decoders" \
+    --enable-parser=h264,hevc,vp8,vp9,av1,mpeg4video,mjpeg,mpegvideo,h263,vc1,png,dnxhd,vp3,gif \
     --enable-bsf=extract_extradata >"$work/configure.log"
 grep -qx 'License: LGPL version 2.1 or later' "$work/configure.log"
 make --silent --jobs "$(nproc)" install >"$work/make.log" 2>&1 || { tail -n 30 "$work/make.log"; exit 1; }

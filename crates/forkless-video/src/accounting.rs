@@ -32,6 +32,8 @@ pub(crate) struct MemoryAccount<'a> {
     host: Box<dyn SharedHost + 'a>,
     used: Cell<u64>,
     reserved: Cell<u64>,
+    /// What the host has been asked for, whether it has granted that or not.
+    asked: Cell<u64>,
     stopped: Cell<bool>,
 }
 
@@ -42,6 +44,7 @@ impl<'a> MemoryAccount<'a> {
             host: Box::new(RefCell::new(host)),
             used: 0.into(),
             reserved: reserved.into(),
+            asked: reserved.into(),
             stopped: false.into(),
         }
     }
@@ -60,10 +63,40 @@ impl<'a> MemoryAccount<'a> {
         if self.stopped.get() { Err(VideoError::Stopped) } else { Ok(()) }
     }
 
+    /// Asks at once for what later charges will need, so that a refusal states all of it.
+    pub fn expect(&'a self, bytes: u64) -> Result<(), VideoError> {
+        self.charge(bytes).map(drop)
+    }
+
+    /// Lets work go on after the host has refused memory, within what it has granted.
+    pub fn resume(&self) -> Result<(), VideoError> {
+        self.stopped.set(false);
+        self.proceed()
+    }
+
+    /// After a refusal, tells the host what the next attempt will ask for in all. In that attempt the
+    /// bytes in use will grow little by little to `gradual`, and then at once to `last`.
+    pub fn state_need(&self, gradual: u64, last: u64) -> VideoError {
+        let mut total = self.reserved.get();
+        while total < gradual {
+            total += step(total, total + 1);
+        }
+        if total < last {
+            total += step(total, last);
+        }
+        self.host.ask(&|host| host.reserve(total.saturating_sub(self.asked.get())));
+        VideoError::Stopped
+    }
+
     pub fn charge(&'a self, bytes: u64) -> Result<Charge<'a>, VideoError> {
         let mut charge = Charge { account: self, bytes: 0 };
         charge.raise_to(bytes).map(|()| charge)
     }
+}
+
+/// How much more to ask for. A refusal restarts the sample, so the steps grow.
+fn step(reserved: u64, needed: u64) -> u64 {
+    (needed - reserved).max(reserved / 8)
 }
 
 /// Bytes that count as used until it is dropped.
@@ -77,13 +110,17 @@ impl Charge<'_> {
         self.bytes
     }
 
+    pub fn release(&mut self) {
+        self.account.used.set(self.account.used.get() - std::mem::take(&mut self.bytes));
+    }
+
     pub fn raise_to(&mut self, bytes: u64) -> Result<(), VideoError> {
-        let MemoryAccount { used, reserved, .. } = self.account;
+        let MemoryAccount { used, reserved, asked, .. } = self.account;
         used.set(used.get() + bytes.saturating_sub(self.bytes));
         self.bytes = self.bytes.max(bytes);
         if used.get() > reserved.get() {
-            // A refusal restarts the sample, so ask in steps that grow.
-            let more = (used.get() - reserved.get()).max(reserved.get() / 8);
+            let more = step(reserved.get(), used.get());
+            asked.set(asked.get() + more);
             self.account.stop_unless(|host| host.reserve(more))?;
             reserved.set(reserved.get() + more);
         }
@@ -93,6 +130,6 @@ impl Charge<'_> {
 
 impl Drop for Charge<'_> {
     fn drop(&mut self) {
-        self.account.used.set(self.account.used.get() - self.bytes);
+        self.release();
     }
 }

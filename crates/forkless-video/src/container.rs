@@ -1,30 +1,36 @@
 //! Tells containers apart by their first bytes, so that the demuxer can name the format to FFmpeg.
 //! FFmpeg is never left to guess, so a playlist that poses as a video cannot make it open anything.
 
-use std::io;
+use std::ffi::CStr;
 
 use crate::VideoError;
 use forkless_data::Blob;
+
+/// How many of a file's first bytes [`is_video`] needs.
+pub const START_BYTES: usize = 1 << 10;
+
+/// What an older QuickTime file may start with.
+const MP4_FIRST_BOXES: [&[u8; 4]; 6] = [b"moov", b"mdat", b"free", b"wide", b"skip", b"pnot"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Container {
     Mp4,
     Matroska,
     Avi,
+    TransportStream,
+    ProgramStream,
+    /// MPEG-1 or MPEG-2 video with nothing around it.
+    MpegVideo,
+    Flv,
+    Asf,
+    Ogg,
+    Gif,
 }
 
-/// Whether a file that begins with `start`, of which 12 bytes are enough, is a video. That
-/// includes the containers that have to be converted first.
+/// Whether a file that begins with `start` is a video. A GIF counts as an image here, though it can be
+/// loaded as either.
 pub fn is_video(start: &[u8]) -> bool {
-    let is_flv_ogg_wmv_or_mpeg = matches!(
-        start,
-        [b'F', b'L', b'V', 1, ..]
-            | [b'O', b'g', b'g', b'S', ..]
-            | [0x30, 0x26, 0xb2, 0x75, ..]
-            | [0, 0, 1, 0xba, ..]
-            | [0x47, 0x40, ..]
-    );
-    is_flv_ogg_wmv_or_mpeg || Container::of(start).is_some()
+    Container::of(start).is_some_and(|container| container != Container::Gif)
 }
 
 impl Container {
@@ -32,54 +38,86 @@ impl Container {
         match start.get(..12)?.as_chunks().0 {
             [[0x1a, 0x45, 0xdf, 0xa3], ..] => Some(Self::Matroska),
             [first, _, third] if first == b"RIFF" && third.starts_with(b"AVI") => Some(Self::Avi),
-            [_, kind, brand] => match (kind, brand) {
-                (b"ftyp", b"heic" | b"heix" | b"mif1" | b"avif") => None,
-                (b"ftyp" | b"moov" | b"mdat" | b"free" | b"wide" | b"skip" | b"pnot", _) => {
-                    Some(Self::Mp4)
-                }
-                _ => None,
-            },
-            _ => None,
+            [_, [b'f', b't', b'y', b'p'], brand] => {
+                (!matches!(brand, b"heic" | b"heix" | b"mif1" | b"avif")).then_some(Self::Mp4)
+            }
+            [_, kind, _] if MP4_FIRST_BOXES.contains(&kind) => Some(Self::Mp4),
+            [[0, 0, 1, 0xba], ..] => Some(Self::ProgramStream),
+            [[0, 0, 1, 0xb3], ..] => Some(Self::MpegVideo),
+            [[b'F', b'L', b'V', 1], ..] => Some(Self::Flv),
+            [[0x30, 0x26, 0xb2, 0x75], ..] => Some(Self::Asf),
+            [[b'O', b'g', b'g', b'S'], ..] => Some(Self::Ogg),
+            [[b'G', b'I', b'F', b'8'], ..] => Some(Self::Gif),
+            _ => is_transport_stream(start).then_some(Self::TransportStream),
         }
     }
 
     pub fn of_file(file: &Blob) -> Result<Self, VideoError> {
-        let mut start = [0; 12];
+        let mut start = [0; START_BYTES];
         match file.read_at(&mut start, 0)? {
             0 => Err(VideoError::Empty),
             len => Self::of(&start[..len]).ok_or(VideoError::UnknownFormat),
         }
     }
-}
 
-/// What an MP4 file's outermost boxes say.
-pub(crate) struct Mp4Boxes {
-    /// The bytes of the boxes that list its samples.
-    pub table_bytes: u64,
-    /// The file ends before those boxes do, or has none.
-    pub is_cut_short: bool,
-}
-
-impl Mp4Boxes {
-    pub fn read(file: &Blob, file_len: u64) -> io::Result<Self> {
-        let mut boxes = Self { table_bytes: 0, is_cut_short: true };
-        let mut at = 0;
-        while at + 8 <= file_len {
-            let mut header = [0; 16];
-            file.read_at(&mut header, at)?;
-            let number = |bytes: &[u8]| bytes.iter().fold(0, |n, &byte| n << 8 | u64::from(byte));
-            let len = match number(&header[..4]) {
-                1 => number(&header[8..]),
-                0 => file_len - at,
-                len => len,
-            };
-            let present = len.min(file_len - at);
-            if matches!(&header[4..8], b"moov" | b"moof") {
-                boxes.table_bytes += present;
-                boxes.is_cut_short = present < len;
-            }
-            at += present.max(8);
+    /// The name of FFmpeg's demuxer.
+    pub fn demuxer(self) -> &'static CStr {
+        match self {
+            Self::Mp4 => c"mov",
+            Self::Matroska => c"matroska",
+            Self::Avi => c"avi",
+            Self::TransportStream => c"mpegts",
+            Self::ProgramStream => c"mpeg",
+            Self::MpegVideo => c"mpegvideo",
+            Self::Flv => c"flv",
+            Self::Asf => c"asf",
+            Self::Ogg => c"ogg",
+            Self::Gif => c"gif",
         }
-        Ok(boxes)
     }
+
+    /// Whether its header describes its streams. Otherwise they turn up among the packets.
+    pub fn lists_streams(self) -> bool {
+        match self {
+            Self::Mp4 | Self::Matroska | Self::Avi | Self::Asf | Self::Ogg | Self::Gif => true,
+            Self::TransportStream | Self::ProgramStream | Self::MpegVideo | Self::Flv => false,
+        }
+    }
+
+    /// Whether it marks where each frame starts. Otherwise a parser has to find that.
+    pub fn marks_frames(self) -> bool {
+        match self {
+            Self::Mp4
+            | Self::Matroska
+            | Self::Avi
+            | Self::Flv
+            | Self::Asf
+            | Self::Ogg
+            | Self::Gif => true,
+            Self::TransportStream | Self::ProgramStream | Self::MpegVideo => false,
+        }
+    }
+
+    /// Whether each packet lies in one piece at the place that the demuxer reports.
+    pub fn has_whole_packets(self) -> bool {
+        match self {
+            Self::Mp4 | Self::Matroska | Self::Avi => true,
+            Self::TransportStream
+            | Self::ProgramStream
+            | Self::MpegVideo
+            | Self::Flv
+            | Self::Asf
+            | Self::Ogg
+            | Self::Gif => false,
+        }
+    }
+}
+
+/// Its packets start with one fixed byte. Camcorders put a time of four bytes before each.
+fn is_transport_stream(start: &[u8]) -> bool {
+    const SYNC: u8 = 0x47;
+    [(0, 188), (4, 192), (0, 204)].into_iter().any(|(offset, packet_len)| {
+        start.len() > offset + 2 * packet_len
+            && start[offset..].iter().step_by(packet_len).all(|&byte| byte == SYNC)
+    })
 }

@@ -21,8 +21,8 @@ pub enum VideoError {
     #[error("the file is empty")]
     Empty,
     #[error(
-        "it is not an MP4, MOV, MKV, WebM or AVI file; if it is another kind of video, convert it \
-         with `ffmpeg -fflags +genpts -i FILE -c copy FILE.mkv`"
+        "it is not an MP4, MOV, MKV, WebM, AVI, MPEG, FLV, WMV, Ogg or GIF file; if it is another kind \
+         of video, convert it with `ffmpeg -fflags +genpts -i FILE -c copy FILE.mkv`"
     )]
     UnknownFormat,
     #[error("it has no video stream, only sound or other data")]

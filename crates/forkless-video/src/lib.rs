@@ -16,17 +16,20 @@ mod ffmpeg;
 mod frames;
 mod index;
 mod memory;
+mod mp4;
 #[cfg(feature = "ffmpeg")]
 mod scan;
 
 pub use accounting::Host;
-pub use container::is_video;
+pub use container::{START_BYTES, is_video};
 pub use error::VideoError;
 use forkless_core::BoxError;
 use forkless_data::Blob;
 use forkless_vision::{Rect, Source};
 pub use frames::{Frames, MAX_FRAMES, Timeline};
 pub use index::VideoIndex;
+#[cfg(all(fuzzing, feature = "ffmpeg"))]
+pub use scan::inspect_headers;
 
 /// Whether this build can read video files.
 pub const HAS_FFMPEG: bool = cfg!(feature = "ffmpeg");

@@ -28,6 +28,16 @@ impl VideoIndex {
         Memory { scratch: converted + frames as usize, heap: self.heap_bytes() }
     }
 
+    /// What decoding the whole stream takes when it has no scratch for its frames.
+    pub(crate) fn measuring_bytes(&self) -> u64 {
+        let frames =
+            if self.takes_lent_frames() { self.frames_held() * self.frame_bytes() } else { 0 };
+        self.heap_bytes()
+            + frames
+            + self.frames_held() * self.table_bytes_for_a_frame()
+            + self.demuxer_bytes.unwrap_or(0)
+    }
+
     pub(crate) fn heap_bytes(&self) -> u64 {
         let DecoderMemory { fixed, for_the_stream, .. } = self.tables();
         let own_frame = if self.takes_lent_frames() { 0 } else { self.frame_bytes() };

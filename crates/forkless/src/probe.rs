@@ -51,7 +51,7 @@ fn read_header(reader: &Reader, path: &Path, sample: &mut Sample<'_>) -> Result<
         frames = Some(names.len() as u64);
     }
     let file = reader.open(&place, sample)?;
-    let mut start = [0; 12];
+    let mut start = [0; forkless_video::START_BYTES];
     let len = file.blob()?.read_at(&mut start, 0)?;
     let mut fps = None;
     let media = if frames.is_none() && forkless_video::is_video(&start[..len]) {

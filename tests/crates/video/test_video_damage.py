@@ -139,12 +139,12 @@ def test_what_is_not_a_video(tmp_path):
         forkless.decode_image(real)
 
 
-@pytest.mark.parametrize("name", ["a.ts", "a.flv", "a.wmv", "a.mpg", "a.ogv"])
+@pytest.mark.parametrize("name", ["a.mxf", "a.nut", "a.y4m"])
 def test_another_container_loads_after_the_command_that_its_error_gives(tmp_path, name):
     source, converted = tmp_path / name, tmp_path / f"{name}.mkv"
     ffmpeg("-f lavfi -i testsrc2=s=96x64 -frames:v 20", source)
     with pytest.raises(forkless.SampleError, match="not an MP4") as caught:
-        forkless.probe(source)
+        load(source, [0])
     before, after, _ = str(caught.value).split("`")[1].removeprefix("ffmpeg").split("FILE")
     ffmpeg(before, source, after, converted)
     assert forkless.probe(converted).frames == 20

@@ -35,7 +35,7 @@ impl<'a> PacketFeeder<'a> {
         scratch: &'a mut [u8],
         account: &'a MemoryAccount<'a>,
     ) -> Result<Self, VideoError> {
-        let demuxer = index.demuxer_bytes.map(|_| Demuxer::open(file, account)).transpose()?;
+        let demuxer = index.demuxer_bytes.map(|_| Demuxer::open(file, account, 0)).transpose()?;
         let decoder = Decoder::open(index, scratch, account)?;
         Ok(Self {
             file,

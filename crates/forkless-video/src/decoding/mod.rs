@@ -64,6 +64,7 @@ pub(crate) fn measure<'a>(
     index: &'a VideoIndex,
     account: &'a MemoryAccount<'a>,
 ) -> Result<(Vec<u32>, Size), VideoError> {
+    account.expect(index.measuring_bytes())?;
     let _tables = account.charge(index.heap_bytes())?;
     let mut feeder = PacketFeeder::open(file, index, &mut [], account)?;
     let first = index.start_points[0].packet;
@@ -87,6 +88,36 @@ pub(crate) fn measure<'a>(
     }
     feeder.drain(&mut on_frame)?;
     Ok((frames, first_size.unwrap_or(index.size())))
+}
+
+/// The size of the first frame, or `None` if it cannot be decoded within `index.needs.largest`.
+pub(crate) fn first_size<'a>(
+    file: &'a Blob,
+    index: &'a VideoIndex,
+    account: &'a MemoryAccount<'a>,
+) -> Result<Option<Size>, VideoError> {
+    account.expect(index.measuring_bytes())?;
+    let _tables = account.charge(index.heap_bytes())?;
+    let mut feeder = PacketFeeder::open(file, index, &mut [], account)?;
+    let mut size = None;
+    let mut on_frame = |_, frame: &Frame| {
+        size = Some(size_of(frame));
+        Ok(ControlFlow::Break(()))
+    };
+    let first = index.start_points[0].packet;
+    feeder.start_run(first)?;
+    let mut packets = first..index.packets.len() as u32;
+    let is_last =
+        |sent: &Result<ControlFlow<()>, _>| !matches!(sent, Ok(ControlFlow::Continue(())));
+    let result =
+        match packets.by_ref().map(|packet| feeder.send(packet, &mut on_frame)).find(is_last) {
+            Some(sent) => sent.map(drop),
+            None => feeder.drain(&mut on_frame),
+        };
+    match result {
+        Ok(()) | Err(VideoError::Damaged(_)) => Ok(size),
+        Err(other) => Err(other),
+    }
 }
 
 fn size_of(frame: &Frame) -> Size {

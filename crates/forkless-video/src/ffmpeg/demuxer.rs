@@ -23,13 +23,18 @@ use super::Log;
 use crate::{
     VideoError,
     accounting::{Charge, MemoryAccount},
-    container::{Container, Mp4Boxes},
+    container::Container,
     index::{Codec, Stream},
+    mp4::Mp4Boxes,
 };
 
 const BUFFER_BYTES: usize = 32 << 10;
 /// A sample that takes 4 bytes in an MP4 file's tables takes up to 68 in FFmpeg's.
 const MP4_TABLE_GROWTH: u64 = 17;
+/// An entry in FFmpeg's index, in its table of time offsets, and in the copies that an edit list makes.
+const MP4_SAMPLE_BYTES: u64 = 68;
+/// How far into a file without a header its video must start.
+const MAX_BYTES_BEFORE_VIDEO: u64 = 16 << 20;
 /// How many copies FFmpeg may hold of any other bytes that it has read.
 const COPIES: u64 = 3;
 
@@ -42,6 +47,8 @@ struct Reader<'a> {
     /// What the demuxer keeps until it is closed.
     kept_bytes: u64,
     keeps_what_it_reads: bool,
+    /// What it has read since the last packet, if it puts packets together from pieces.
+    unfinished_bytes: Option<u64>,
     error: Option<io::Error>,
 }
 
@@ -51,6 +58,8 @@ pub(crate) struct Demuxer<'a> {
     pub container: Container,
     pub stream: Stream,
     packets_read: usize,
+    /// The packet that was read to find the stream.
+    first_packet: Option<Packet>,
 }
 
 struct Io<'a> {
@@ -59,24 +68,40 @@ struct Io<'a> {
 }
 
 impl<'a> Demuxer<'a> {
-    pub fn open(file: &'a Blob, account: &'a MemoryAccount<'a>) -> Result<Self, VideoError> {
+    /// The caller will take `bytes_per_packet`. Where their number is known, all is asked for at once.
+    pub fn open(
+        file: &'a Blob,
+        account: &'a MemoryAccount<'a>,
+        bytes_per_packet: u64,
+    ) -> Result<Self, VideoError> {
         let container = Container::of_file(file)?;
-        let len = file.len();
-        let boxes = (container == Container::Mp4).then(|| Mp4Boxes::read(file, len)).transpose()?;
-        if boxes.as_ref().is_some_and(|boxes| boxes.is_cut_short) {
-            return Err(VideoError::Truncated);
+        let mut kept_bytes = 0;
+        if container == Container::Mp4 {
+            let boxes = Mp4Boxes::read(file)?;
+            if !boxes.is_whole {
+                return Err(VideoError::Truncated);
+            }
+            // A sample takes at least a byte of the file, so a larger count is damage.
+            if boxes.samples > file.len() {
+                return Err(VideoError::Damaged(format!("it lists {} samples", boxes.samples)));
+            }
+            kept_bytes =
+                (MP4_TABLE_GROWTH * boxes.table_bytes).max(MP4_SAMPLE_BYTES * boxes.samples);
+            // An eighth more is for the packet that is being read.
+            let total = kept_bytes + bytes_per_packet * boxes.video_samples;
+            account.expect(total + total / 8)?;
         }
-        let kept_bytes = boxes.as_ref().map_or(0, |boxes| MP4_TABLE_GROWTH * boxes.table_bytes);
-        let memory = account.charge(kept_bytes)?;
-        let keeps_what_it_reads = boxes.is_none();
-        let reader =
-            Reader { file, len, position: 0, memory, kept_bytes, keeps_what_it_reads, error: None };
-        let mut io = Io::new(reader);
-        let name = match container {
-            Container::Mp4 => c"mov",
-            Container::Matroska => c"matroska",
-            Container::Avi => c"avi",
-        };
+        let mut io = Io::new(Reader {
+            file,
+            len: file.len(),
+            position: 0,
+            memory: account.charge(kept_bytes)?,
+            kept_bytes,
+            keeps_what_it_reads: container != Container::Mp4 && container.lists_streams(),
+            unfinished_bytes: (!container.has_whole_packets()).then_some(0),
+            error: None,
+        });
+        let name = container.demuxer();
         // SAFETY: `io` outlives the context, which FFmpeg frees on failure and `Input` otherwise.
         let mut input = unsafe {
             let format = ffi::av_find_input_format(name.as_ptr());
@@ -99,27 +124,49 @@ impl<'a> Demuxer<'a> {
             }
         };
         io.reader().keeps_what_it_reads = false;
-        let stream = describe(&best_stream(&input).ok_or(VideoError::NoVideo)?)?;
+        let first_packet = if container.lists_streams() {
+            None
+        } else {
+            Some(first_video_packet(&mut input, &mut io)?)
+        };
+        let chosen = match &first_packet {
+            Some(packet) => input.stream(packet.stream()),
+            None => best_stream(&input),
+        };
+        let stream = describe(&chosen.ok_or(VideoError::NoVideo)?)?;
         // SAFETY: the context is open, and has that many streams.
         unsafe {
             let context = input.as_mut_ptr();
             for other in (0..(*context).nb_streams as usize).filter(|&at| at != stream.number) {
                 (**(*context).streams.add(other)).discard = ffi::AVDiscard::AVDISCARD_ALL;
             }
-            if stream.codec != Codec::Other {
+            if stream.codec != Codec::Other && container.marks_frames() {
                 (*context).flags |= ffi::AVFMT_FLAG_NOPARSE;
             }
         }
         Log::take_error();
-        Ok(Self { input: ManuallyDrop::new(input), io, container, stream, packets_read: 0 })
+        Ok(Self {
+            input: ManuallyDrop::new(input),
+            io,
+            container,
+            stream,
+            packets_read: 0,
+            first_packet,
+        })
     }
 
     /// The stream's next packet that is not empty.
     pub fn read(&mut self) -> Result<Option<Packet>, VideoError> {
+        if let Some(packet) = self.first_packet.take() {
+            return Ok(Some(packet));
+        }
         loop {
             self.io.reader().memory.account.proceed()?;
             let mut packet = Packet::empty();
             let result = packet.read(&mut self.input);
+            if let Some(bytes) = &mut self.io.reader().unfinished_bytes {
+                *bytes = 0;
+            }
             self.packets_read +=
                 usize::from(result.is_ok() && packet.stream() == self.stream.number);
             match result {
@@ -161,6 +208,24 @@ impl Drop for Demuxer<'_> {
 pub(crate) fn is_discarded(packet: &Packet) -> bool {
     // SAFETY: the pointer is to the packet itself.
     unsafe { (*packet.as_ptr()).flags & ffi::AV_PKT_FLAG_DISCARD != 0 }
+}
+
+/// For a container whose streams turn up among the packets. `avformat_find_stream_info` would find
+/// them too, but it decodes frames with no bound on their memory.
+fn first_video_packet(input: &mut Input, io: &mut Io<'_>) -> Result<Packet, VideoError> {
+    while io.reader().position < MAX_BYTES_BEFORE_VIDEO {
+        let mut packet = Packet::empty();
+        match packet.read(input) {
+            Ok(()) => {}
+            Err(Error::Eof) => return io.check().and(Err(VideoError::NoVideo)),
+            Err(error) => return Err(io.failure(error)),
+        }
+        let medium = input.stream(packet.stream()).map(|stream| stream.parameters().medium());
+        if medium == Some(media::Type::Video) && packet.size() > 0 {
+            return Ok(packet);
+        }
+    }
+    Err(VideoError::NoVideo)
 }
 
 /// As FFmpeg's own tool chooses: a default stream, and then the largest. Cover art is no video.
@@ -297,9 +362,12 @@ unsafe extern "C" fn read(reader: *mut c_void, buffer: *mut u8, len: c_int) -> c
     // SAFETY: `reader` is what `Io::new` passed.
     let reader = unsafe { &mut *reader.cast::<Reader<'_>>() };
     let len = reader.len.saturating_sub(reader.position).min(len as u64);
-    let needed = reader.kept_bytes + COPIES * len;
+    let mut needed = reader.kept_bytes + COPIES * len;
     if reader.keeps_what_it_reads {
         reader.kept_bytes = needed;
+    } else if let Some(unfinished) = &mut reader.unfinished_bytes {
+        needed += COPIES * *unfinished;
+        *unfinished += len;
     }
     if reader.memory.raise_to(needed).and_then(|()| reader.memory.account.proceed()).is_err() {
         return ffi::AVERROR_EXIT;

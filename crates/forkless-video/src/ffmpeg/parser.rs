@@ -5,7 +5,7 @@ use std::{
     ptr::{self, NonNull},
 };
 
-use ffmpeg_next::{Packet, codec::Context, ffi};
+use ffmpeg_next::{Packet, Rational, codec::Context, ffi};
 use forkless_vision::Size;
 
 use super::context::context_for;
@@ -21,6 +21,7 @@ pub(crate) struct Parser {
     context: Context,
 }
 
+#[derive(Default)]
 pub(crate) struct Parsed {
     pub size: Option<Size>,
     pub bits_per_pixel: Option<u64>,
@@ -28,6 +29,8 @@ pub(crate) struct Parsed {
     pub order: i32,
     pub is_intra_key: bool,
     pub is_field: bool,
+    /// The frame rate that the stream's own headers state.
+    pub fps: Option<f64>,
 }
 
 impl Parser {
@@ -75,6 +78,8 @@ impl Parser {
         Parsed {
             size: size(parser.height, parser.width).or(size(context.height, context.width)),
             bits_per_pixel: bits_per_pixel(parser.format),
+            fps: Some(f64::from(Rational::from(context.framerate)))
+                .filter(|fps| fps.is_normal() && *fps > 0.0),
             order: parser.output_picture_number,
             is_intra_key: parser.key_frame == 1
                 && parser.pict_type == ffi::AVPictureType::AV_PICTURE_TYPE_I as c_int,

@@ -9,6 +9,7 @@ use memchr::memmem;
 use super::{nal::NalReader, vpx};
 use crate::{
     VideoError,
+    container::Container,
     ffmpeg::{Packet, Parser},
     index::{Codec, Stream},
 };
@@ -40,13 +41,18 @@ pub(super) struct Inspector {
     /// The order of the last two frames of MPEG-4 that are not B-frames.
     anchors: [i64; 2],
     has_new_extradata: bool,
+    /// The first frame rate that a packet has stated.
+    pub fps: Option<f64>,
+    /// A recording may start between key frames, if its container has no header.
+    may_start_anywhere: bool,
 }
 
 impl Inspector {
-    pub fn new(stream: &Stream) -> Result<Self, VideoError> {
+    pub fn new(stream: &Stream, container: Container) -> Result<Self, VideoError> {
         let codec = stream.codec;
         let has_units = matches!(codec, Codec::H264 | Codec::Hevc);
-        let is_parsed = has_units || matches!(codec, Codec::Av1 | Codec::Mpeg4);
+        let is_parsed =
+            has_units || matches!(codec, Codec::Av1 | Codec::Mpeg4) || !container.marks_frames();
         Ok(Self {
             codec,
             parser: if is_parsed { Parser::new(stream)? } else { None },
@@ -57,6 +63,8 @@ impl Inspector {
             packets: 0,
             anchors: [-1 << 24; 2],
             has_new_extradata: false,
+            fps: None,
+            may_start_anywhere: !container.marks_frames(),
         })
     }
 
@@ -88,12 +96,14 @@ impl Inspector {
             }
             (Codec::H264 | Codec::Hevc | Codec::Av1, None) | (Codec::Other, _) => PacketInfo {
                 order,
+                is_key: is_key && self.may_start_anywhere,
                 is_irregular: true,
                 needs_earlier_headers: true,
                 ..PacketInfo::default()
             },
         };
         if let Some(parsed) = parsed {
+            self.fps = self.fps.or(parsed.fps);
             info.size = parsed.size;
             info.bits_per_pixel = parsed.bits_per_pixel;
         }

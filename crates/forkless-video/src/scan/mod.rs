@@ -9,7 +9,7 @@ mod vpx;
 
 use std::collections::VecDeque;
 
-use packets::{PacketTiming, Scanned};
+use packets::{PacketTiming, Refused, Scanned};
 
 use crate::{
     Host, VideoError, VideoIndex,
@@ -19,6 +19,7 @@ use crate::{
     index::{Packet, StartPoint},
 };
 use forkless_data::Blob;
+use forkless_vision::Size;
 
 /// A scan may use this much without asking, out of the allowance that each thread has beside the
 /// budget. So however small the budget is, a short video can be planned, and an error can state all
@@ -43,6 +44,7 @@ pub(crate) fn scan(
         is_irregular,
         demuxer_bytes,
         memory: _memory,
+        refused,
     } = packets::read(file, account)?;
     if needs.largest.area() as u64 > max_pixels {
         return Err(VideoError::TooLarge { size: needs.largest, limit: max_pixels });
@@ -62,6 +64,13 @@ pub(crate) fn scan(
         start_points: vec![StartPoint { packet: first as u32, frame: 0 }],
         demuxer_bytes,
     };
+    if let Some(Refused { packet_bytes, demuxer_bytes }) = refused {
+        let for_measuring = if is_irregular { index.measuring_bytes() } else { 0 };
+        return Err(account.state_need(packet_bytes + demuxer_bytes, packet_bytes + for_measuring));
+    }
+    if index.needs.largest.area() == 0 {
+        index.needs.largest = find_size(file, &mut index, max_pixels, account)?;
+    }
     if index.is_measured {
         (index.frames, index.needs.first_size) = decoding::measure(file, &index, account)?;
     }
@@ -74,6 +83,42 @@ pub(crate) fn scan(
     index.packets.shrink_to_fit();
     index.frames.shrink_to_fit();
     Ok(index)
+}
+
+/// Runs our own readers of headers on `packets`, as those of each codec.
+#[cfg(fuzzing)]
+pub fn inspect_headers(extradata: &[u8], packets: &[&[u8]]) {
+    let parsed = crate::ffmpeg::Parsed::default();
+    for is_hevc in [false, true] {
+        let mut units = nal::NalReader::new(is_hevc, extradata);
+        for packet in packets {
+            units.inspect(packet, &parsed, true);
+            vpx::inspect_vp8(packet);
+            vpx::inspect_vp9(packet);
+        }
+        assert!(units.reference_frames <= 1 << 10, "memory is reserved for each");
+    }
+}
+
+/// The size of a stream whose headers we cannot read. A decoder allocates before it tells the size, so
+/// it is allowed one size after another, with the memory for each.
+fn find_size<'a>(
+    file: &'a Blob,
+    index: &mut VideoIndex,
+    max_pixels: u64,
+    account: &'a MemoryAccount<'a>,
+) -> Result<Size, VideoError> {
+    for (height, width) in [(480, 640), (1088, 1920), (4096, 4096)] {
+        index.needs.largest = Size::new(height, width);
+        match decoding::first_size(file, index, account)? {
+            Some(size) if size.area() as u64 > max_pixels => {
+                return Err(VideoError::TooLarge { size, limit: max_pixels });
+            }
+            Some(size) => return Ok(size),
+            None => {}
+        }
+    }
+    Err(VideoError::NoFrames)
 }
 
 /// The packet of each frame, unless the headers and the timestamps leave any doubt.
@@ -139,7 +184,14 @@ fn times(index: &VideoIndex, timings: &[PacketTiming]) -> Vec<f64> {
     let shown: Option<Vec<i64>> = timings().map(|timing| timing.shown_at).collect();
     let Some(mut ticks) = shown.or_else(|| timings().map(|timing| timing.decoded_at).collect())
     else {
-        let fps = index.stream.fps.unwrap_or(25.0);
+        // MPEG's streams give only some frames a timestamp.
+        let mut known =
+            timings().enumerate().filter_map(|(at, timing)| Some((at, timing.shown_at?)));
+        let measured = known.next().zip(known.next_back()).map(|(first, last)| {
+            (last.0 - first.0) as f64
+                / (last.1.abs_diff(first.1) as f64 * index.stream.seconds_per_tick)
+        });
+        let fps = index.stream.fps.or(measured.filter(|fps| fps.is_normal())).unwrap_or(25.0);
         return (0..index.frames.len()).map(|frame| frame as f64 / fps).collect();
     };
     ticks.sort_unstable();

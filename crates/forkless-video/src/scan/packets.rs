@@ -10,7 +10,7 @@ use crate::{
     accounting::{Charge, MemoryAccount},
     container::Container,
     ffmpeg::{self, Demuxer, Log},
-    index::{DecoderNeeds, Packet, Stream},
+    index::{Codec, DecoderNeeds, Packet, Stream},
 };
 
 /// Over six days at 30 frames a second.
@@ -39,16 +39,24 @@ pub(super) struct Scanned<'a> {
     pub is_irregular: bool,
     pub demuxer_bytes: Option<u64>,
     pub memory: Charge<'a>,
+    /// Present if the host has refused the memory for the packets, which are then left out.
+    pub refused: Option<Refused>,
+}
+
+/// What reading all of the packets takes.
+pub(super) struct Refused {
+    pub packet_bytes: u64,
+    pub demuxer_bytes: u64,
 }
 
 pub(super) fn read<'a>(
     file: &'a Blob,
     account: &'a MemoryAccount<'a>,
 ) -> Result<Scanned<'a>, VideoError> {
-    let mut demuxer = Demuxer::open(file, account)?;
-    let stream = demuxer.stream.clone();
+    let mut demuxer = Demuxer::open(file, account, BYTES_PER_PACKET)?;
+    let mut stream = demuxer.stream.clone();
     let mut memory = account.charge(0)?;
-    let mut inspector = Inspector::new(&stream)?;
+    let mut inspector = Inspector::new(&stream, demuxer.container)?;
     let mut packets = Vec::new();
     let mut timings = Vec::new();
     let mut first = None;
@@ -56,21 +64,36 @@ pub(super) fn read<'a>(
     let mut last_irregular = None;
     let mut largest = None::<Size>;
     let mut bits_per_pixel = None;
-    let mut are_read_by_position = true;
+    let mut are_read_by_position = demuxer.container.has_whole_packets();
+    let mut count = 0;
+    let mut packet_bytes = 0;
+    let mut is_refused = false;
 
     while let Some(packet) = next_packet(&mut demuxer, timings.last())? {
-        if packets.len() == MAX_PACKETS {
+        if count == MAX_PACKETS {
             return Err(VideoError::TooLong(MAX_PACKETS));
         }
-        memory.raise_to((packets.len() as u64 + 1) * BYTES_PER_PACKET)?;
+        count += 1;
+        packet_bytes = packet_bytes.max(packet.size() as u64);
+        // After a refusal the packets are only counted, so that an error can state what all of them take.
+        if !is_refused && memory.raise_to(count as u64 * BYTES_PER_PACKET).is_err() {
+            is_refused = true;
+            (packets, timings) = (Vec::new(), Vec::new());
+            memory.release();
+            account.resume()?;
+        }
+        if is_refused {
+            packets.clear();
+            timings.clear();
+        }
         let info = inspector.inspect(&packet);
         Log::take_error();
         if first.is_none() && info.is_key {
-            first = Some(packets.len());
+            first = Some(count - 1);
             first_size = info.size;
         }
         if info.is_irregular {
-            last_irregular = Some(packets.len());
+            last_irregular = Some(count - 1);
         }
         largest = largest
             .into_iter()
@@ -114,12 +137,30 @@ pub(super) fn read<'a>(
         bits_per_pixel: bits_per_pixel.unwrap_or(inspector.usual_bits_per_pixel()),
         reference_frames: inspector.reference_frames(),
         reordered_frames: 0,
-        packet_bytes: packets.iter().map(|packet| packet.len.into()).max().unwrap_or(0),
+        packet_bytes,
     };
     let is_irregular = !is_size_known || last_irregular >= first;
     let demuxer_bytes = (!are_read_by_position).then(|| demuxer.memory_bytes());
-    let first = first.unwrap_or(0);
-    Ok(Scanned { stream, needs, packets, timings, first, is_irregular, demuxer_bytes, memory })
+    let first = if is_refused { 0 } else { first.unwrap_or(0) };
+    let refused = is_refused.then(|| Refused {
+        packet_bytes: count as u64 * BYTES_PER_PACKET,
+        demuxer_bytes: demuxer.memory_bytes(),
+    });
+    // The parsers of other codecs may count fields for frames.
+    if !demuxer.container.marks_frames() && stream.codec == Codec::Other {
+        stream.fps = inspector.fps;
+    }
+    Ok(Scanned {
+        stream,
+        needs,
+        packets,
+        timings,
+        first,
+        is_irregular,
+        demuxer_bytes,
+        memory,
+        refused,
+    })
 }
 
 /// The next packet. Matroska's demuxer skips damage and accepts a file that is cut short, and only
