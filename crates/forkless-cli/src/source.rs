@@ -11,7 +11,7 @@ use forkless_core::LoaderOptions;
 
 #[derive(clap::Args)]
 pub struct Source {
-    /// A TOML config, a folder, a manifest or COCO's JSON. Without a config, it gets the usual transforms for training
+    /// A TOML config, a folder, a manifest, COCO's JSON or a pattern of tar shards. Without a config, it gets the usual transforms for training
     source: PathBuf,
     /// A folder or manifest to read in place of the one that the config names
     #[arg(long, value_name = "PATH")]

@@ -12,9 +12,12 @@ use forkless_core::{Budget, Error, SourceError};
 
 use crate::{
     Index, Kind, NO_LABEL, Packed,
-    frame_folder::frame_number,
+    frame_folder::is_frame,
     index::{IndexBuilder, IndexSource, load},
-    is_url, parallel,
+    is_url,
+    kind::is_gif,
+    left_out::LeftOut,
+    parallel,
     store::Version,
 };
 
@@ -56,11 +59,19 @@ impl IndexSource for ClassFolders {
     }
 
     fn identity(&self) -> String {
-        format!("folder {:?}", self.kind)
+        match self.kind {
+            // The extensions of videos are not another library's, and so may grow.
+            Kind::Videos => format!("folder Videos {:?}", self.kind.extensions()),
+            kind @ (Kind::Images | Kind::Rasters | Kind::Arrays | Kind::Texts) => {
+                format!("folder {kind:?}")
+            }
+        }
     }
 
     fn is_unchanged(&self, source_state: &[u8]) -> bool {
         let check = |(folder, stamp): &(OsString, u64)| match fs::metadata(self.root.join(folder)) {
+            // An index that has looked into a hidden folder may hold its files.
+            Ok(_) if Path::new(folder).iter().any(is_hidden) => Err(()),
             Ok(now) if Version::of(&now).stamp == *stamp => Ok(()),
             Ok(_) | Err(_) => Err(()),
         };
@@ -76,9 +87,8 @@ impl IndexSource for ClassFolders {
         let mut scan = Scan::new(root, kind, budget);
         let mut loose_files = 0u64;
         scan.enter(top)?;
-        let mut classes = list(root, top, kind, |_| loose_files += 1)?.subfolders;
-        // Tools leave copies of pictures in these.
-        classes.retain(|class| class != ".ipynb_checkpoints" && class != "__MACOSX");
+        let mut classes =
+            list(root, top, kind, &mut scan.left_out, |_| loose_files += 1)?.subfolders;
         classes.sort_unstable();
 
         let mut names = Vec::new();
@@ -91,18 +101,17 @@ impl IndexSource for ClassFolders {
                     Scan { ancestors: scan.ancestors.clone(), ..Scan::new(root, kind, budget) };
                 inner.walk(Path::new(class))?;
                 inner.files.sort_by(|a, b| folder_and_name(a).cmp(&folder_and_name(b)));
-                Ok::<_, Error>((inner.files.finish()?, inner.stamps))
+                Ok::<_, Error>((inner.files.finish()?, inner.stamps, inner.left_out))
             };
             let scanned = parallel::try_map(group, THREADS, scan_class)?;
-            for (class, (files, stamps)) in group.iter().zip(scanned) {
+            for (class, (files, stamps, left_out)) in group.iter().zip(scanned) {
                 scan.stamps.extend(stamps);
-                if files.len() > 0 || !class.as_bytes().starts_with(b".") {
-                    files.iter().for_each(|(path, _)| index.push(path, names.len() as i64));
-                    if files.len() == 0 {
-                        empty.push(class);
-                    }
-                    names.push(class.to_string_lossy());
+                scan.left_out.merge(left_out);
+                files.iter().for_each(|(path, _)| index.push(path, names.len() as i64));
+                if files.len() == 0 {
+                    empty.push(class);
                 }
+                names.push(class.to_string_lossy());
             }
             index.report_and_save_if_due();
             if index.is_done() {
@@ -111,7 +120,8 @@ impl IndexSource for ClassFolders {
         }
 
         if index.len() == 0 {
-            if list(root, top, kind, |name| scan.files.push(name.as_bytes(), 0))?.is_a_video {
+            let push = |name: &OsStr| scan.files.push(name.as_bytes(), 0);
+            if list(root, top, kind, &mut LeftOut::default(), push)?.is_a_video {
                 scan.files.push(b".", 0);
             }
             scan.files.sort_by(Ord::cmp);
@@ -131,13 +141,15 @@ impl IndexSource for ClassFolders {
             }
         }
         if index.len() == 0 {
-            let problem = format!(
-                "no file ending in .{} was found. Put each class's files in a subfolder, or list them \
-                 in a manifest",
-                kind.extensions().join(", .")
+            let remedy = scan.left_out.describe().map_or(
+                "Put each class's files in a subfolder, or list them in a manifest".into(),
+                |sentence| format!("But {sentence}"),
             );
+            let extensions = kind.extensions().join(", .");
+            let problem = format!("no file ending in .{extensions} was found. {remedy}");
             return Err(SourceError::new(root, None, problem).into());
         }
+        scan.left_out.warn(root);
         for name in &names {
             index.push_class(name);
         }
@@ -145,11 +157,20 @@ impl IndexSource for ClassFolders {
     }
 }
 
-/// Every sample of `kind` under `root`, in no order and with no label.
-pub(crate) fn scan_tree(root: &Path, kind: Kind, budget: &Budget) -> Result<Packed, Error> {
+/// Every sample of `kind` under `root`, in no order and with no label, and the media that is not one.
+pub(crate) fn scan_tree(
+    root: &Path,
+    kind: Kind,
+    budget: &Budget,
+) -> Result<(Packed, LeftOut), Error> {
     let mut scan = Scan::new(root, kind, budget);
     scan.walk(Path::new(""))?;
-    scan.files.finish()
+    Ok((scan.files.finish()?, scan.left_out))
+}
+
+/// Tools leave copies of pictures in such folders.
+fn is_hidden(folder: &OsStr) -> bool {
+    folder.as_bytes().starts_with(b".") || folder == "__MACOSX"
 }
 
 /// torchvision sorts folders by their whole path, then the names within each.
@@ -162,13 +183,21 @@ struct Scan<'a> {
     kind: Kind,
     files: Packed,
     stamps: FolderStamps,
+    left_out: LeftOut,
     /// The device and inode of each folder from the root down to the current one.
     ancestors: Vec<(u64, u64)>,
 }
 
 impl<'a> Scan<'a> {
     fn new(root: &'a Path, kind: Kind, budget: &Budget) -> Self {
-        Self { root, kind, files: Packed::new(budget), stamps: Vec::new(), ancestors: Vec::new() }
+        Self {
+            root,
+            kind,
+            files: Packed::new(budget),
+            stamps: Vec::new(),
+            left_out: LeftOut::default(),
+            ancestors: Vec::new(),
+        }
     }
 
     /// Records a visit to `folder`. False if it is a link back to a folder that encloses it.
@@ -193,7 +222,8 @@ impl<'a> Scan<'a> {
         if self.enter(folder)? {
             let push =
                 |name: &OsStr| self.files.push(folder.join(name).as_os_str().as_bytes(), NO_LABEL);
-            let Listing { subfolders, is_a_video } = list(self.root, folder, self.kind, push)?;
+            let Listing { subfolders, is_a_video } =
+                list(self.root, folder, self.kind, &mut self.left_out, push)?;
             if is_a_video {
                 self.files.push(folder.as_os_str().as_bytes(), NO_LABEL);
             }
@@ -217,33 +247,52 @@ fn list(
     root: &Path,
     folder: &Path,
     kind: Kind,
+    left_out: &mut LeftOut,
     mut found: impl FnMut(&OsStr),
 ) -> Result<Listing, SourceError> {
     let path = root.join(folder);
     let mut subfolders = Vec::new();
     let mut samples = 0;
     let mut frames = 0;
+    let mut first_gif = None;
     for entry in fs::read_dir(&path).map_err(|cause| unreadable(&path, &cause))? {
         let entry = entry.map_err(|cause| unreadable(&path, &cause))?;
         let file_type = entry.file_type().map_err(|cause| unreadable(&entry.path(), &cause))?;
         let name = entry.file_name();
         let is_sample = kind.takes(name.as_bytes());
-        let is_frame = kind == Kind::Videos && frame_number(name.as_bytes()).is_some();
+        let is_frame = kind == Kind::Videos && is_frame(name.as_bytes());
         // A link that is named like a sample is not followed, so that start-up need not touch
         // every file.
         if file_type.is_dir()
             || (file_type.is_symlink() && !is_sample && !is_frame && entry.path().is_dir())
         {
-            subfolders.push(name);
+            if is_hidden(&name) {
+                left_out.add_hidden_folder(&entry.path(), kind);
+            } else {
+                subfolders.push(name);
+            }
+        } else if is_sample
+            && kind == Kind::Videos
+            && first_gif.is_none()
+            && is_gif(name.as_bytes())
+        {
+            first_gif = Some(name);
         } else if is_sample {
             samples += 1;
             found(&name);
         } else {
             frames += u64::from(is_frame);
+            left_out.add_file(&name, kind);
         }
     }
-    let is_hidden = folder.file_name().is_some_and(|name| name.as_bytes().starts_with(b"."));
-    Ok(Listing { subfolders, is_a_video: samples == 0 && frames > 1 && !is_hidden })
+    let is_a_video = samples == 0 && frames > 1;
+    match first_gif {
+        // One GIF among frames is their preview.
+        Some(gif) if is_a_video => left_out.add_file(&gif, kind),
+        Some(gif) => found(&gif),
+        None => {}
+    }
+    Ok(Listing { subfolders, is_a_video })
 }
 
 fn unreadable(path: &Path, cause: &std::io::Error) -> SourceError {

@@ -5,20 +5,16 @@ use std::{ffi::OsString, fs, os::unix::ffi::OsStrExt, path::Path};
 
 use forkless_core::BoxError;
 
-use crate::Kind;
+use crate::{Kind, frame_order};
 
 /// Memory is reserved in steps of this size. The first step is not reserved: it is part of the
 /// allowance that each thread has beside the budget.
 const STEP_BYTES: u64 = 256 << 10;
 
-/// The last number in the name of a picture.
-pub(crate) fn frame_number(name: &[u8]) -> Option<u128> {
-    if !Kind::Images.takes(name) {
-        return None;
-    }
-    let stem = &name[..memchr::memrchr(b'.', name)?];
-    let digits = stem.rsplit(|byte| !byte.is_ascii_digit()).find(|run| !run.is_empty())?;
-    std::str::from_utf8(digits).ok()?.parse().ok()
+/// Whether a file is a picture with a number in its name.
+pub(crate) fn is_frame(name: &[u8]) -> bool {
+    let stem = &name[..memchr::memrchr(b'.', name).unwrap_or(0)];
+    Kind::Images.takes(name) && stem.iter().any(u8::is_ascii_digit)
 }
 
 /// The names of the frames in `folder`, of which there is at least one, in the order of their numbers.
@@ -30,24 +26,17 @@ pub fn list_frames(
     let mut bytes = 0;
     for entry in fs::read_dir(folder)? {
         let name = entry?.file_name();
-        bytes += 128 + name.len() as u64;
+        bytes += 192 + name.len() as u64;
         if bytes > STEP_BYTES {
             bytes -= STEP_BYTES;
             reserve(STEP_BYTES)?;
         }
-        if let Some(number) = frame_number(name.as_bytes()) {
-            frames.push((number, name));
+        if is_frame(name.as_bytes()) {
+            frames.push(name);
         }
-    }
-    frames.sort_unstable();
-    if let Some([(_, first), (_, second)]) = frames.windows(2).find(|pair| pair[0].0 == pair[1].0) {
-        let remedy = "keep each sequence of frames in a folder of its own";
-        return Err(
-            format!("its frames {first:?} and {second:?} have the same number; {remedy}").into()
-        );
     }
     if frames.is_empty() {
         return Err("it is a folder with no numbered pictures, such as 00001.jpg".into());
     }
-    Ok(frames.into_iter().map(|(_, name)| name).collect())
+    Ok(frame_order::sort(frames)?)
 }

@@ -5,13 +5,24 @@ use std::{fs, io::Read, os::unix::ffi::OsStrExt, path::Path};
 
 /// The extensions that torchvision's `ImageFolder` takes.
 const IMAGES: &[&str] = &["jpg", "jpeg", "png", "ppm", "bmp", "pgm", "tif", "tiff", "webp"];
-/// A folder scan leaves these out, but a manifest may list them. Likewise `OTHER_VIDEOS`.
-const OTHER_IMAGES: &[&str] = &["gif", "jpe", "jfif", "mpo", "pbm", "pnm"];
+/// A folder scan leaves these out, with a warning, but a manifest may list them. Likewise `OTHER_VIDEOS`.
+const OTHER_IMAGES: &[&str] =
+    &["gif", "jpe", "jfif", "mpo", "pbm", "pnm", "pam", "avif", "jp2", "j2k", "psd", "qoi", "ico"];
+/// Pictures that cannot be loaded. A folder scan warns of these too.
+const FOREIGN_IMAGES: &[&str] =
+    &["heic", "heif", "jxl", "exr", "hdr", "tga", "dcm", "dng", "cr2", "nef", "arw"];
 // Loading refuses some of these, and says why.
-const RASTERS: &[&str] =
-    &["png", "tif", "tiff", "bmp", "pgm", "ppm", "webp", "pfm", "flo", "npy", "gif", "jpg", "jpeg"];
-const VIDEOS: &[&str] = &["mp4", "m4v", "mov", "mkv", "webm", "avi", "3gp"];
-const OTHER_VIDEOS: &[&str] = &["mpg", "mpeg", "flv", "ogv", "ts", "wmv", "qt"];
+const RASTERS: &[&str] = &[
+    "png", "tif", "tiff", "bmp", "pbm", "pgm", "ppm", "pnm", "webp", "pfm", "flo", "npy", "gif",
+    "jpg", "jpeg",
+];
+const VIDEOS: &[&str] = &[
+    "mp4", "m4v", "mov", "qt", "mkv", "webm", "avi", "3gp", "3g2", "mpg", "mpeg", "m1v", "m2v",
+    "vob", "ts", "mts", "m2ts", "flv", "f4v", "wmv", "asf", "ogv", "gif",
+];
+const OTHER_VIDEOS: &[&str] = &[
+    "ogg", "divx", "mxf", "rm", "rmvb", "dv", "y4m", "ivf", "h264", "h265", "hevc", "mjpeg", "mjpg",
+];
 
 /// What a dataset is made of.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -44,7 +55,8 @@ impl Kind {
     }
 
     fn of_name(name: &[u8]) -> Option<Self> {
-        [Self::Images, Self::Videos].into_iter().find(|kind| kind.takes(name))
+        // A GIF may be either, so it decides nothing.
+        [Self::Images, Self::Videos].into_iter().find(|kind| kind.takes(name) && !is_gif(name))
     }
 
     fn of_first_file(folder: &Path, depth: u32) -> Option<Self> {
@@ -69,6 +81,19 @@ impl Kind {
         has_extension(name, self.extensions()) && !name.starts_with(b"._")
     }
 
+    /// The extension of a file that a folder scan leaves out, though it may be meant as a sample.
+    pub(crate) fn related_extension(self, name: &[u8]) -> Option<&'static str> {
+        let related: &[&[&'static str]] = match self {
+            Self::Images => &[OTHER_IMAGES, FOREIGN_IMAGES, VIDEOS, OTHER_VIDEOS],
+            Self::Videos => &[VIDEOS, OTHER_VIDEOS],
+            Self::Rasters => &[OTHER_IMAGES, FOREIGN_IMAGES, &["npz"]],
+            Self::Arrays => &[&["npz"]],
+            Self::Texts => &[],
+        };
+        let found = related.iter().find_map(|extensions| find_extension(name, extensions));
+        found.filter(|_| !name.starts_with(b"._"))
+    }
+
     /// Whether a manifest's cell looks like the path of a sample of this kind.
     pub(crate) fn could_be(self, cell: &[u8]) -> bool {
         let others = match self {
@@ -79,8 +104,15 @@ impl Kind {
     }
 }
 
-fn has_extension(name: &[u8], extensions: &[&str]) -> bool {
-    let extension = memchr::memrchr(b'.', name).map(|dot| &name[dot + 1..]);
-    extension
-        .is_some_and(|found| extensions.iter().any(|e| found.eq_ignore_ascii_case(e.as_bytes())))
+pub(crate) fn is_gif(name: &[u8]) -> bool {
+    has_extension(name, &["gif"])
+}
+
+fn has_extension(name: &[u8], extensions: &[&'static str]) -> bool {
+    find_extension(name, extensions).is_some()
+}
+
+fn find_extension(name: &[u8], extensions: &[&'static str]) -> Option<&'static str> {
+    let found = &name[memchr::memrchr(b'.', name)? + 1..];
+    extensions.iter().copied().find(|known| found.eq_ignore_ascii_case(known.as_bytes()))
 }

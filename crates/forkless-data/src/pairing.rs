@@ -109,7 +109,11 @@ impl<'a> Listing<'a> {
             }
             (folder, Naming::Pattern(parts[0], parts[1]))
         };
-        let all = scan_tree(folder, kind, budget)?;
+        let (all, left_out) = scan_tree(folder, kind, budget)?;
+        // A pattern leaves files out on purpose.
+        if let Naming::Stem(_) = naming {
+            left_out.warn(folder);
+        }
         let mut files = Packed::new(budget);
         let matching = all.iter().map(|row| row.0).filter(|path| naming.key(path).is_some());
         matching.for_each(|path| files.push(path, NO_LABEL));

@@ -134,6 +134,13 @@ impl Columns {
         Ok(Self(py.detach(|| description.open_columns(&unlimited())).map_err(convert)?.into()))
     }
 
+    /// The patterns of shards that one pattern joins with `::`.
+    #[staticmethod]
+    fn split_pattern(pattern: PathBuf) -> PyResult<Vec<std::ffi::OsString>> {
+        let parts = forkless_data::Shards::split_pattern(&pattern).map_err(convert)?;
+        Ok(parts.into_iter().map(PathBuf::into_os_string).collect())
+    }
+
     fn classes(&self) -> Vec<String> {
         self.0.iter().flat_map(OpenColumn::classes).cloned().collect()
     }

@@ -23,6 +23,7 @@ mod transform;
 pub use decode::{Header, MAX_PIXELS, Source, npy::ArrayHeader, probe, raster::Raster};
 pub use dense::{
     Dense, Geometry,
+    instances::MaskMap,
     points::{mirrors, move_box, move_point},
 };
 pub use error::ImageError;

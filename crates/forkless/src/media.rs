@@ -103,7 +103,7 @@ impl Media {
                 let shared =
                     (wanted.pictures.len() > 1).then(|| part_memory(header, &wanted.window()));
                 let Memory { scratch, heap } = shared.unwrap_or_default();
-                Memory { scratch: self.file_scratch() + scratch.next_multiple_of(64), heap }
+                Memory { scratch: self.file.scratch_len() + scratch.next_multiple_of(64), heap }
             }
             MediaHeader::Video(index) => {
                 let Memory { scratch, heap } = index.memory(&wanted.window());
@@ -124,7 +124,7 @@ impl Media {
         let blob = self.file.blob()?;
         match &self.header {
             MediaHeader::Image(header) => {
-                let (read, scratch) = scratch.split_at_mut(self.file_scratch());
+                let (read, scratch) = scratch.split_at_mut(self.file.scratch_len());
                 let bytes = blob.whole(read).map_err(ImageError::from)?;
                 let read_time = start.elapsed();
                 if wanted.pictures.len() == 1 {
@@ -157,15 +157,6 @@ impl Media {
                 )?;
                 Ok(Duration::ZERO)
             }
-        }
-    }
-
-    /// The scratch that the file's bytes are read into.
-    fn file_scratch(&self) -> usize {
-        if self.file.bytes_in_memory().is_some() {
-            0
-        } else {
-            (self.file.len as usize).next_multiple_of(64)
         }
     }
 }

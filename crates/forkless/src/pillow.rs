@@ -65,15 +65,15 @@ impl Conversion {
         sample: &mut Sample<'_>,
     ) -> Result<OpenFile, BoxError> {
         let Some(command) = COMMAND.get() else { return Err(refusal) };
+        let blob = file.blob()?;
         // Pillow holds the file, and a codec may copy it.
-        let for_process = PROCESS_BYTES + 3 * file.len;
+        let for_process = PROCESS_BYTES + 3 * blob.len();
         sample.reserve(for_process)?;
-        let converted = self.exchange(command, &file.blob()?, sample);
+        let converted = self.exchange(command, &blob, sample);
         sample.release(for_process);
         let converted = converted
             .map_err(|cause| format!("{refusal}. Pillow cannot read it either: {cause}"))?;
-        let blob = Blob::of_bytes(Arc::new(converted));
-        Ok(OpenFile { len: blob.len(), blob: Some(blob), ..file.clone() })
+        Ok(file.with_contents(Arc::new(converted)))
     }
 
     /// Sends the file and gets its size. Once the pixels are reserved, sends a byte and gets them.

@@ -10,6 +10,7 @@ import pytest
 from PIL import Image
 from support import MIB, PROGRAMS, ROOT, picture, run, step, toml
 from support.dense import write_flo
+from support.servers import write_tar
 from support.videos import X264, encode, numbers_shown
 
 import forkless
@@ -173,3 +174,24 @@ def test_completions_and_examples():
     assert subprocess.check_output(["bash"], input=script, text=True) == "--all\n"
     for name in ("bench", "check", "plan", "preview", "completions"):
         assert f"forkless {name} " in command(name, "--help").split("Examples:")[1]
+
+
+def test_a_pattern_of_shards_needs_no_config(photos, tmp_path):
+    for number, path in enumerate(sorted(photos.glob("*/*"))[:3]):
+        write_tar(tmp_path / f"part-{number}.tar", [("a.jpg", path.read_bytes())])
+    assert command("check", "part-{0..1}.tar::part-2.tar", "--json", cwd=tmp_path)["samples"] == 3
+    assert command("plan", tmp_path / "part-0.tar", "--json")["samples"] == 1
+
+
+def test_preview_draws_cocos_masks(photos, tmp_path):
+    thing = {"image_id": 1, "category_id": 1, "bbox": [5, 5, 40, 40]}
+    thing["segmentation"] = [[5, 5, 45, 5, 45, 45]]
+    lists = {"images": [{"id": 1, "file_name": "class0/00.jpg"}], "annotations": [thing]}
+    (tmp_path / "coco.json").write_text(json.dumps(lists))
+    sheets = []
+    for masks in (False, True):
+        dataset = {"coco": "coco.json", "root": photos, "masks": masks}
+        (tmp_path / "a.toml").write_text(f"dataset = {toml(dataset)}")
+        command("preview", tmp_path / "a.toml", "-o", tmp_path / "sheet.png")
+        sheets.append(np.asarray(Image.open(tmp_path / "sheet.png")))
+    assert not np.array_equal(*sheets)

@@ -1,7 +1,8 @@
-"""JSON Lines, COCO's JSON, and manifests from other projects."""
+"""JSON Lines and arrays, COCO's JSON, and manifests from other projects."""
 
 import json
 import pickle
+import time
 
 import pytest
 import torch
@@ -48,8 +49,26 @@ def test_json_lines_as_tools_write_them(tmp_path, encoding):
         lines(plain, "\r\n\r\n", ensure_ascii=False).strip(),
         lines(rich, separators=(",", ":")),
         lines(turned),
+        json.dumps(plain),
+        json.dumps(rich, indent=2),
+        json.dumps(ROWS * 30, ensure_ascii=False),
     ]:
         assert samples(read(tmp_path, text, encoding)) == ROWS * 30
+
+
+def test_an_array_may_be_long_and_hold_only_paths(tmp_path):
+    paths = [f"photos/[{at}],}}.jpg" for at in range(60_000)]
+    assert samples(read(tmp_path, json.dumps(paths))) == [(path, -1) for path in paths]
+
+
+def test_a_quoted_cell_of_many_lines_takes_linear_time(tmp_path):
+    def seconds(rows, lines):
+        text = "path,label,notes\n" + ('a.jpg,1,"' + '""\n' * lines + '"\n') * rows
+        start = time.process_time()
+        assert len(read(tmp_path, text)) == rows
+        return time.process_time() - start
+
+    assert seconds(10, 20_000) < 4 * seconds(100, 2000) + 0.1
 
 
 def test_keys_are_chosen_by_name(tmp_path):
@@ -69,13 +88,15 @@ def test_keys_are_chosen_by_name(tmp_path):
         ('{"image": "a.jpg", "label": 1}\n\n{"image": "b.jpg", "label": null}', 3, "has no label"),
         ('{"image": "a.jpg", "labels": [1, 2]}', 1, "label is a list.*label_column"),
         ("path,label\na.jpg,1\nTotal,1", 3, "a spreadsheet's sum"),
-        ('[{"image": "a.jpg", "label": 1}]', 1, "one object a line"),
+        ('[{"image": "a.jpg", "label": 1},\n\n {"image": "b.jpg"}]', 3, "has no label"),
+        ('[{"image": "a.jpg", "label": 1},\n{"image"', 2, "never closed"),
+        ('["a.jpg", "cat"]\n["b.jpg", "dog"]', 2, "more follows the array"),
         ('{\n  "images": [],\n  "annotations": []\n}', 1, "use Coco"),
         ('{"images": [], "annotations": []}', 1, "use Coco"),
         ('{"a": "' + "x" * 2**20 + '"}', 1, "longer than 1 MiB"),
         ('{"a": ' + "[" * 10**5, 1, "not a whole JSON object"),
     ],
-    ids=range(10),
+    ids=range(12),
 )
 def test_what_cannot_be_read_has_its_line(tmp_path, text, line, message):
     with pytest.raises(ManifestError, match=message) as error:
@@ -130,11 +151,12 @@ def test_coco(photos, tmp_path, encoding, indent):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda coco: coco["categories"].pop(), "category 1, which is not listed"),
-        (lambda coco: coco["annotations"][0].update(bbox=[9, 9, -2, 2]), "is negative"),
-        (lambda coco: coco["images"].pop(), "image 7, which is not listed"),
+        (lambda coco: coco["annotations"][0].update(category_id="bus"), "bus, which is not listed"),
+        (lambda coco: coco["images"][0].pop("file_name"), "image 20 has no usable file_name"),
+        (lambda coco: [a.pop("bbox") for a in coco["annotations"]], "none of its .* has a bbox"),
+        (lambda coco: [a.update(bbox=[0.1] * 4) for a in coco["annotations"]], "in pixels"),
         (lambda coco: coco["images"][1].update(id=20), "two images have the id 20"),
-        (lambda coco: coco["annotations"][0].pop("bbox"), r"line \d+.*missing field `bbox`"),
+        (lambda coco: coco["annotations"][0].update(bbox=[1, 2]), r"line \d+.*not four numbers"),
         (lambda coco: coco["annotations"][0].update(category_id=1.5), "1.5 is not a whole number"),
     ],
 )

@@ -70,6 +70,7 @@ fn of_view(fields: &[(DrawAs, &Field)], black_and_white: [[f32; 2]; 3]) -> Vec<T
                 picture_tiles.iter_mut().for_each(|tile| mark_keypoints(tile, field))
             }
             DrawAs::Mask => other_tiles.extend(of_mask(field, first)),
+            DrawAs::InstanceMasks => other_tiles.extend(of_instances(field, first)),
             DrawAs::Depth => other_tiles.extend(of_depth(field, first)),
             DrawAs::Flow { scale } => {
                 let valid = match fields.get(at + 1) {
@@ -108,6 +109,16 @@ fn of_mask(field: &Field, picture: Option<&Picture<'_>>) -> Option<Tile> {
         let colour =
             if class == 0 { [0.0; 3] } else { distinct_colour(class.rem_euclid(1 << 16) as usize) };
         over(picture, x, y, colour)
+    }))
+}
+
+/// A colour for each thing. Where several overlap, the last shows.
+fn of_instances(field: &Field, picture: Option<&Picture<'_>>) -> Option<Tile> {
+    let [width, height] = picture?.size;
+    Some(Tile::new([width, height], |x, y| {
+        let mut masks = field.bytes().chunks_exact(height * width);
+        let thing = masks.rposition(|mask| mask[y * width + x] != 0);
+        over(picture, x, y, thing.map_or([0.0; 3], |thing| distinct_colour(thing + 1)))
     }))
 }
 

@@ -120,20 +120,11 @@ impl Index {
     /// A hash of the file names and labels of samples spread over the whole index. It leaves out
     /// their folders, since data may be moved between runs.
     pub fn fingerprint(&self) -> u64 {
-        self.fingerprint_by(|path| {
-            &path[memchr::memrchr(b'/', path).map_or(0, |slash| slash + 1)..]
-        })
+        self.fingerprint_by(file_name)
     }
 
     pub(crate) fn fingerprint_by(&self, name: impl Fn(&[u8]) -> &[u8]) -> u64 {
-        const SAMPLES: u64 = 256;
-        let spread = (0..self.len()).step_by(self.len().div_ceil(SAMPLES).max(1) as usize);
-        let rows = spread.chain(self.len().checked_sub(1)).flat_map(|index| self.row(index));
-        // The query of a signed address differs every time, so it is left out.
-        let unsigned = |path: &[u8]| memchr::memchr(b'?', path).unwrap_or(path.len());
-        rows.fold(0, |hash, (path, label)| {
-            xxh3_64_with_seed(name(&path[..unsigned(&path)]), hash ^ label as u64)
-        })
+        fingerprint_of(self.len(), |index| self.row(index), name)
     }
 
     /// What [`IndexSource::fill`] returned when the index was made.
@@ -149,6 +140,26 @@ impl Index {
         };
         rows + self.memory.iter().map(Reservation::bytes).sum::<u64>()
     }
+}
+
+/// A hash of the `name` and the label of some of `len` rows, spread over all of them.
+pub(crate) fn fingerprint_of<'a>(
+    len: u64,
+    row: impl Fn(u64) -> io::Result<(Cow<'a, [u8]>, i64)>,
+    name: impl Fn(&[u8]) -> &[u8],
+) -> u64 {
+    const SAMPLES: u64 = 256;
+    let spread = (0..len).step_by(len.div_ceil(SAMPLES).max(1) as usize);
+    let rows = spread.chain(len.checked_sub(1)).flat_map(row);
+    // The query of a signed address differs every time, so it is left out.
+    let unsigned = |path: &[u8]| memchr::memchr(b'?', path).unwrap_or(path.len());
+    rows.fold(0, |hash, (path, label)| {
+        xxh3_64_with_seed(name(&path[..unsigned(&path)]), hash ^ label as u64)
+    })
+}
+
+pub(crate) fn file_name(path: &[u8]) -> &[u8] {
+    &path[memchr::memrchr(b'/', path).map_or(0, |slash| slash + 1)..]
 }
 
 impl fmt::Debug for Index {

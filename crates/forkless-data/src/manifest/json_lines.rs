@@ -1,11 +1,12 @@
 //! Reads JSON Lines, which have an object for each sample, for the manifest reader. The keys are
 //! taken as a table's headings, and each object as one of its rows.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, io::BufReader};
 
 use serde_json::{Map, Value};
 
 use super::cells::trim;
+use crate::json::WithoutNans;
 
 /// No path or label is longer.
 const MAX_CELL_BYTES: usize = 4 << 10;
@@ -15,7 +16,7 @@ const MAX_KEYS: usize = 1 << 10;
 pub(super) const UNUSABLE: &[u8] = b"[...]";
 
 /// The remedy for JSON that is not JSON Lines.
-pub(super) const NOT_LINES: &str = "Write one object a line, as `jq -c '.[]'` makes of a list. For COCO's \
+pub(super) const NOT_LINES: &str = "Write one object a line, or one array of objects. For COCO's \
                                     annotations use Coco, or `coco` in a config";
 
 pub(super) type Object = Map<String, Value>;
@@ -25,16 +26,27 @@ pub(super) fn is_json(start: &[u8]) -> bool {
     let mut marks = start.iter().filter(|byte| !byte.is_ascii_whitespace());
     matches!(
         (marks.next(), marks.next()),
-        (Some(b'{'), Some(b'"')) | (Some(b'['), Some(b'{' | b'"'))
+        (Some(b'{'), Some(b'"')) | (Some(b'['), Some(b'{' | b'"' | b'['))
     )
 }
 
+/// A sample may also be only its path, or a list of its path and its label.
 pub(super) fn parse(line: &str) -> Result<Object, String> {
-    let parsed = serde_json::from_str(line)
-        .or_else(|error| serde_json::from_str(&without_nans(line)).map_err(|_| error));
-    let object: Object = parsed.map_err(|error| {
+    let without_nans =
+        || serde_json::from_reader(BufReader::new(WithoutNans::new(line.as_bytes())));
+    let parsed = serde_json::from_str(line).or_else(|error| without_nans().map_err(|_| error));
+    let value: Value = parsed.map_err(|error| {
         format!("it is not a whole JSON object, from column {}. {NOT_LINES}", error.column())
     })?;
+    let keys = ["path", "label"].map(String::from).into_iter();
+    let object: Object = match value {
+        Value::Object(object) => object,
+        path @ Value::String(_) => keys.zip([path]).collect(),
+        Value::Array(cells) if cells.len() <= 2 => keys.zip(cells).collect(),
+        _ => {
+            return Err(format!("it is not an object, a path, or a path and a label. {NOT_LINES}"));
+        }
+    };
     let has_list = |key| object.get(key).is_some_and(Value::is_array);
     if has_list("images") && has_list("annotations") {
         return Err(format!("it is a whole dataset. {NOT_LINES}"));
@@ -63,26 +75,4 @@ pub(super) fn cell<'a>(object: &'a Object, key: &str) -> Cow<'a, [u8]> {
         Some(Value::Bool(false)) => b"0".into(),
         Some(Value::String(_) | Value::Array(_) | Value::Object(_)) => UNUSABLE.into(),
     }
-}
-
-/// Python writes `NaN` and `Infinity`, which JSON lacks. Outside strings, they become `null`.
-fn without_nans(line: &str) -> String {
-    let mut mended = String::new();
-    let mut is_in_string = false;
-    for piece in line.split_inclusive('"') {
-        if is_in_string {
-            mended += piece;
-        } else {
-            mended += &piece
-                .replace("-Infinity", "null")
-                .replace("Infinity", "null")
-                .replace("NaN", "null");
-        }
-        // A quote after an odd number of backslashes is escaped.
-        let backslashes = piece.trim_end_matches('"').chars().rev().take_while(|&c| c == '\\');
-        if backslashes.count() % 2 == 0 {
-            is_in_string = !is_in_string;
-        }
-    }
-    mended
 }

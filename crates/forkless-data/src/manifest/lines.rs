@@ -10,7 +10,10 @@ use std::{
 
 use forkless_core::SourceError;
 
-use super::json_lines::{NOT_LINES, is_json};
+use super::{
+    json_array::Elements,
+    json_lines::{NOT_LINES, is_json},
+};
 use crate::{
     as_utf8,
     encoding::{Charset, DETECTION_BYTES},
@@ -32,6 +35,8 @@ pub(super) struct Lines<'a> {
     reader: BufReader<Box<dyn Read>>,
     number: u64,
     after_carriage_return: bool,
+    /// Present if the file is one JSON array, whose elements then count as its lines.
+    elements: Option<Elements>,
     pub is_json: bool,
     pub charset: Charset,
 }
@@ -43,14 +48,33 @@ impl<'a> Lines<'a> {
         let mut start = Vec::new();
         file.by_ref().take(DETECTION_BYTES as u64).read_to_end(&mut start).map_err(unreadable)?;
         let is_json = is_json(&start);
+        let is_array = is_json && start.trim_ascii_start().starts_with(b"[");
+        let elements = is_array.then(Elements::default);
         let charset = Charset::detect(&start);
         let whole: Box<dyn Read> = Box::new(io::Cursor::new(start).chain(file));
         let reader = BufReader::with_capacity(64 << 10, whole);
-        Ok(Self { path, reader, number: 0, after_carriage_return: false, is_json, charset })
+        Ok(Self {
+            path,
+            reader,
+            number: 0,
+            after_carriage_return: false,
+            elements,
+            is_json,
+            charset,
+        })
     }
 
     /// Reads the next line that is not blank or a comment. False at the end of the file.
     pub fn read(&mut self, line: &mut Line) -> Result<bool, SourceError> {
+        if let Some(elements) = &mut self.elements {
+            line.text.clear();
+            let read = elements.read(&mut self.reader, &mut line.text, MAX_JSON_LINE_BYTES);
+            let result;
+            (line.number, result) = read.map_err(|cause| unreadable(self.path, &cause))?;
+            return result
+                .map(|()| !line.text.is_empty())
+                .map_err(|problem| self.error(line, problem));
+        }
         loop {
             line.text.clear();
             line.number = self.number + 1;
@@ -58,7 +82,8 @@ impl<'a> Lines<'a> {
                 return Ok(false);
             }
             // A quoted cell may hold line breaks.
-            while !self.is_json && ends_inside_quotes(&line.text) {
+            let mut quotes = Quotes::default();
+            while !self.is_json && quotes.are_open_after(&line.text) {
                 line.text.push(b'\n');
                 if !self.append(line)? {
                     return Err(self.error(line, "a quote is never closed. Close it, or remove it"));
@@ -120,19 +145,29 @@ impl<'a> Lines<'a> {
     }
 }
 
-/// A quote opens a cell only at the cell's start, so `12" pizza.jpg` opens none.
-fn ends_inside_quotes(text: &[u8]) -> bool {
-    let mut inside = false;
-    let mut closed_at = None;
-    for at in memchr::memchr_iter(b'"', text) {
-        if inside {
-            inside = false;
-            closed_at = Some(at);
-        } else {
-            inside = at == 0 || b",;\t|".contains(&text[at - 1]) || closed_at == Some(at - 1);
+/// Follows the quotes of a row as it grows, so that each byte is looked at once.
+#[derive(Default)]
+struct Quotes {
+    seen_len: usize,
+    are_open: bool,
+    closed_at: Option<usize>,
+}
+
+impl Quotes {
+    /// A quote opens a cell only at the cell's start, so `12" pizza.jpg` opens none.
+    fn are_open_after(&mut self, text: &[u8]) -> bool {
+        let start = std::mem::replace(&mut self.seen_len, text.len());
+        for at in memchr::memchr_iter(b'"', &text[start..]).map(|at| start + at) {
+            if self.are_open {
+                self.are_open = false;
+                self.closed_at = Some(at);
+            } else {
+                self.are_open =
+                    at == 0 || b",;\t|".contains(&text[at - 1]) || self.closed_at == Some(at - 1);
+            }
         }
+        self.are_open
     }
-    inside
 }
 
 pub(crate) fn unreadable(path: &Path, cause: &io::Error) -> SourceError {

@@ -5,6 +5,7 @@
 //! divided by `cells` or `json_lines`, and `paths` and `labels` interpret its two cells.
 
 mod cells;
+mod json_array;
 mod json_lines;
 mod labels;
 mod layout;

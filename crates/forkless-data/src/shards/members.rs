@@ -7,6 +7,7 @@ use std::{
     path::Path,
 };
 
+use super::sparse::{self, Stored};
 use crate::{
     NO_LABEL, Packed,
     store::{Version, open_stream},
@@ -19,11 +20,11 @@ const BLOCK: u64 = 512;
 /// Two blocks end an archive, and tar then fills a record of twenty.
 const USUAL_PADDING: u64 = 22 * BLOCK;
 
-/// Where a member is, and its extension.
-type Found = (Range<u64>, Vec<u8>);
+/// Where a member is, the holes in it, and its extension.
+type Found = (Range<u64>, Vec<Range<u64>>, Vec<u8>);
 
 /// Adds a row for each sample: its key, and for each of `wanted` a member's `start,end,extension`
-/// or nothing.
+/// or nothing. In a sparse member, the start and the end of each hole follow `end`, after spaces.
 pub(super) fn read(
     path: &Path,
     version: Version,
@@ -42,18 +43,18 @@ pub(super) fn read(
     // Some extensions that were not asked for, to show in an error.
     let mut other_extensions = Vec::new();
     for entry in archive.entries_with_seek().map_err(unreadable)?.raw(false) {
-        let entry = entry.map_err(|cause| {
+        let mut entry = entry.map_err(|cause| {
             if end + BLOCK > version.len { cut_short() } else { damaged(end, &cause) }
         })?;
-        let range =
-            entry.raw_file_position()..entry.raw_file_position().saturating_add(entry.size());
+        let Stored { name, range, holes } =
+            sparse::locate(&mut entry, || open_stream(path, version))
+                .map_err(|cause| damaged(end, &cause))?;
         if range.end > version.len {
             return Err(cut_short());
         }
         end = range.end.next_multiple_of(BLOCK);
-        let name = entry.path_bytes();
         let kind = entry.header().entry_type();
-        if kind.is_dir() {
+        if kind.is_dir() || is_metadata(&name) {
             continue;
         }
         let Some((own_key, extension)) = split(&name) else { continue };
@@ -80,13 +81,13 @@ pub(super) fn read(
         }
         let is_usable = is_usable(&name);
         let name = String::from_utf8_lossy(&name);
-        if !(kind.is_file() || kind.is_contiguous()) || !is_usable {
+        if !(kind.is_file() || kind.is_contiguous() || kind.is_gnu_sparse()) || !is_usable {
             return Err(format!(
                 "its member {name:?} is not a plain file. Pack it again, with tar's --dereference and --hard-dereference"
             ));
         }
         for (found, _) in found.iter_mut().zip(wanted).filter(|(_, choices)| matches(choices)) {
-            if found.replace((range.clone(), extension.into())).is_some() {
+            if found.replace((range.clone(), holes.clone(), extension.into())).is_some() {
                 return Err(format!(
                     "its sample has two members like {name:?}. Give each sample its own name, up to the first dot"
                 ));
@@ -108,6 +109,19 @@ pub(super) fn read(
         ));
     }
     Ok(())
+}
+
+/// WebDataset skips a top-level file or folder with a name such as `__meta__`.
+fn is_metadata(name: &[u8]) -> bool {
+    let first = name.split(|&byte| byte == b'/').next().unwrap_or_default();
+    first.strip_prefix(b"__").is_some_and(|rest| rest.ends_with(b"__"))
+}
+
+/// A member's place and its holes, from the `start` and `end` of its cell in a row.
+pub(super) fn parse_place((start, end): (&str, &str)) -> Option<(Range<u64>, Vec<Range<u64>>)> {
+    let mut numbers = end.split(' ').map_while(|number| number.parse().ok());
+    let range = start.parse().ok()?..numbers.next()?;
+    Some((range, std::iter::from_fn(|| Some(numbers.next()?..numbers.next()?)).collect()))
 }
 
 /// The key ends at the first dot of the file's name.
@@ -135,8 +149,13 @@ fn push_sample(
     let mut row = key.to_vec();
     for member in found {
         row.push(SEPARATOR);
-        if let Some((range, extension)) = member.take() {
-            row.extend(format!("{},{},", range.start, range.end).bytes().chain(extension));
+        if let Some((range, holes, extension)) = member.take() {
+            row.extend(format!("{},{}", range.start, range.end).bytes());
+            for hole in holes {
+                row.extend(format!(" {} {}", hole.start, hole.end).bytes());
+            }
+            row.push(b',');
+            row.extend(extension);
         }
     }
     rows.push(&row, NO_LABEL);

@@ -5,6 +5,7 @@
 
 mod members;
 mod pattern;
+mod sparse;
 
 use std::{
     io,
@@ -48,6 +49,12 @@ struct ShardFiles {
 type ShardStates = Vec<(Version, u64)>;
 
 impl Shards {
+    /// The patterns that one pattern joins with `::`, with their variables filled in. Give them to
+    /// [`open`](Self::open) once their relative paths are resolved.
+    pub fn split_pattern(pattern: &Path) -> Result<Vec<PathBuf>, Error> {
+        Ok(pattern::split(pattern).map_err(|problem| SourceError::new(pattern, None, problem))?)
+    }
+
     /// Indexes the members that end in `extensions`, each of which may be several, as `jpg;png`.
     pub fn open(
         patterns: &[PathBuf],
@@ -104,12 +111,16 @@ impl Shards {
         let mut parts = row.split(|&byte| byte == SEPARATOR);
         let key = parts.next().unwrap_or_default();
         let mut cells = parts.nth(slot).unwrap_or_default().splitn(3, |&byte| byte == b',');
-        let mut number = || str::from_utf8(cells.next()?).ok()?.parse::<u64>().ok();
-        let range = number().zip(number()).map(|(start, end)| start..end);
+        let mut number = || str::from_utf8(cells.next()?).ok();
+        let (range, holes) = number().zip(number()).and_then(members::parse_place).unzip();
         let name = [key, b".", cells.next().unwrap_or(self.extensions[slot].as_bytes())].concat();
         let mut place = Place::new(path);
-        place.member =
-            Some(Member { name, range: range.clone().unwrap_or_default(), stamp: version.stamp });
+        place.member = Some(Member {
+            name,
+            range: range.clone().unwrap_or_default(),
+            holes: holes.unwrap_or_default(),
+            stamp: version.stamp,
+        });
         Ok((place, range.is_some()))
     }
 

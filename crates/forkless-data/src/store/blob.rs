@@ -23,6 +23,8 @@ pub struct Blob {
 enum Backing {
     File(Arc<File>),
     Memory(Bytes),
+    /// The bytes that are stored, and the runs of zeros that go between them.
+    Sparse(Arc<(Blob, Vec<Range<u64>>)>),
 }
 
 #[allow(clippy::len_without_is_empty)]
@@ -34,6 +36,16 @@ impl Blob {
     /// All of `bytes`.
     pub fn of_bytes(bytes: Bytes) -> Self {
         Self { range: 0..(*bytes).as_ref().len() as u64, backing: Backing::Memory(bytes) }
+    }
+
+    /// The same bytes with zeros put in. `holes` are places in the result, in order.
+    #[must_use]
+    pub fn with_holes(self, holes: &[Range<u64>]) -> Self {
+        if holes.is_empty() {
+            return self;
+        }
+        let len = self.len() + holes.iter().map(|hole| hole.end - hole.start).sum::<u64>();
+        Self { backing: Backing::Sparse(Arc::new((self, holes.into()))), range: 0..len }
     }
 
     /// A part, which must lie inside it.
@@ -82,8 +94,35 @@ impl Blob {
             Backing::Memory(bytes) => buffer[..len].copy_from_slice(
                 &(**bytes).as_ref()[(self.range.start + offset) as usize..][..len],
             ),
+            Backing::Sparse(sparse) => {
+                sparse.0.read_around(&sparse.1, &mut buffer[..len], self.range.start + offset)?
+            }
         }
         Ok(len)
+    }
+
+    /// Fills `buffer` from `offset` on, as if it had zeros at `holes`.
+    fn read_around(
+        &self,
+        holes: &[Range<u64>],
+        mut buffer: &mut [u8],
+        mut offset: u64,
+    ) -> io::Result<()> {
+        let mut zeros_before = 0;
+        for hole in holes {
+            for (end, is_hole) in [(hole.start, false), (hole.end, true)] {
+                let len = end.saturating_sub(offset).min(buffer.len() as u64);
+                let part = buffer.split_off_mut(..len as usize).expect("it is no longer");
+                if is_hole {
+                    part.fill(0);
+                } else if len > 0 {
+                    self.read_exact_at(part, offset - zeros_before)?;
+                }
+                offset += len;
+            }
+            zeros_before += hole.end - hole.start;
+        }
+        self.read_exact_at(buffer, offset.saturating_sub(zeros_before))
     }
 
     /// Fills all of `buffer`.

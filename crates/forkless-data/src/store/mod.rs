@@ -40,6 +40,8 @@ pub struct Place {
 pub struct Member {
     pub name: Vec<u8>,
     pub range: Range<u64>,
+    /// The runs of zeros that a sparse member leaves out of `range`, as places in the unpacked file.
+    pub holes: Vec<Range<u64>>,
     /// The stamp that the shard had when it was indexed.
     pub stamp: u64,
 }

@@ -2,6 +2,7 @@
 //! The `forkless` crate passes in the operations that were drawn for the image.
 
 mod flow;
+pub(crate) mod instances;
 mod pixel_map;
 pub(crate) mod points;
 

@@ -142,6 +142,22 @@ impl RecordsBuilder {
         Self(Description { skip_unpaired, ..self.0 })
     }
 
+    /// For COCO's JSON: whether there is a field `masks`, with a mask for each box. By default there is not.
+    pub fn masks(self, masks: bool) -> Self {
+        Self(Description { masks, ..self.0 })
+    }
+
+    /// For COCO's JSON: whether there is a field `keypoints`, with points for each box. By default there is not.
+    pub fn keypoints(self, keypoints: bool) -> Self {
+        Self(Description { keypoints, ..self.0 })
+    }
+
+    /// For COCO's keypoints: which point takes each one's place in a mirror image. By default, points
+    /// whose names differ in "left" and "right" change places.
+    pub fn flip_order(self, order: impl Into<Vec<usize>>) -> Self {
+        Self(Description { flip_order: Some(order.into()), ..self.0 })
+    }
+
     shared_settings!(Records);
 }
 

@@ -8,8 +8,8 @@ use std::{
     sync::Arc,
 };
 
-use forkless_core::dataset_api::ShardLayout;
-use forkless_data::{Index, Place};
+use forkless_core::{BoxError, Sample, dataset_api::ShardLayout};
+use forkless_data::{CocoImage, Index, Place};
 use serde::Deserialize;
 
 use super::values::Values;
@@ -100,6 +100,20 @@ pub trait FileList: Debug + Send + Sync {
     /// The list as paths with labels, if that is what it is.
     fn index(&self) -> Option<&Index> {
         None
+    }
+
+    /// The name of each label, where the list gives names.
+    fn classes(&self) -> &[String] {
+        self.index().map_or(&[], Index::classes)
+    }
+
+    /// What the list says about a sample's image, if it is COCO's. The memory is charged to `sample`.
+    fn annotations(
+        &self,
+        _index: u64,
+        _sample: &mut Sample<'_>,
+    ) -> Result<Option<CocoImage>, BoxError> {
+        Ok(None)
     }
 
     /// Whether it has a `shard_layout`. This is asked for every sample, so it must be quick.

@@ -99,6 +99,11 @@ impl Planned {
     /// As `add_known`, for a field whose length differs from sample to sample.
     pub(super) fn add_known_list(&mut self, dtype: DType, shape: &[usize], bytes: Vec<u8>) {
         self.add_known(dtype, shape, bytes);
+        self.set_listed();
+    }
+
+    /// Makes a batch list the last field, whose shape differs from sample to sample.
+    pub(super) fn set_listed(&mut self) {
         self.needs = mem::take(&mut self.needs).listed();
     }
 

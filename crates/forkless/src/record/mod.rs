@@ -116,7 +116,7 @@ impl Recordset {
 
     /// The name of each label, where the source gives names.
     pub fn classes(&self) -> &[String] {
-        self.first_index().map_or(&[], Index::classes)
+        self.columns.iter().find(|column| column.files.is_some()).map_or(&[], OpenColumn::classes)
     }
 
     /// The groups of fields that a sample has, in order.

@@ -1,7 +1,7 @@
 //! Plans one sample of a record, when the engine or Python asks for it. It reads every column's
 //! header, draws the transforms once, and then lets each column add its fields.
 
-use std::path::PathBuf;
+use std::{path::PathBuf, sync::Arc};
 
 use forkless_core::{BoxError, Sample};
 use forkless_vision::Size;
@@ -26,6 +26,10 @@ impl Recordset {
     pub fn plan_at(&self, index: u64, sample: &mut Sample<'_>) -> Result<Planned, BoxError> {
         let mut planned = Planned::new(self.names.clone(), &self.reader);
         let headers = self.read_headers(index, &mut planned, sample)?;
+        let annotations = match self.columns.iter().find_map(|column| column.files.as_ref()) {
+            Some(files) => files.annotations(index, sample)?.map(Arc::new),
+            None => None,
+        };
         let size = self.common_size(index, &headers)?;
         let draws = self.draw_transforms(size, &headers, sample)?;
         let needs_views = self.columns.iter().any(|column| column.role().follows_pictures());
@@ -43,6 +47,7 @@ impl Recordset {
             views: &views,
             clips: &first_clips,
             first_file: headers.first_file.as_ref(),
+            annotations: annotations.as_ref(),
             name: "",
             pictures_before: 0,
             mix: self.mix.as_ref(),

@@ -10,6 +10,8 @@ pub enum DrawAs {
     Picture,
     /// As a colour for each class, over the first picture.
     Mask,
+    /// As a colour for each thing, over the first picture.
+    InstanceMasks,
     /// As a colour for each distance, over the first picture.
     Depth,
     /// As a colour for each direction, and as the second picture pulled back onto the first.

@@ -1,6 +1,9 @@
-//! Numbers or text in memory, some for each sample. Kinds such as boxes hold their data in these.
+//! Numbers or text, some for each sample. Kinds such as boxes hold their data in these.
+
+use std::borrow::Cow;
 
 use forkless_core::DType;
+use forkless_data::CocoImage;
 
 /// An array whose rows are divided among samples. Each sample has one row, unless the array is
 /// ragged, in which case each has its own number of them.
@@ -12,6 +15,8 @@ pub struct Values {
     len: u64,
     /// The row at which each sample ends, if the array is ragged.
     ends: Option<Vec<u64>>,
+    /// If present, `bytes` and `ends` are empty, and this makes a sample's bytes from its annotations.
+    of_annotations: Option<fn(&CocoImage) -> Vec<u8>>,
 }
 
 impl Values {
@@ -30,7 +35,7 @@ impl Values {
             return None;
         }
         let len = ends.as_ref().map_or(rows, Vec::len) as u64;
-        Some(Self { dtype, row_shape: row_shape.into(), bytes, len, ends })
+        Some(Self { dtype, row_shape: row_shape.into(), bytes, len, ends, of_annotations: None })
     }
 
     /// A ragged array, in which each `T` is one row.
@@ -45,7 +50,39 @@ impl Values {
             bytes.extend_from_slice(bytemuck::cast_slice(sample.as_ref()));
             ends.push((bytes.len() / size_of::<T>()) as u64);
         }
-        Self { dtype, row_shape: row_shape.into(), bytes, len: ends.len() as u64, ends: Some(ends) }
+        let len = ends.len() as u64;
+        Self {
+            dtype,
+            row_shape: row_shape.into(),
+            bytes,
+            len,
+            ends: Some(ends),
+            of_annotations: None,
+        }
+    }
+
+    /// Values that are not in memory, but are made for each of `len` samples when it is planned.
+    pub(crate) fn of_annotations(
+        dtype: DType,
+        row_shape: &[usize],
+        len: u64,
+        is_ragged: bool,
+        bytes: fn(&CocoImage) -> Vec<u8>,
+    ) -> Self {
+        let ends = is_ragged.then(Vec::new);
+        Self {
+            dtype,
+            row_shape: row_shape.into(),
+            bytes: Vec::new(),
+            len,
+            ends,
+            of_annotations: Some(bytes),
+        }
+    }
+
+    /// The bytes of all samples, as far as they are in memory.
+    pub(crate) fn bytes(&self) -> &[u8] {
+        &self.bytes
     }
 
     pub(crate) fn len(&self) -> u64 {
@@ -69,9 +106,30 @@ impl Values {
     }
 
     /// A sample's shape and bytes.
-    pub(crate) fn get(&self, index: u64) -> (Vec<usize>, &[u8]) {
+    pub(crate) fn get(
+        &self,
+        index: u64,
+        annotations: Option<&CocoImage>,
+    ) -> (Vec<usize>, Cow<'_, [u8]>) {
+        let Some(make) = self.of_annotations else {
+            let (shape, bytes) = self.in_memory(index);
+            return (shape, bytes.into());
+        };
+        let bytes = make(annotations.expect("their source has given the record's first files"));
+        let mut shape = self.row_shape.clone();
+        if self.is_ragged() {
+            shape.insert(0, bytes.len() / self.row_bytes().max(1));
+        }
+        (shape, bytes.into())
+    }
+
+    fn row_bytes(&self) -> usize {
+        self.row_shape.iter().product::<usize>() * self.dtype.size()
+    }
+
+    fn in_memory(&self, index: u64) -> (Vec<usize>, &[u8]) {
         let at = index as usize;
-        let row_bytes = self.row_shape.iter().product::<usize>() * self.dtype.size();
+        let row_bytes = self.row_bytes();
         let Some(ends) = &self.ends else {
             return (self.row_shape.clone(), &self.bytes[at * row_bytes..][..row_bytes]);
         };

@@ -1,15 +1,17 @@
-//! The source `coco`: a file of COCO's annotations for detection.
+//! The source `coco`: a file of COCO's annotations, with boxes, masks and keypoints.
 
 use std::{
+    io,
     path::{Path, PathBuf},
     sync::Arc,
 };
 
-use forkless_core::{Budget, Error, dataset_api::folder_of};
-use forkless_data::Annotation;
+use bytemuck::{Pod, cast_slice};
+use forkless_core::{BoxError, Budget, DType, Error, Sample, dataset_api::folder_of};
+use forkless_data::{Annotation, CocoImage, CocoParts, NO_LABEL, Place};
 
 use super::{DatasetSource, Description, fields, resolve};
-use crate::record::{Column, Files, Info, OpenColumn};
+use crate::record::{Column, File, FileList, Files, Info, KindName, OpenColumn, Values};
 
 const DEFAULT_CONFIG: &str = r#"
 loader = { batch_size = 8, shuffle = true, unequal = "pad" }
@@ -36,8 +38,9 @@ impl DatasetSource for Coco {
     fn open(&self, description: &Description, budget: &Budget) -> Result<Vec<OpenColumn>, Error> {
         let file = description.coco.as_ref().expect("it has been chosen");
         let root = description.root.as_deref().unwrap_or(folder_of(file));
-        let columns = columns(forkless_data::Coco::read(file, root, budget)?);
-        fields::open_columns(columns, description, budget)
+        let parts = CocoParts { masks: description.masks, keypoints: description.keypoints };
+        let coco = forkless_data::Coco::read(file, root, parts, budget)?;
+        fields::open_columns(columns(coco, description)?, description, budget)
     }
 
     fn resolve_paths(&self, description: &mut Description, folder: &Path) {
@@ -62,27 +65,99 @@ impl DatasetSource for Coco {
     }
 }
 
-fn columns(coco: forkless_data::Coco) -> Vec<Column> {
-    let corners = |annotation: &Annotation| {
-        let [x, y, width, height] = annotation.bbox;
-        [x, y, x + width, y + height]
+/// Refuses COCO's keys where nothing would read them.
+pub(super) fn check_keys(description: &Description) -> Result<(), Error> {
+    let problem = if description.coco.is_none() && (description.masks || description.keypoints) {
+        "masks and keypoints are for coco. Leave them out, or give fields"
+    } else if description.flip_order.is_some() && !description.keypoints {
+        "flip_order is for COCO's keypoints. Turn keypoints on, or leave it out"
+    } else {
+        return Ok(());
     };
-    let annotations = &coco.annotations;
-    vec![
-        Column::images("image", Files::opened(Arc::new(coco.images))),
-        Column::boxes("boxes", by_image(annotations, corners)),
-        Column::per_box("labels", by_image(annotations, |annotation| annotation.category_id)),
-        Column::per_box("iscrowd", by_image(annotations, |annotation| annotation.iscrowd)),
-        Column::integers("image_id", &coco.image_ids),
-        Column::annotated_sizes("original_size", coco.sizes.into()),
-        Column::info("size", Info::Size),
-    ]
+    Err(Error::InvalidArgument(problem.into()))
 }
 
-/// For each image, a value of each of its annotations.
-fn by_image<T>(
-    annotations: &[Vec<Annotation>],
-    value: fn(&Annotation) -> T,
-) -> impl Iterator<Item = Vec<T>> {
-    annotations.iter().map(move |of_image| of_image.iter().map(value).collect())
+fn columns(coco: forkless_data::Coco, description: &Description) -> Result<Vec<Column>, Error> {
+    let len = coco.len();
+    let list = |name, kind, dtype, row_shape: &[usize], bytes| {
+        let values = Values::of_annotations(dtype, row_shape, len, true, bytes);
+        Column::new(name, kind, Files::of_values(values))
+    };
+    let image_id = if coco.has_text_ids() {
+        list("image_id", KindName::Text, DType::U8, &[], |image| image.name().into())
+    } else {
+        let bytes = |image: &CocoImage| image.number().unwrap_or_default().to_ne_bytes().into();
+        let values = Values::of_annotations(DType::I64, &[], len, false, bytes);
+        Column::new("image_id", KindName::Numbers, Files::of_values(values))
+    };
+    let mut columns = vec![
+        list("boxes", KindName::Boxes, DType::F32, &[4], |image| of_each(image, corners)),
+        list("labels", KindName::PerBox, DType::I64, &[], |image| of_each(image, |a| a.label)),
+        list("iscrowd", KindName::PerBox, DType::I64, &[], |image| of_each(image, |a| a.iscrowd)),
+        image_id,
+        Column::info("original_size", Info::OriginalSize),
+        Column::info("size", Info::Size),
+    ];
+    if description.masks {
+        columns.push(Column::instance_masks("masks"));
+    }
+    if description.keypoints {
+        let count = coco.keypoints();
+        let points = |image: &CocoImage| {
+            image.annotations.iter().flat_map(|a| cast_slice(&a.keypoints)).copied().collect()
+        };
+        let column = list("keypoints", KindName::Keypoints, DType::F32, &[count, 3], points);
+        columns.push(match description.flip_order.clone().or_else(|| coco.flip_order()) {
+            Some(order) if order.len() != count && count > 0 => {
+                return Err(Error::InvalidArgument(format!(
+                    "flip_order has {} numbers, but must have one for each of the {count} keypoints",
+                    order.len()
+                )));
+            }
+            Some(order) => column.for_each_box().flip_order(order),
+            None => column.for_each_box(),
+        });
+    }
+    columns.insert(0, Column::images("image", Files::opened(Arc::new(coco))));
+    Ok(columns)
+}
+
+fn corners(annotation: &Annotation) -> [f32; 4] {
+    let [x, y, width, height] = annotation.bbox;
+    [x, y, x + width, y + height]
+}
+
+/// The bytes of a value for each of an image's annotations.
+fn of_each<T: Pod>(image: &CocoImage, value: fn(&Annotation) -> T) -> Vec<u8> {
+    cast_slice(&image.annotations.iter().map(value).collect::<Vec<T>>()).into()
+}
+
+impl FileList for forkless_data::Coco {
+    fn len(&self) -> u64 {
+        self.len()
+    }
+
+    fn file(&self, index: u64) -> io::Result<File> {
+        Ok(File { place: Place::new(self.path(index)?), label: NO_LABEL })
+    }
+
+    fn fingerprint(&self) -> u64 {
+        self.fingerprint()
+    }
+
+    fn size_bytes(&self) -> u64 {
+        self.charged_bytes()
+    }
+
+    fn classes(&self) -> &[String] {
+        self.classes()
+    }
+
+    fn annotations(
+        &self,
+        index: u64,
+        sample: &mut Sample<'_>,
+    ) -> Result<Option<CocoImage>, BoxError> {
+        self.image(index, &mut |bytes| sample.reserve(bytes)).map(Some)
+    }
 }

@@ -11,7 +11,7 @@ use forkless_data::{Index, Kind};
 use super::{Description, fields::check_column};
 use crate::record::{Column, Files, Info, OpenColumn};
 
-const TRAINING_TRANSFORMS: &str = r#"
+pub(super) const TRAINING_TRANSFORMS: &str = r#"
 transforms = [
     { type = "RandomResizedCrop", size = 224 },
     { type = "RandomHorizontalFlip" },

@@ -70,6 +70,11 @@ pub struct Description {
     pub(crate) folder: Option<PathBuf>,
     pub(crate) manifest: Option<PathBuf>,
     pub(crate) coco: Option<PathBuf>,
+    /// Whether COCO's boxes come with their masks.
+    pub(crate) masks: bool,
+    /// Whether they come with their keypoints.
+    pub(crate) keypoints: bool,
+    pub(crate) flip_order: Option<Vec<usize>>,
     /// The columns of a dataset of records.
     pub(crate) fields: Option<Vec<Column>>,
     pub(crate) skip_unpaired: bool,
@@ -106,6 +111,7 @@ impl Description {
 
     /// Lists the samples of the one source that it names.
     pub fn open_columns(&self, budget: &Budget) -> Result<Vec<OpenColumn>, Error> {
+        coco::check_keys(self)?;
         let sources = self.chosen_sources();
         for source in &sources {
             source.check(self)?;

@@ -15,8 +15,16 @@ use forkless_data::NO_LABEL;
 use super::{
     DatasetSource, Description,
     fields::{self, Fields},
+    labelled::TRAINING_TRANSFORMS,
 };
 use crate::record::{ColumnData, File, FileList, Files, OpenColumn};
+
+const DEFAULT_CONFIG: &str = r#"
+loader = { batch_size = 64, shuffle = true }
+[dataset]
+shards = ""
+fields = [{ name = "image", type = "Images", files = "jpg;jpeg;png;webp" }]
+"#;
 
 pub(super) struct Shards;
 
@@ -47,8 +55,11 @@ impl DatasetSource for Shards {
             }
         }
         let root = description.root.as_deref().unwrap_or(Path::new(""));
-        let patterns: Vec<_> =
-            description.shards.iter().map(|pattern| join(root, pattern)).collect();
+        let mut patterns = Vec::new();
+        for pattern in &description.shards {
+            let parts = forkless_data::Shards::split_pattern(pattern)?;
+            patterns.extend(parts.iter().map(|part| join(root, part)));
+        }
         let shards = Arc::new(forkless_data::Shards::open(&patterns, extensions, budget)?);
         for (extension, column) in members.into_iter().enumerate() {
             column.files = Files::opened(Arc::new(Members { shards: shards.clone(), extension }));
@@ -60,9 +71,26 @@ impl DatasetSource for Shards {
         Fields.resolve_paths(description, folder);
     }
 
+    /// A pattern of shards takes the place of its own, and anything else is where those start from.
     fn set_data(&self, description: &mut Description, data: PathBuf) {
-        Fields.set_data(description, data);
+        if is_pattern(&data) {
+            description.shards = vec![data];
+            description.root = None;
+        } else {
+            Fields.set_data(description, data);
+        }
     }
+
+    fn default_config(&self, path: &Path) -> Option<String> {
+        is_pattern(path).then(|| format!("{DEFAULT_CONFIG}{TRAINING_TRANSFORMS}"))
+    }
+}
+
+/// Compressed shards count too, so that they get the error that says how to unpack them.
+fn is_pattern(path: &Path) -> bool {
+    let text = path.to_string_lossy();
+    let name = text.split('?').next().unwrap_or_default().trim_end_matches('}');
+    [".tar", ".tar.gz", ".tgz"].iter().any(|end| name.ends_with(end)) && !path.is_dir()
 }
 
 /// The files of one column: each sample's member with one extension.

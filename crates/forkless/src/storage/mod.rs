@@ -114,7 +114,7 @@ impl Storage {
         let Some(slot) = slot.filter(|slot| slot.takes(file.len as usize, &file)) else {
             return Ok(file);
         };
-        let blob = file.blob()?;
+        let blob = file.stored()?;
         if let Some(bytes) = blob.in_memory() {
             slot.fill(bytes);
         // Caching is not worth evicting anything for, so it takes only spare room.

@@ -1,6 +1,6 @@
 //! A file that `Storage` has opened, in a form that can also be sent to a helper process.
 
-use std::{io, sync::Arc};
+use std::{io, ops::Range, sync::Arc};
 
 use forkless_core::dataset_api::Bytes;
 use forkless_data::{Blob, Place, Stamp};
@@ -37,7 +37,38 @@ impl OpenFile {
         self.blob.as_ref().and_then(Blob::in_memory).map(|_| self.len)
     }
 
+    /// The scratch that reading all of `blob` takes.
+    pub fn scratch_len(&self) -> usize {
+        if self.holes().is_empty() && self.bytes_in_memory().is_some() {
+            return 0;
+        }
+        let zeros: u64 = self.holes().iter().map(|hole| hole.end - hole.start).sum();
+        ((self.len + zeros) as usize).next_multiple_of(64)
+    }
+
+    /// The same file with other contents, such as its pixels.
+    pub fn with_contents(&self, bytes: Bytes) -> Self {
+        let mut place = self.place.clone();
+        if let Some(member) = place.as_mut().and_then(|place| place.member.as_mut()) {
+            member.holes.clear();
+        }
+        Self { place, stamp: self.stamp, ..Self::of_bytes(bytes) }
+    }
+
+    fn holes(&self) -> &[Range<u64>] {
+        self.place
+            .as_ref()
+            .and_then(|place| place.member.as_ref())
+            .map_or(&[], |member| &member.holes)
+    }
+
+    /// Its contents.
     pub fn blob(&self) -> Result<Blob, ImageError> {
+        Ok(self.stored()?.with_holes(self.holes()))
+    }
+
+    /// Its `len` bytes as they are stored, which for a sparse member of a shard lack the zeros.
+    pub fn stored(&self) -> Result<Blob, ImageError> {
         if let Some(blob) = &self.blob {
             return Ok(blob.clone());
         }

@@ -6,6 +6,7 @@ import dataclasses
 import os
 from collections.abc import Mapping, Sequence
 
+from forkless import _native
 from forkless._base.types import Function, StrPath, UserData, public
 from forkless._datasets import fields as kinds
 from forkless._datasets.frame_choice import Frames
@@ -13,8 +14,8 @@ from forkless._datasets.paths import absolute
 from forkless._datasets.records import Records
 
 _EXTENSIONS: dict[type, str] = {
-    kinds.Images: "jpg jpeg png webp ppm pgm pbm bmp tif tiff gif img image",
-    kinds.Videos: "mp4 m4v mov mkv webm avi 3gp video",
+    kinds.Images: "jpg jpeg png webp ppm pgm pbm bmp tif tiff gif avif jp2 img image",
+    kinds.Videos: "mp4 m4v mov mkv webm avi 3gp mpg mpeg ts flv wmv ogv video",
     kinds.Flows: "flo",
     kinds.Arrays: "npy",
     kinds.IntegerFiles: "cls cls2 class index inx id",
@@ -55,7 +56,8 @@ class TarShards(Records):
                 "transform as transform=..."
             )
         patterns = [pattern] if isinstance(pattern, str | os.PathLike) else pattern
-        self._shards = [absolute(one) for one in patterns]
+        parts = [part for one in patterns for part in _native.Columns.split_pattern(one)]
+        self._shards = [absolute(part) for part in parts]
         if not self._shards:
             raise ValueError("the list of shards is empty. Check the pattern that made it")
         named: dict[str, UserData] = {}

@@ -104,8 +104,8 @@ impl FieldKind for Boxes {
 /// Whether the boxes are fractions of the image's size, as in YOLO's files. Every such box would be
 /// dropped for being under a pixel wide.
 fn are_fractions(boxes: &Values) -> bool {
-    let numbers = |at| pod_collect_to_vec::<u8, f32>(boxes.get(at).1);
-    let mut all = (0..boxes.len()).flat_map(numbers).skip_while(|&number| number == 0.0).peekable();
+    let numbers = boxes.bytes().as_chunks().0.iter().map(|bytes| f32::from_ne_bytes(*bytes));
+    let mut all = numbers.skip_while(|&number| number == 0.0).peekable();
     all.peek().is_some() && all.all(|number| number <= 1.0)
 }
 
@@ -137,9 +137,19 @@ impl Boxes {
             let moved = move_box(corners, &view.ops, context.size);
             Ok(moved.map(|moved| format.of_corners(moved).map(|at| at as f32)))
         };
-        let (_, bytes) = self.values.get(context.index);
-        pod_collect_to_vec::<u8, [f32; 4]>(bytes).into_iter().map(move_one).collect()
+        let (_, bytes) = context.values(&self.values);
+        pod_collect_to_vec::<u8, [f32; 4]>(&bytes).into_iter().map(move_one).collect()
     }
+}
+
+/// For each of the sample's boxes, whether `view` keeps it.
+pub(super) fn kept_boxes(context: &PlanContext<'_>, view: &Geometry) -> Result<Vec<bool>, String> {
+    let boxes = context
+        .columns
+        .iter()
+        .find_map(|column| if let Kind::Boxes(boxes) = &column.kind { Some(boxes) } else { None });
+    let moved = boxes.expect("the column requires boxes").moved(context, view)?;
+    Ok(moved.iter().map(Option::is_some).collect())
 }
 
 /// `bytes` has a row for each of the sample's boxes. This gives the rows of the boxes that `view`
@@ -150,11 +160,7 @@ pub(super) fn keep_rows_of_kept_boxes(
     shape: &mut [usize],
     bytes: &[u8],
 ) -> Result<Vec<u8>, String> {
-    let boxes = context
-        .columns
-        .iter()
-        .find_map(|column| if let Kind::Boxes(boxes) = &column.kind { Some(boxes) } else { None });
-    let boxes = boxes.expect("the column requires boxes").moved(context, view)?;
+    let boxes = kept_boxes(context, view)?;
     if boxes.len() != shape[0] {
         return Err(format!(
             "it has {} boxes, but {} of {:?}; give one for each box",
@@ -164,7 +170,7 @@ pub(super) fn keep_rows_of_kept_boxes(
         ));
     }
     let row_bytes = (bytes.len() / shape[0].max(1)).max(1);
-    shape[0] = boxes.iter().flatten().count();
-    let kept = bytes.chunks(row_bytes).zip(&boxes).filter(|(_, moved)| moved.is_some());
+    shape[0] = boxes.iter().filter(|is_kept| **is_kept).count();
+    let kept = bytes.chunks(row_bytes).zip(&boxes).filter(|(_, is_kept)| **is_kept);
     Ok(kept.flat_map(|(row, _)| row).copied().collect())
 }

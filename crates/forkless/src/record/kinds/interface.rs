@@ -4,10 +4,10 @@
 //! Every kind implements [`FieldKind`]. One that has a file for each sample also implements
 //! [`FromFile`], and any other implements [`WithoutFile`].
 
-use std::{mem, path::PathBuf, sync::Arc};
+use std::{borrow::Cow, mem, path::PathBuf, sync::Arc};
 
 use forkless_core::{BoxError, DType, Rng, Sample, dataset_api::ShardLayout};
-use forkless_data::{Blob, Index, Place};
+use forkless_data::{Blob, CocoImage, Index, Place};
 use forkless_vision::{Geometry, Mix, Size};
 
 use super::{Column, Kind};
@@ -213,6 +213,8 @@ pub(crate) struct PlanContext<'a> {
     pub clips: &'a [Vec<u32>],
     /// The file of the record's first column of files.
     pub first_file: Option<&'a File>,
+    /// What COCO's JSON says about the sample, if that is its source.
+    pub annotations: Option<&'a Arc<CocoImage>>,
     /// The name of the column that is being planned.
     pub name: &'a str,
     /// How many columns of pictures come before it.
@@ -222,6 +224,11 @@ pub(crate) struct PlanContext<'a> {
 }
 
 impl PlanContext<'_> {
+    /// The shape and the bytes that `values` have for this sample.
+    pub fn values<'v>(&self, values: &'v Values) -> (Vec<usize>, Cow<'v, [u8]>) {
+        values.get(self.index, self.annotations.map(Arc::as_ref))
+    }
+
     /// The mixing that applies to this column, which it does only to the label.
     pub fn label_mix(&self) -> Option<&Mix> {
         if self.name == LABEL { self.mix } else { None }
@@ -325,7 +332,7 @@ impl OpenColumn {
 
     /// The name of each label, where its source gives names.
     pub fn classes(&self) -> &[String] {
-        self.index().map_or(&[], Index::classes)
+        self.files.as_ref().map_or(&[], |files| files.classes())
     }
 
     /// How its samples lie in shards, if they do.

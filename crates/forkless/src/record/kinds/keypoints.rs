@@ -23,6 +23,11 @@ impl Column {
         )
     }
 
+    /// For keypoints: each box has a set of points, which is dropped with the box.
+    pub(crate) fn for_each_box(self) -> Self {
+        Self { per_box: true, ..self }
+    }
+
     /// For keypoints: which point takes each one's place in a mirror image.
     pub fn flip_order(self, order: impl Into<Vec<usize>>) -> Self {
         Self { flip_order: Some(order.into()), ..self }
@@ -77,8 +82,8 @@ impl FieldKind for Keypoints {
 impl WithoutFile for Keypoints {
     fn plan(&self, context: &PlanContext<'_>, planned: &mut Planned) -> Result<(), BoxError> {
         for view in context.views {
-            let (mut shape, bytes) = self.values.get(context.index);
-            let mut moved = self.moved(&shape, bytes, view, context.size)?;
+            let (mut shape, bytes) = context.values(&self.values);
+            let mut moved = self.moved(&shape, &bytes, view, context.size)?;
             if self.per_box {
                 moved = keep_rows_of_kept_boxes(context, view, &mut shape, &moved)?;
             }

@@ -12,6 +12,7 @@ mod flows;
 mod frame_indices;
 mod images;
 mod index;
+mod instance_masks;
 mod integer_files;
 mod interface;
 mod key;
@@ -26,8 +27,6 @@ mod size;
 mod text;
 mod text_files;
 mod videos;
-
-use std::sync::Arc;
 
 pub use boxes::BoxFormat;
 use forkless_video::Frames;
@@ -115,6 +114,7 @@ kinds! {
         OriginalSize(original_size::OriginalSize),
         Size(size::Size),
         FrameIndices(frame_indices::FrameIndices),
+        InstanceMasks(instance_masks::InstanceMasks),
     ],
 }
 
@@ -138,12 +138,13 @@ pub struct Column {
     flip_order: Option<Vec<usize>>,
     #[serde(default)]
     per_box: bool,
+    /// Whether the source `coco` has made it.
     #[serde(skip)]
-    annotated_sizes: Option<Arc<[[i64; 2]]>>,
+    has_annotations: bool,
 }
 
 impl Column {
-    fn new(name: &str, kind: KindName, files: impl Into<Files>) -> Self {
+    pub(crate) fn new(name: &str, kind: KindName, files: impl Into<Files>) -> Self {
         Self {
             name: name.to_owned(),
             kind,
@@ -155,7 +156,7 @@ impl Column {
             format: None,
             flip_order: None,
             per_box: false,
-            annotated_sizes: None,
+            has_annotations: false,
         }
     }
 
@@ -173,7 +174,7 @@ impl Column {
             format,
             flip_order,
             per_box,
-            annotated_sizes: _,
+            has_annotations: _,
         } = self;
         let given = [
             ("frames", frames.is_some()),

@@ -61,9 +61,9 @@ impl FieldKind for Numbers {
 
 impl WithoutFile for Numbers {
     fn plan(&self, context: &PlanContext<'_>, planned: &mut Planned) -> Result<(), BoxError> {
-        let (shape, bytes) = self.values.get(context.index);
+        let (shape, bytes) = context.values(&self.values);
         if context.label_mix().is_some() {
-            return context.plan_class(bytemuck::pod_read_unaligned(bytes), planned);
+            return context.plan_class(bytemuck::pod_read_unaligned(&bytes), planned);
         }
         if !self.values.is_ragged() && bytes.len() <= SMALL_BYTES {
             planned.add_known(self.values.dtype(), &shape, bytes.into());

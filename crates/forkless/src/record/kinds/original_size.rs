@@ -1,32 +1,20 @@
 //! Fields of type `OriginalSize`: the height and width of the sample before any transform.
 
-use std::sync::Arc;
-
 use forkless_core::BoxError;
 use forkless_vision::Size;
 
 use super::{
-    Column, Info,
+    Column,
     interface::{FieldKind, PlanContext, Properties, Requirement, WithoutFile},
 };
 use crate::record::filling::Planned;
 
-impl Column {
-    /// Original sizes that are checked against the height and width that annotations state for each
-    /// sample. A stated size of 0 is not checked.
-    pub(crate) fn annotated_sizes(name: &str, sizes: Arc<[[i64; 2]]>) -> Self {
-        Self { annotated_sizes: Some(sizes), ..Self::info(name, Info::OriginalSize) }
-    }
-}
-
 #[derive(Clone, Debug)]
-pub(crate) struct OriginalSize {
-    annotated: Option<Arc<[[i64; 2]]>>,
-}
+pub(crate) struct OriginalSize;
 
 impl FieldKind for OriginalSize {
-    fn new(column: &mut Column) -> Result<Self, String> {
-        Ok(Self { annotated: column.annotated_sizes.take() })
+    fn new(_: &mut Column) -> Result<Self, String> {
+        Ok(Self)
     }
 
     fn properties(&self) -> Properties<'_> {
@@ -37,8 +25,8 @@ impl FieldKind for OriginalSize {
 impl WithoutFile for OriginalSize {
     fn plan(&self, context: &PlanContext<'_>, planned: &mut Planned) -> Result<(), BoxError> {
         let size = context.size;
-        if let Some(annotated) = &self.annotated {
-            let [height, width] = annotated[context.index as usize];
+        // A stated size of 0 is not checked.
+        if let Some([height, width]) = context.annotations.map(|image| image.size) {
             let stated = Size::new(height as usize, width as usize);
             if height > 0 && width > 0 && stated != size {
                 let remedy =

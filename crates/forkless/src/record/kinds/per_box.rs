@@ -47,8 +47,8 @@ impl FieldKind for PerBox {
 impl WithoutFile for PerBox {
     fn plan(&self, context: &PlanContext<'_>, planned: &mut Planned) -> Result<(), BoxError> {
         for view in context.views {
-            let (mut shape, bytes) = self.values.get(context.index);
-            let kept = keep_rows_of_kept_boxes(context, view, &mut shape, bytes)?;
+            let (mut shape, bytes) = context.values(&self.values);
+            let kept = keep_rows_of_kept_boxes(context, view, &mut shape, &bytes)?;
             planned.add_known_list(self.values.dtype(), &shape, kept);
         }
         Ok(())

@@ -40,7 +40,7 @@ impl FieldKind for Text {
 
 impl WithoutFile for Text {
     fn plan(&self, context: &PlanContext<'_>, planned: &mut Planned) -> Result<(), BoxError> {
-        let (shape, bytes) = self.values.get(context.index);
+        let (shape, bytes) = context.values(&self.values);
         planned.add_known_list(self.values.dtype(), &shape, bytes.into());
         Ok(())
     }

@@ -42,7 +42,7 @@ enum CacheState {
     /// `blob` has the cached pixels.
     Hit,
     /// The pixels may be put here.
-    Miss(CacheSlot, OpenFile),
+    Miss(CacheSlot, Box<OpenFile>),
 }
 
 impl Planner {
@@ -75,7 +75,7 @@ impl Planner {
         let blob = file.blob()?;
         let raster = Raster::probe(&mut blob.reader(), blob.len(), self.max_image_pixels())?;
         let upright = raster.size.oriented(raster.orientation);
-        let cache = slot.map_or(CacheState::Unused, |slot| CacheState::Miss(slot, file));
+        let cache = slot.map_or(CacheState::Unused, |slot| CacheState::Miss(slot, file.into()));
         Ok(OpenRaster { blob, raster, upright, output, cache })
     }
 
