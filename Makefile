@@ -111,7 +111,7 @@ kernels: setup
 setup:
 	@scripts/setup.sh
 
-# The parsers are safe Rust, so they need no sanitizer, and so no nightly compiler.
+# Our parsers are safe Rust, so they need no sanitizer, and so no nightly compiler.
 SECONDS_EACH ?= 600
 fuzz: setup
 	$(CARGO) fuzz --version || $(CARGO) install --locked cargo-fuzz

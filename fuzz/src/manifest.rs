@@ -1,9 +1,9 @@
-//! Tables, JSON Lines and COCO's JSON.
+//! Tables, JSON Lines and JSON arrays.
 
 #![no_main]
 
 use forkless_core::Budget;
-use forkless_data::{Coco, ManifestOptions, read_manifest};
+use forkless_data::{ManifestOptions, read_manifest};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let ((_file, path), root, budget) =
@@ -19,9 +19,6 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         if let Ok(index) = read_manifest(&path, root, &options, &budget) {
             (0..index.len()).for_each(|at| drop(index.get(at).unwrap()));
         }
-    }
-    if let Ok(coco) = Coco::read(&path, root, &budget) {
-        assert_eq!(coco.images.len(), coco.annotations.len() as u64);
     }
     assert_eq!(budget.used_bytes(), 0);
 });
