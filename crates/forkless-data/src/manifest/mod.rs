@@ -6,6 +6,7 @@
 
 mod cells;
 mod columns;
+mod json_array;
 mod json_lines;
 mod labels;
 mod layout;

@@ -37,6 +37,8 @@ pub(super) enum Reply {
     Failed(String),
     /// It has failed, but the file is not to blame.
     Trouble(Trouble),
+    /// As `Failed`, for a kind of image that our decoders refuse.
+    Unsupported(String),
 }
 
 pub(super) fn send(mut to: impl Write, message: &impl Serialize) -> io::Result<()> {

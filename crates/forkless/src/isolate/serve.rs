@@ -17,6 +17,7 @@ use forkless_vision::{Memory, Plan, Source};
 use super::protocol::{Reply, Request, greeting, receive, send};
 use crate::{
     media::{Media, MediaHeader, PictureRequest},
+    pillow::is_unsupported,
     sys,
 };
 
@@ -57,8 +58,10 @@ pub fn serve() -> io::Result<()> {
         };
         // The reply tells the loader that the memory is free again.
         release_freed_heap(parent.heap);
-        let failure = |error: BoxError| {
-            Trouble::of(&*error).map_or_else(|| Reply::Failed(error.to_string()), Reply::Trouble)
+        let failure = |error: BoxError| match Trouble::of(&*error) {
+            Some(trouble) => Reply::Trouble(trouble),
+            None if is_unsupported(&error) => Reply::Unsupported(error.to_string()),
+            None => Reply::Failed(error.to_string()),
         };
         if send(&socket, &reply.unwrap_or_else(failure)).is_err() {
             break;
