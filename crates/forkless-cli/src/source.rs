@@ -85,7 +85,7 @@ impl Source {
         if self.isolate {
             description = description.isolated();
         }
-        Ok((description, options, budget))
+        Ok((description.isolating_videos(options.threads), options, budget))
     }
 }
 

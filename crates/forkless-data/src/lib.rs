@@ -28,7 +28,7 @@ pub use encoding::{as_utf8, text};
 pub use folder::scan_folder;
 use forkless_core::dataset_api::{is_address, join, without_secrets};
 pub use frame_folder::list_frames;
-pub use index::{Index, LABEL_BOUND, NO_LABEL, Packed};
+pub use index::{Index, IndexContents, LABEL_BOUND, NO_LABEL, Packed};
 pub use kind::Kind;
 pub use labelled_folder::read_folder;
 pub use manifest::{ManifestOptions, read_manifest};

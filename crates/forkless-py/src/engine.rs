@@ -98,11 +98,13 @@ impl Pass {
         first_position: u64,
         indices: Vec<u64>,
         capacity: usize,
+        candidates: Vec<u64>,
     ) -> PyResult<()> {
-        if indices.is_empty() || indices.iter().any(|&index| index >= self.len) {
+        if indices.is_empty() || indices.iter().chain(&candidates).any(|&index| index >= self.len) {
             return Err(PyIndexError::new_err("dataset index out of range"));
         }
-        let order = BatchOrder { first_position, capacity: capacity.max(indices.len()), indices };
+        let capacity = capacity.max(indices.len());
+        let order = BatchOrder { first_position, indices, capacity, candidates };
         if let Some(consumer) = &*self.lock(py)? {
             consumer.order(order);
         }

@@ -37,6 +37,19 @@ impl Helpers {
         let helpers = py.detach(|| python_api::Helpers::start(budget, timeout, false));
         Ok(Self(ProcessLocal::new(helpers.map_err(convert)?)))
     }
+
+    /// The default ones, or None if the budget has no room for them. Nothing starts yet.
+    #[staticmethod]
+    fn for_videos(
+        command: Vec<OsString>,
+        budget: &Budget,
+        timeout: f64,
+        threads: usize,
+    ) -> PyResult<Option<Self>> {
+        python_api::set_helper_command(command);
+        let helpers = python_api::Helpers::for_videos(budget.0.get()?, timeout, threads);
+        Ok(helpers.map_err(convert)?.map(|helpers| Self(ProcessLocal::new(helpers))))
+    }
 }
 
 #[pyclass(frozen, weakref, module = "forkless._native")]

@@ -1,6 +1,7 @@
 //! What Python's datasets open: an index of labelled files, or the columns of any source.
 
 use std::{
+    ffi::OsString,
     os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
     sync::Arc,
@@ -8,7 +9,7 @@ use std::{
 
 use forkless::python_api::{ColumnData, Description, OpenColumn, Values};
 use forkless_core::{dataset_api::Address, python_api::ShardOrder};
-use forkless_data::Packed;
+use forkless_data::{IndexContents, Packed};
 use pyo3::{
     exceptions::{PyIndexError, PyValueError},
     prelude::*,
@@ -25,6 +26,9 @@ fn unlimited() -> forkless::Budget {
     warnings::collect();
     forkless::Budget::new(u64::MAX)
 }
+
+/// The fields of `IndexContents`.
+type Contents = (OsString, Vec<u8>, bool, Vec<String>, Vec<i64>);
 
 #[pyclass(frozen, weakref, module = "forkless._native")]
 pub struct Index(pub Arc<forkless_data::Index>);
@@ -60,11 +64,34 @@ impl Index {
         Ok(Self(forkless_data::Index::new(Path::new(""), index).map_err(convert)?.into()))
     }
 
+    #[staticmethod]
+    fn of_contents(
+        root: PathBuf,
+        rows: &[u8],
+        has_segments: bool,
+        classes: Vec<String>,
+        new_labels: Vec<i64>,
+    ) -> PyResult<Self> {
+        let contents = IndexContents { root, rows: rows.into(), has_segments, classes, new_labels };
+        Ok(Self(forkless_data::Index::of_contents(contents, &unlimited()).map_err(convert)?.into()))
+    }
+
+    /// The arguments of `of_contents`, unless the index is in a file.
+    fn contents(&self) -> Option<Contents> {
+        let IndexContents { root, rows, has_segments, classes, new_labels } = self.0.contents()?;
+        Some((root.into(), rows, has_segments, classes, new_labels))
+    }
+
+    /// The length and the fingerprint, as one of `Columns.fingerprints`.
+    fn fingerprints(&self) -> Vec<(u64, u64)> {
+        vec![(self.0.len(), self.0.fingerprint())]
+    }
+
     fn __len__(&self) -> usize {
         self.0.len() as usize
     }
 
-    fn __getitem__(&self, index: u64) -> PyResult<(std::ffi::OsString, i64)> {
+    fn __getitem__(&self, index: u64) -> PyResult<(OsString, i64)> {
         if index >= self.0.len() {
             return Err(PyIndexError::new_err("dataset index out of range"));
         }
@@ -90,7 +117,7 @@ pub fn is_address(path: PathBuf) -> bool {
 }
 
 #[pyfunction]
-pub fn without_secrets(path: PathBuf) -> std::ffi::OsString {
+pub fn without_secrets(path: PathBuf) -> OsString {
     forkless_core::dataset_api::without_secrets(&path).into()
 }
 
@@ -143,13 +170,18 @@ impl Columns {
 
     /// The patterns of shards that one pattern joins with `::`.
     #[staticmethod]
-    fn split_pattern(pattern: PathBuf) -> PyResult<Vec<std::ffi::OsString>> {
+    fn split_pattern(pattern: PathBuf) -> PyResult<Vec<OsString>> {
         let parts = forkless_data::Shards::split_pattern(&pattern).map_err(convert)?;
         Ok(parts.into_iter().map(PathBuf::into_os_string).collect())
     }
 
     fn classes(&self) -> Vec<String> {
         self.0.iter().flat_map(OpenColumn::classes).cloned().collect()
+    }
+
+    /// The length and the fingerprint of each list of files.
+    fn fingerprints(&self) -> Vec<(u64, u64)> {
+        self.0.iter().filter_map(OpenColumn::fingerprint).collect()
     }
 
     /// What a saved state calls the shuffle of a new epoch, if these are shards.

@@ -170,8 +170,7 @@ impl PendingBatch {
             {
                 self.tolerated.insert((row, attempt), error);
                 let attempt = attempt + 1;
-                let position = self.order.first_position + row as u64;
-                let index = key.replacement(position, attempt, dataset_len);
+                let index = self.order.replacement(key, row, attempt, dataset_len);
                 self.replacements.insert(row, index);
                 self.queued.insert(
                     row,

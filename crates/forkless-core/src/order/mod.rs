@@ -104,6 +104,7 @@ impl Order {
             first_position: positions.start,
             indices: positions.map(|position| self.index_at(position)).collect(),
             capacity,
+            candidates: Vec::new(),
         }
     }
 }
@@ -156,6 +157,19 @@ pub struct BatchOrder {
     pub indices: Vec<u64>,
     /// Rows to allocate. A short last batch takes a full buffer, which the pool already has.
     pub capacity: usize,
+    /// The samples that may replace a bad one. With none, all of the dataset's may.
+    pub candidates: Vec<u64>,
+}
+
+impl BatchOrder {
+    /// The sample that stands in for a row's own at one attempt.
+    pub fn replacement(&self, key: EpochKey, row: usize, attempt: u32, dataset_len: u64) -> u64 {
+        let draw = |count| key.replacement(self.first_position + row as u64, attempt, count);
+        match self.candidates.len() {
+            0 => draw(dataset_len),
+            count => self.candidates[draw(count as u64) as usize],
+        }
+    }
 }
 
 #[cfg(test)]

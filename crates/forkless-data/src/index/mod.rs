@@ -4,6 +4,7 @@
 //! A small index is in memory (`packed`). A large one is in a file (`saved`).
 
 mod builder;
+mod contents;
 mod locations;
 mod packed;
 mod saved;
@@ -22,6 +23,7 @@ use std::{
 pub(crate) use builder::{
     CHECKED_STRICTLY, IndexBuilder, IndexSource, LARGE_BYTES, absolute, load,
 };
+pub use contents::IndexContents;
 use forkless_core::{Error, Reservation};
 pub use packed::Packed;
 use saved::Summary;

@@ -144,12 +144,7 @@ impl Summary {
         if !is_intact(xxh3_64_with_seed(rows, number), u64::from_le_bytes(*checksum)) {
             return Err(damaged());
         }
-        let mut all = std::iter::from_fn(|| {
-            let (path, rest) = rows.split_at(memchr::memchr(0, rows)?);
-            let (label, rest) = rest.split_first_chunk()?;
-            rows = rest;
-            Some((path, i64::from_le_bytes(*label) >> 8))
-        });
+        let mut all = std::iter::from_fn(|| take_row(&mut rows));
         let (path, label) = all.nth((index % BLOCK_ROWS) as usize).ok_or_else(damaged)?;
         Ok((path.into(), self.labels.get(label as usize).copied().unwrap_or(label)))
     }
@@ -159,6 +154,14 @@ impl Summary {
         (self.classes.iter().map(|name| name.len() + 64).sum::<usize>() + self.source_state.len())
             as u64
     }
+}
+
+/// The path and the label of the first of `rows`, which it removes.
+pub(super) fn take_row<'a>(rows: &mut &'a [u8]) -> Option<(&'a [u8], i64)> {
+    let (path, rest) = rows.split_at(memchr::memchr(0, rows)?);
+    let (label, rest) = rest.split_first_chunk()?;
+    *rows = rest;
+    Some((path, i64::from_le_bytes(*label) >> 8))
 }
 
 /// Checksums are ignored while fuzzing, since a fuzzer would never get past one.

@@ -118,7 +118,7 @@ macro_rules! shared_settings {
         /// is only a sample error. They run the `forkless` command, which must be beside this
         /// program or on the `PATH`. The default is to decode in this process.
         pub fn isolate(self, isolate: bool) -> Self {
-            Self(Description { isolate, ..self.0 })
+            Self(Description { isolate: Some(isolate), ..self.0 })
         }
 
         /// How long a helper may make no progress before it is replaced. The default is 30 seconds.

@@ -24,10 +24,14 @@ impl Description {
         let values_bytes = in_memory.map(OpenColumn::size_bytes).sum();
         let mut records = Recordset::new(columns.into(), planner)?;
         records.values_memory = Some(budget.reserve("the index", values_bytes)?.into());
-        if self.isolate {
-            let timeout = self.isolate_timeout.unwrap_or(DEFAULT_TIMEOUT);
-            records.reader.helpers = Some(Helpers::start(budget, timeout, self.has_videos())?);
-        }
+        let timeout = self.isolate_timeout.unwrap_or(DEFAULT_TIMEOUT);
+        records.reader.helpers = match (self.isolate, self.threads_of_command) {
+            (Some(true), _) => Some(Helpers::start(budget, timeout, self.has_videos())?),
+            (None, Some(threads)) if self.has_videos() => {
+                Helpers::for_videos(budget, timeout, threads)?
+            }
+            (Some(false) | None, _) => None,
+        };
         let cache = match self.cache {
             Some(cache) => {
                 Some(Arc::new(CacheStore::open(cache, budget, records.hooks().fingerprint())?))
@@ -78,7 +82,12 @@ impl Description {
 impl Description {
     /// The same, with `isolate` on.
     pub fn isolated(self) -> Self {
-        Self { isolate: true, ..self }
+        Self { isolate: Some(true), ..self }
+    }
+
+    /// The same, with videos isolated by default where the budget has room for so many threads.
+    pub fn isolating_videos(self, threads: usize) -> Self {
+        Self { threads_of_command: Some(threads), ..self }
     }
 
     /// This rank's part of its cache, or 0.

@@ -1,5 +1,6 @@
 //! Decodes in helper processes, so that a file which crashes or hangs a decoder is only an error. A
-//! dataset's `Reader` calls this when `isolate` is on.
+//! dataset's `Reader` calls this: for every file when `isolate` is on, and by default for the videos
+//! of Python and the command.
 
 mod process;
 mod protocol;
@@ -15,7 +16,7 @@ use std::{
     time::Duration,
 };
 
-use forkless_core::{BoxError, Budget, Error, dataset_api::Trouble};
+use forkless_core::{BoxError, Budget, Error, dataset_api::Trouble, machine::cores};
 use forkless_video::{HAS_FFMPEG, Host};
 use forkless_vision::{Memory, Source};
 use process::{Process, WatchedSocket};
@@ -67,6 +68,16 @@ pub struct Helpers {
     needs_video: bool,
     time_limit: Duration,
     slots: Arc<HelperSlots>,
+    scope: Scope,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Scope {
+    Everything,
+    /// Videos, as long as a helper can be had, and unless sending one takes more than so many bytes.
+    Videos {
+        most_sending_bytes: u64,
+    },
 }
 
 /// Stands in for a sample while the first helper starts. It grants no memory and never cancels.
@@ -89,18 +100,12 @@ impl Helpers {
         timeout_seconds: f64,
         for_video: bool,
     ) -> Result<Arc<Self>, Error> {
-        let time_limit =
-            Duration::try_from_secs_f64(timeout_seconds).ok().filter(|limit| !limit.is_zero());
-        let time_limit = time_limit.ok_or_else(|| {
-            Error::InvalidArgument(format!(
-                "isolate_timeout is {timeout_seconds}, but must be a number of seconds above 0"
-            ))
-        })?;
         let helpers = Self {
             command: helper_command(),
             needs_video: for_video && HAS_FFMPEG,
-            time_limit,
-            slots: HelperSlots::new(budget)?,
+            time_limit: time_limit(timeout_seconds)?,
+            slots: HelperSlots::with_one_for_good(budget)?,
+            scope: Scope::Everything,
         };
         let first = helpers.start_one(&mut NoSample).map_err(|problem| {
             Error::System(format!(
@@ -108,8 +113,39 @@ impl Helpers {
                  features, beside it or on the PATH; install that, or turn isolate off"
             ))
         })?;
-        *helpers.slots.take().process() = Some(first);
+        *helpers.slots.take().expect("one is there for good").process() = Some(first);
         Ok(helpers.into())
+    }
+
+    /// The default: helpers for videos alone, which start with the first video. `None` if those of
+    /// so many threads, or of all cores for 0, would take more than a quarter of the budget.
+    pub fn for_videos(
+        budget: &Budget,
+        timeout_seconds: f64,
+        threads: usize,
+    ) -> Result<Option<Arc<Self>>, Error> {
+        let time_limit = time_limit(timeout_seconds)?;
+        let room = budget.limit_bytes() / 4;
+        let threads = if threads == 0 { cores() } else { threads };
+        let helpers = || Self {
+            command: helper_command(),
+            needs_video: HAS_FFMPEG,
+            time_limit,
+            slots: HelperSlots::all_spare(budget),
+            scope: Scope::Videos { most_sending_bytes: room / threads as u64 },
+        };
+        Ok((threads as u64 * HELPER_BYTES <= room).then(|| helpers().into()))
+    }
+
+    pub(crate) fn take_images(&self) -> bool {
+        self.scope == Scope::Everything
+    }
+
+    pub(crate) fn take_video(&self, file: &OpenFile) -> bool {
+        match self.scope {
+            Scope::Everything => true,
+            Scope::Videos { most_sending_bytes } => sending_bytes(file) <= most_sending_bytes,
+        }
     }
 
     fn start_one(&self, host: &mut dyn Host) -> Result<Process, String> {
@@ -129,7 +165,9 @@ impl Helpers {
         }
         let request = Request::Probe(Cow::Borrowed(file), read_as);
         let mut no_pictures = |_, _: &mut WatchedSocket<'_>| Err(io::ErrorKind::InvalidData.into());
-        let reply = self.ask(&request, sending_bytes(file), host, &mut no_pictures)?;
+        let Some(reply) = self.ask(&request, sending_bytes(file), host, &mut no_pictures)? else {
+            return MediaHeader::probe(file, read_as, host);
+        };
         let Reply::Probed(header) = reply else {
             return Err("the helper process sent no header".into());
         };
@@ -170,21 +208,25 @@ impl Helpers {
         if let Some(failure) = failure {
             return Err(failure);
         }
+        let Some(reply) = reply else {
+            return serve::decode_here(media, wanted, host, each);
+        };
         let Reply::Decoded(read_time) = reply else {
             return Err("the helper process sent no pixels".into());
         };
         Ok(read_time)
     }
 
-    /// A helper may be lost through no fault of its file, so a second one is tried.
+    /// A helper may be lost through no fault of its file, so a second one is tried. `None` if no
+    /// helper can be had, and the user has not asked for one.
     fn ask(
         &self,
         request: &Request<'_>,
         reserved: u64,
         host: &mut dyn Host,
         on_picture: OnPicture<'_>,
-    ) -> Result<Reply, BoxError> {
-        let mut slot = self.slots.take();
+    ) -> Result<Option<Reply>, BoxError> {
+        let Some(mut slot) = self.slots.take() else { return Ok(None) };
         let mut error = BoxError::from("loading was stopped");
         for _ in 0..2 {
             if !host.proceed() {
@@ -195,6 +237,9 @@ impl Helpers {
             running.take_if(|process| !process.is_alive());
             let mut process = match running.map_or_else(|| self.start_one(host), Ok) {
                 Ok(process) => process,
+                Err(_) if self.scope != Scope::Everything && !error.is::<HelperLost>() => {
+                    return Ok(None);
+                }
                 Err(problem) => {
                     error = Trouble::passing(problem).into();
                     continue;
@@ -216,13 +261,21 @@ impl Helpers {
                     if let Reply::Unsupported(cause) = reply {
                         return Err(Unsupported(cause).into());
                     }
-                    return Ok(reply);
+                    return Ok(Some(reply));
                 }
                 Err(cause) => error = HelperLost(process.describe_failure(&cause)).into(),
             }
         }
         Err(error)
     }
+}
+
+fn time_limit(seconds: f64) -> Result<Duration, Error> {
+    Duration::try_from_secs_f64(seconds).ok().filter(|limit| !limit.is_zero()).ok_or_else(|| {
+        Error::InvalidArgument(format!(
+            "isolate_timeout is {seconds}, but must be a number of seconds above 0"
+        ))
+    })
 }
 
 /// Bytes in memory are copied into a message, out of it, and into place.

@@ -16,7 +16,7 @@ use forkless_vision::{Memory, Plan, Source};
 
 use super::protocol::{Reply, Request, greeting, receive, send};
 use crate::{
-    media::{Media, MediaHeader, PictureRequest},
+    media::{EachPicture, Media, MediaHeader, PictureRequest},
     pillow::is_unsupported,
     sys,
 };
@@ -49,7 +49,11 @@ pub fn serve() -> io::Result<()> {
                 if scratch.len() < needs.scratch {
                     scratch.resize(&budget, needs.scratch).map_err(io::Error::other)?;
                 }
-                let reading = decode(&media, &wanted, &mut scratch, &mut parent);
+                let mut send_picture = |at, pixels: &[u8]| {
+                    send(&socket, &Reply::Picture(at))?;
+                    Ok((&socket).write_all(pixels)?)
+                };
+                let reading = decode(&media, &wanted, &mut scratch, &mut parent, &mut send_picture);
                 if scratch.len() > KEPT_SCRATCH {
                     scratch.resize(&budget, KEPT_SCRATCH).map_err(io::Error::other)?;
                 }
@@ -81,22 +85,39 @@ pub(super) fn picture_len(wanted: &PictureRequest) -> usize {
     wanted.plans.iter().map(Plan::output_bytes).max().unwrap_or(0).next_multiple_of(64)
 }
 
+/// Gives `each` the result of every picture's plan.
 fn decode(
     media: &Media,
     wanted: &PictureRequest,
     scratch: &mut [u8],
-    parent: &mut Parent<'_>,
+    host: &mut dyn Host,
+    each: &mut dyn FnMut(usize, &[u8]) -> Result<(), BoxError>,
 ) -> Result<Duration, BoxError> {
     let (for_decoding, scratch) = scratch.split_at_mut(media.memory(wanted).scratch);
     let (picture, scratch) = scratch.split_at_mut(picture_len(wanted));
-    let mut socket = parent.socket;
-    media.decode(wanted, for_decoding, parent, &mut |at: usize, source: Source<'_>| {
+    media.decode(wanted, for_decoding, host, &mut |at: usize, source: Source<'_>| {
         let plan = &wanted.plans[wanted.pictures[at].1];
         let picture = &mut picture[..plan.output_bytes()];
         forkless_vision::execute(source, plan, scratch, picture)?;
-        send(socket, &Reply::Picture(at))?;
-        Ok(socket.write_all(picture)?)
+        each(at, picture)
     })
+}
+
+/// Does a helper's work in the loader's process, within the memory that was reserved for the helper.
+pub(super) fn decode_here(
+    media: &Media,
+    wanted: &PictureRequest,
+    host: &mut dyn Host,
+    each: EachPicture<'_>,
+) -> Result<Duration, BoxError> {
+    let len = memory(media, wanted).scratch;
+    if !host.reserve(len.min(KEPT_SCRATCH) as u64) {
+        return Err("the budget has no room for it yet".into());
+    }
+    let unlimited = Budget::new(u64::MAX);
+    let mut scratch = Buffer::empty(&unlimited, "scratch");
+    scratch.resize(&unlimited, len)?;
+    decode(media, wanted, &mut scratch, host, &mut |at, pixels| each(at, Source::Pixels(pixels)))
 }
 
 /// The loader, as the decoders in a helper see it.

@@ -1,7 +1,8 @@
 //! The budget's room for helper processes, one slot for each. A thread borrows a slot to decode.
 //!
-//! The first slot is always there. Others are added as threads want them, up to half of the budget.
-//! When a sample needs their memory they are evicted, and are not added again.
+//! Where the user has asked for helpers, the first slot is always there. Spare ones are added as
+//! threads want them, up to half of the budget. When a sample needs their memory they are evicted,
+//! and are not added again.
 
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, Weak};
 
@@ -32,40 +33,49 @@ struct State {
 struct Slot {
     process: Option<Process>,
     _memory: Reservation,
-    /// Whether it may be evicted, as all but the first may.
+    /// Whether it may be evicted.
     is_spare: bool,
 }
 
 impl HelperSlots {
-    pub fn new(budget: &Budget) -> Result<Arc<Self>, Error> {
-        let first =
-            Slot { process: None, _memory: budget.reserve(NAME, HELPER_BYTES)?, is_spare: false };
-        let state =
-            State { free: vec![first], count: 1, most: budget.limit_bytes() / 2 / HELPER_BYTES };
+    pub fn with_one_for_good(budget: &Budget) -> Result<Arc<Self>, Error> {
+        let memory = budget.reserve(NAME, HELPER_BYTES)?;
+        Ok(Self::new(budget, vec![Slot { process: None, _memory: memory, is_spare: false }]))
+    }
+
+    pub fn all_spare(budget: &Budget) -> Arc<Self> {
+        Self::new(budget, Vec::new())
+    }
+
+    fn new(budget: &Budget, free: Vec<Slot>) -> Arc<Self> {
+        let most = budget.limit_bytes() / 2 / HELPER_BYTES;
+        let state = State { count: free.len() as u64, free, most };
         let slots = Arc::new(Self {
             budget: budget.clone(),
             state: state.into(),
             returned: Condvar::new(),
         });
         budget.register_evictable(Arc::downgrade(&slots) as Weak<dyn Evictable>);
-        Ok(slots)
+        slots
     }
 
     /// It may wait, but only for a thread that is decoding, and those never wait for the budget.
-    pub fn take(&self) -> BorrowedSlot<'_> {
+    /// `None` if there is no slot, and no room for one.
+    pub fn take(&self) -> Option<BorrowedSlot<'_>> {
         let mut state = self.lock();
         loop {
             if let Some(slot) = state.free.pop() {
-                return BorrowedSlot { slots: self, slot: Some(slot) };
+                return Some(BorrowedSlot { slots: self, slot: Some(slot) });
             }
             if state.count < state.most
                 && let Some(memory) = self.budget.try_spare(NAME, HELPER_BYTES)
             {
                 state.count += 1;
-                return BorrowedSlot {
-                    slots: self,
-                    slot: Some(Slot { process: None, _memory: memory, is_spare: true }),
-                };
+                let slot = Slot { process: None, _memory: memory, is_spare: true };
+                return Some(BorrowedSlot { slots: self, slot: Some(slot) });
+            }
+            if state.count == 0 {
+                return None;
             }
             state = self.returned.wait(state).unwrap_or_else(PoisonError::into_inner);
         }
@@ -85,6 +95,7 @@ impl Evictable for HelperSlots {
         state.most = state.count;
         drop(state);
         drop(slot);
+        self.returned.notify_all();
         true
     }
 }

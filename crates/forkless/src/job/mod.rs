@@ -54,7 +54,7 @@ impl Job {
         pictures.sort_by_key(|picture| picture.frame);
         // A helper sends 8-bit pixels, which are a quarter of the bytes of floats.
         let plan_of = |render: &mut Render| {
-            if reader.is_isolated() { render.take_first_ops() } else { render.first().clone() }
+            if reader.isolates(&media) { render.take_first_ops() } else { render.first().clone() }
         };
         let wanted = PictureRequest {
             plans: renders.iter_mut().map(plan_of).collect(),
@@ -69,7 +69,7 @@ impl Job {
     }
 
     pub fn memory(&self) -> Memory {
-        let source = if self.reader.is_isolated() {
+        let source = if self.reader.isolates(&self.media) {
             Source::Pixels(&[])
         } else {
             self.media.source(&self.wanted)

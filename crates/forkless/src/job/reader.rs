@@ -18,7 +18,7 @@ use crate::{
 /// How a dataset's files are read and decoded. By default, by the sample's own thread.
 #[derive(Clone, Debug, Default)]
 pub struct Reader {
-    /// The processes that decode, if `isolate` is on.
+    /// The processes that decode, if any do.
     pub helpers: Option<Arc<Helpers>>,
     /// The cache, and the threads that read ahead.
     pub storage: Storage,
@@ -49,7 +49,7 @@ impl Reader {
         sample: &mut Sample<'_>,
     ) -> Result<OpenFile, BoxError> {
         let _in_flight = in_flight(Some(place));
-        self.storage.open(place, !self.is_isolated(), sample)
+        self.storage.open(place, !self.isolates_images(), sample)
     }
 
     /// As `open`, but the file's bytes may come from the cache, or be put in it.
@@ -59,7 +59,7 @@ impl Reader {
         sample: &mut Sample<'_>,
     ) -> Result<OpenFile, BoxError> {
         let _in_flight = in_flight(Some(place));
-        self.storage.open_cached(place, !self.is_isolated(), sample)
+        self.storage.open_cached(place, !self.isolates_images(), sample)
     }
 
     /// Reads an image's header. If our decoders refuse its kind, Pillow decodes it where it can.
@@ -86,7 +86,7 @@ impl Reader {
         sample: &mut Sample<'_>,
     ) -> Result<Media, BoxError> {
         let mut host = SampleHost { sample, reserved: 0 };
-        let header = match &self.helpers {
+        let header = match self.helpers_for(&file, matches!(read_as, ReadAs::Video { .. })) {
             Some(helpers) => {
                 file.place = file.place.as_ref().map(Place::absolute).transpose()?;
                 helpers.probe(&file, read_as, &mut host)
@@ -107,7 +107,10 @@ impl Reader {
         max_pixels: u64,
         sample: &mut Sample<'_>,
     ) -> Result<(Media, Arc<VideoIndex>), BoxError> {
-        let mut file = self.open_cached(place, sample)?;
+        let mut file = {
+            let _in_flight = in_flight(Some(place));
+            self.storage.open_cached(place, self.helpers.is_none(), sample)?
+        };
         // A file on disk is known by its stamp alone, under any name. Objects and members are not.
         let name = if place.is_remote() || place.member.is_some() { place.key(0) } else { 0 };
         let key = [file.stamp.hash, file.len, name as u64, (name >> 64) as u64, max_pixels, 0];
@@ -123,13 +126,28 @@ impl Reader {
         Ok((media, index))
     }
 
-    pub(crate) fn is_isolated(&self) -> bool {
-        self.helpers.is_some()
+    fn isolates_images(&self) -> bool {
+        self.helpers.as_ref().is_some_and(|helpers| helpers.take_images())
+    }
+
+    fn helpers_for(&self, file: &OpenFile, is_video: bool) -> Option<&Helpers> {
+        let helpers = self.helpers.as_deref();
+        helpers.filter(
+            |helpers| if is_video { helpers.take_video(file) } else { helpers.take_images() },
+        )
+    }
+
+    fn helpers_to_decode(&self, media: &Media) -> Option<&Helpers> {
+        self.helpers_for(&media.file, matches!(media.header, MediaHeader::Video(_)))
+    }
+
+    pub(crate) fn isolates(&self, media: &Media) -> bool {
+        self.helpers_to_decode(media).is_some()
     }
 
     /// What `decode` needs.
     pub(crate) fn memory(&self, media: &Media, wanted: &PictureRequest) -> Memory {
-        if self.is_isolated() { Helpers::memory(media, wanted) } else { media.memory(wanted) }
+        if self.isolates(media) { Helpers::memory(media, wanted) } else { media.memory(wanted) }
     }
 
     /// As [`Media::decode`]. From a helper, `each` gets the results of the plans.
@@ -142,7 +160,7 @@ impl Reader {
         each: EachPicture<'_>,
     ) -> Result<Duration, BoxError> {
         let mut host = SampleHost { sample, reserved: 0 };
-        let read_time = match &self.helpers {
+        let read_time = match self.helpers_to_decode(media) {
             Some(helpers) => helpers.decode(media, wanted, scratch, &mut host, each),
             None => {
                 let _in_flight = in_flight(media.file.place.as_ref());

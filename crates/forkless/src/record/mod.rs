@@ -46,7 +46,10 @@ pub use preview::DrawAs;
 use schema::Group;
 pub use values::Values;
 
-use crate::{isolate::HELPER_BYTES, job::Reader};
+use crate::{
+    isolate::{HELPER_BYTES, Helpers},
+    job::Reader,
+};
 
 /// Opened columns, together with their transforms and the reader of their files.
 #[derive(Clone, Debug)]
@@ -121,9 +124,11 @@ impl Recordset {
         Self { reader: reader.clone(), ..self }
     }
 
-    /// The memory that the helper processes of so many threads take, apart from the first helper.
+    /// The memory that the helper processes of so many threads take, apart from one that is there
+    /// for good.
     pub fn spare_helper_bytes(&self, threads: u64) -> u64 {
-        if self.reader.is_isolated() { threads.saturating_sub(1) * HELPER_BYTES } else { 0 }
+        let spare = |helpers: &Helpers| threads.saturating_sub(helpers.take_images().into());
+        self.reader.helpers.as_deref().map_or(0, spare) * HELPER_BYTES
     }
 
     /// The name of each label, where the source gives names.

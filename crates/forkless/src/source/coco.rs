@@ -138,7 +138,7 @@ impl FileList for forkless_data::Coco {
     }
 
     fn file(&self, index: u64) -> io::Result<File> {
-        Ok(File { place: Place::new(self.path(index)?), label: NO_LABEL })
+        Ok(File { place: Place::new(self.path(index)?), label: NO_LABEL, segment: None })
     }
 
     fn fingerprint(&self) -> u64 {

@@ -107,7 +107,10 @@ pub struct Description {
     pub(crate) clip_deep_grey: bool,
     pub(crate) reduced_decode: bool,
     pub(crate) max_pixels: Option<u64>,
-    pub(crate) isolate: bool,
+    pub(crate) isolate: Option<bool>,
+    /// The command's number of threads. With it, videos are isolated unless `isolate` says no.
+    #[serde(skip)]
+    pub(crate) threads_of_command: Option<usize>,
     pub(crate) isolate_timeout: Option<f64>,
 }
 

@@ -8,6 +8,7 @@ import weakref
 
 from forkless import _native
 from forkless._base.budget import Budget, as_bytes
+from forkless._base.flags import as_flag
 from forkless._base.types import Json, Size, public
 
 
@@ -41,7 +42,8 @@ class Cache:
         if holds not in ("auto", "pixels", "bytes"):
             raise ValueError(f'holds is {holds!r}, but must be "auto", "pixels" or "bytes"')
         size = as_bytes(size, "the cache")
-        self.__setstate__({"size": size, "policy": policy, "shared": bool(shared), "holds": holds})
+        shared = as_flag("shared", shared)
+        self.__setstate__({"size": size, "policy": policy, "shared": shared, "holds": holds})
 
     def _open(self, budget: Budget, data: int) -> _native.Cache:
         """It lasts as long as a loader keeps it. Ranks share it if ``data`` is the same."""

@@ -40,7 +40,7 @@ class PassConfig:
     prefetch_factor: int
     timeout: float
     in_order: bool
-    isolate: bool
+    isolate: bool | None
     isolate_timeout: float
     on_error: str
     max_errors: int | None

@@ -6,13 +6,13 @@ import functools
 import operator
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from typing import Generic, TypeAlias, TypeVar
+from typing import Generic, TypeAlias, TypeVar, cast
 
 from forkless import _native
 from forkless._base import context
 from forkless._base.errors import SampleError
 from forkless._base.types import Function, Output, UserData
-from forkless._datasets import structure
+from forkless._datasets import copies, structure
 from forkless._torch.padding import Place, Rule
 from forkless._transforms.chain import Chain, Tail
 from forkless._transforms.reuse import LastLowered
@@ -36,8 +36,12 @@ class NativeDataset(Generic[IndexT]):
 
     @functools.cached_property
     def _index(self) -> IndexT:
-        """A constructor reads it at once. A worker process does so only if it needs to."""
-        return self._read_index()
+        """A constructor sets it. A pickle's copy gets it here, when it is first needed."""
+        if (described := vars(self).get("_described_index")) is None:
+            return self._read_index()
+        index = copies.restore(described, self._read_index, type(self).__name__)
+        del vars(self)["_described_index"]
+        return cast(IndexT, index)
 
     def _read_index(self) -> IndexT:
         raise NotImplementedError
@@ -106,11 +110,16 @@ class NativeDataset(Generic[IndexT]):
         return {name: value for name, value in vars(self).items() if name != "_last_lowered"}
 
     def __getstate__(self) -> dict[str, object]:
-        return self._attributes() | {"_index": None}
+        state = self._attributes()
+        if "_index" in state:
+            state["_described_index"] = copies.describe(self._index)
+            del state["_index"]
+        return state
 
     def __setstate__(self, state: dict[str, object]) -> None:
-        vars(self).update(state)
-        self._index = self._read_index()
+        vars(self).update({name: value for name, value in state.items() if name != "_index"})
+        # The original's index is shared only if it is taken while that lives.
+        self._index  # noqa: B018
 
     def __copy__(self) -> NativeDataset[IndexT]:
         copied = object.__new__(type(self))

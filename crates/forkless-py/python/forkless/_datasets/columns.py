@@ -14,6 +14,7 @@ import numpy as np
 
 from forkless import _native
 from forkless._base import arrays
+from forkless._base.flags import as_flag
 from forkless._base.types import Json, StrPath, UserData
 from forkless._datasets import fields
 from forkless._datasets.frame_choice import frames_table
@@ -21,7 +22,7 @@ from forkless._datasets.labelled import Labelled
 from forkless._datasets.paths import absolute
 from forkless._datasets.structure import Template
 from forkless._torch.padding import Place
-from forkless._transforms.steps import as_flag, to_json
+from forkless._transforms.steps import to_json
 
 # A table's type as JSON, its shape, its bytes, and the row at which each sample ends.
 Table: TypeAlias = tuple[str, Sequence[int], bytes, list[int] | None]

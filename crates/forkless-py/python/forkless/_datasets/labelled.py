@@ -9,6 +9,7 @@ from collections.abc import Iterable, Mapping
 from typing import Literal, TypeAlias
 
 from forkless import _native
+from forkless._base.flags import as_flag
 from forkless._base.types import Function, Json, Output, StrPath, UserData
 from forkless._base.warnings import give_native_warnings
 from forkless._datasets import structure
@@ -16,7 +17,7 @@ from forkless._datasets.base import NativeDataset
 from forkless._datasets.paths import absolute
 from forkless._torch.padding import Place, Rule
 from forkless._transforms.chain import Chain, Tail, split
-from forkless._transforms.steps import as_flag, to_json
+from forkless._transforms.steps import to_json
 
 # The arguments of `_native.Index.read`.
 IndexSource: TypeAlias = tuple[str, bool, str | None, str]

@@ -7,6 +7,7 @@ from collections.abc import Hashable, Mapping, Sequence
 
 from forkless import _native
 from forkless._base import context
+from forkless._base.flags import as_flag
 from forkless._base.types import Function, Output, UserData, public
 from forkless._base.warnings import give_native_warnings
 from forkless._datasets import columns, record_steps, structure
@@ -16,7 +17,6 @@ from forkless._datasets.frame_choice import chooser, frames_table
 from forkless._torch.padding import Place, Rule
 from forkless._transforms.chain import Chain, Tail, split
 from forkless._transforms.decoding import image_options
-from forkless._transforms.steps import as_flag
 
 
 @public("forkless")

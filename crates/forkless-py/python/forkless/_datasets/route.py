@@ -127,6 +127,8 @@ class _Collector:
     def __init__(self) -> None:
         self.parts: list[Part] = []
         self.datasets: list[object] = []
+        # The samples of all the parts.
+        self._count = 0
 
     def add(self, dataset: UserData, depth: int) -> np.ndarray | None:
         """Gives the numbers of its samples, or None if they are all the new ones in order."""
@@ -151,20 +153,21 @@ class _Collector:
             return self._add_subset(dataset, depth)
         return self._add_joined(dataset, depth)
 
-    def _count(self) -> int:
-        return sum(len(part.native) for part in self.parts)
+    def _add_part(self, part: Part) -> None:
+        self.parts.append(part)
+        self._count += len(part.native)
 
     def _numbers(self, dataset: UserData, depth: int) -> np.ndarray:
-        first = self._count()
+        first = self._count
         selection = self.add(dataset, depth + 1)
-        return np.arange(first, self._count()) if selection is None else selection
+        return np.arange(first, self._count) if selection is None else selection
 
     def _add_own(self, dataset: UserData) -> None:
         if any(map(callable, dataset._frames_rules())):
             raise NotLowered("a Python function chooses its frames; the decoding is still native")
         lowered = dataset._lower()
         template = dataset._template_of(lowered.groups)
-        self.parts.append(
+        self._add_part(
             Part(dataset, dataset._index, lowered.chain, lowered.native, lowered.groups, template)
         )
 
@@ -175,7 +178,7 @@ class _Collector:
         groups = structure.groups_of(native)
         part = Part(dataset, index, chain, native, groups, [group.name for group in groups])
         part.target_transform, part.from_pillow = dataset.target_transform, True
-        self.parts.append(part)
+        self._add_part(part)
 
     def _add_subset(self, subset: LibraryObject, depth: int) -> np.ndarray:
         indices = np.asarray(subset.indices)
@@ -188,9 +191,9 @@ class _Collector:
             raise NotLowered("the Subset's indices are not all places in its dataset") from None
 
     def _add_joined(self, joined: LibraryObject, depth: int) -> np.ndarray | None:
-        first = self._count()
+        first = self._count
         pieces = [self._numbers(inner, depth) for inner in joined.datasets]
         if list(np.cumsum([len(piece) for piece in pieces])) != list(joined.cumulative_sizes):
             raise NotLowered("a dataset has changed its length inside the ConcatDataset")
         numbers = np.concatenate(pieces)
-        return None if np.array_equal(numbers, np.arange(first, self._count())) else numbers
+        return None if np.array_equal(numbers, np.arange(first, self._count)) else numbers

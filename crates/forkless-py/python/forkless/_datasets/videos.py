@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
+from forkless._base.flags import as_flag
 from forkless._base.types import Function, StrPath, public
 from forkless._datasets.base import NativeChooser
 from forkless._datasets.frame_choice import Frames, chooser, frames_table
 from forkless._datasets.labelled import Classes, Labelled, folder_source, manifest_source
 from forkless._transforms.chain import Chain, split
 from forkless._transforms.decoding import image_options
-from forkless._transforms.steps import as_flag
 
 
 class _LabelledVideos(Labelled):

@@ -23,28 +23,19 @@ class CallingThreadExecutor:
     def __init__(self, run: RunningPass, tasks: Iterator[Task], *, reads_ahead: bool) -> None:
         config, self._run, self._tasks = run.config, run, tasks
         loading = Loading(run.epoch, config.budget, config.output, run.reader)
-        self._fetcher = Fetcher(
-            rules_of(run), objects_of(config, run.route, run.collate), loading
-        )
+        self._fetcher = Fetcher(rules_of(run), objects_of(config, run.route, run.collate), loading)
         self._read_ahead = min(config.batch_size or 32, 64)
-        self._interrupted: Task | None = None
         self._parts = None
         if run.route.parts and reads_ahead:
             self._tasks, ahead = itertools.tee(tasks)
-            self._parts = NativeParts(run, ahead, self._read_ahead)
+            self._parts = NativeParts(run, ahead, self._read_ahead, run.owner.is_closed)
 
     def take(self) -> Loaded | None:
-        task, self._interrupted = self._interrupted or next(self._tasks, None), None
+        task = next(self._tasks, None)
         try:
             return self.load(task) if task else None
         except BudgetError:
             self.close()
-            raise
-        except KeyboardInterrupt:
-            # The engine has given the first samples of the batch, and cannot give them again.
-            if self._parts:
-                self._parts.close()
-            self._interrupted, self._parts = task, None
             raise
 
     def load(self, task: Task) -> Loaded | None:
@@ -65,14 +56,14 @@ class CallingThreadExecutor:
         return False
 
     def has_a_task(self) -> bool:
-        return self._interrupted is not None
+        return False
 
     def hand_back(self) -> Iterator[Task]:
-        tasks = itertools.chain(filter(None, [self._interrupted]), self._tasks)
+        tasks = self._tasks
         self.close()
         return tasks
 
     def close(self) -> None:
-        self._tasks, self._interrupted = iter(()), None
+        self._tasks = iter(())
         if self._parts:
             self._parts.close()

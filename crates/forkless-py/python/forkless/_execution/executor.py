@@ -69,5 +69,19 @@ class Cancelled(BaseException):
     """Unwinds a worker whose batch nobody wants any more."""
 
 
+def is_an_interrupt(error: BaseException) -> bool:
+    """Whether it has come from outside the pass, as from a signal's handler, and not from a batch."""
+    return not isinstance(error, Exception) or hasattr(error, "_left_executor_whole")
+
+
+def mark_interrupt(error: BaseException, *, left_executor_whole: bool) -> None:
+    """For an exception that has been raised while an executor was only waiting."""
+    vars(error)["_left_executor_whole"] = left_executor_whole
+
+
+def has_left_executor_whole(interrupt: BaseException) -> bool:
+    return bool(vars(interrupt).pop("_left_executor_whole", False))
+
+
 def timed_out(seconds: float) -> RuntimeError:
     return RuntimeError(f"DataLoader timed out after {seconds:g} seconds")

@@ -10,9 +10,9 @@ from collections import deque
 from collections.abc import Callable, Iterator
 
 from forkless import _native
-from forkless._base.errors import BudgetError
-from forkless._base.types import Json
-from forkless._execution.executor import Cancelled, timed_out
+from forkless._base.errors import BudgetError, Error
+from forkless._base.types import Json, UserData
+from forkless._execution.executor import Cancelled, mark_interrupt, timed_out
 from forkless._execution.running import RunningPass
 from forkless._sampling.task import Task
 
@@ -52,9 +52,12 @@ class Feed:
         """The task that ``take`` is about to finish."""
         while self._pass.wants_more() and (task := next(self._tasks, None)):
             try:
-                indices = [self._places[operator.index(index)] for index in task.indices]
+                indices, candidates = (
+                    self._as_places(task.indices),
+                    self._as_places(task.candidates),
+                )
                 if not task.error:
-                    self._pass.order(task.position, indices, self._capacity)
+                    self._pass.order(task.position, indices, self._capacity, candidates)
             except (IndexError, TypeError) as error:
                 message = f"the sampler gave {task.indices!r:.200} for {len(self._places)} samples"
                 task = Task(task.position, task.indices, type(error)(f"{message}: {error}"))
@@ -63,13 +66,16 @@ class Feed:
                 break
         return self._ordered[0] if self._ordered else None
 
+    def _as_places(self, indices: list[UserData]) -> list[int]:
+        return [self._places[operator.index(index)] for index in indices]
+
     def is_ready(self) -> bool:
         return self._pass.is_ready()
 
     def take(
         self, timeout: float = 0, is_cancelled: Callable[[], bool] = bool
     ) -> list[_native.Array]:
-        """The fields of the task that ``peek`` has given. Ctrl-C and a timeout leave it next."""
+        """The fields of the task that ``peek`` has given. A timeout leaves it next."""
         if error := self._ordered[0].error:
             self._ordered.popleft()
             raise error
@@ -88,11 +94,15 @@ class Feed:
     def _wait(self) -> list[_native.Array] | None:
         try:
             fields = self._pass.wait(_SLICE_SECONDS)
-        except Exception as error:
+        except (Error, ValueError) as error:
             if not (isinstance(error, BudgetError) and error._can_retry):
                 self._ordered.popleft()
             if self._pass.is_over():
                 self._ordered.clear()
+            raise
+        except Exception as error:
+            # A signal's handler has raised it, perhaps in place of a batch.
+            mark_interrupt(error, left_executor_whole=False)
             raise
         if fields is not None:
             self._ordered.popleft()

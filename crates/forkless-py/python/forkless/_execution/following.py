@@ -33,7 +33,7 @@ class FollowingChanges:
         self._watch = Watch(transforms, owners=route.datasets)
 
     def take(self) -> Loaded | None:
-        # A task whose wait Ctrl-C or a timeout has ended is still the next.
+        # A task whose wait a timeout has ended is still the next.
         if self._wanted is not None and not self._inner.has_a_task():
             self._wanted.add(next(self._tasks, None))
         if self._watch.has_changed():

@@ -66,7 +66,7 @@ class NativeExecutor:
             return None
         run, part = self._run, self._run.route.parts[0]
         try:
-            fields = self._feed.take(run.config.timeout)
+            fields = self._feed.take(run.config.timeout, run.owner.is_closed)
         except SampleError:
             if not self._asks_pillow:
                 raise

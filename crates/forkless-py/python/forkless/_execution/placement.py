@@ -8,12 +8,12 @@ from __future__ import annotations
 
 import contextlib
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 from forkless import _native
 from forkless._base.config import PassConfig
 from forkless._base.errors import Error
-from forkless._execution.executor import Loaded, NoRoom, Place, Unfit
+from forkless._execution.executor import Loaded, NoRoom, Place, Unfit, is_an_interrupt
 from forkless._execution.in_process import CallingThreadSetup, ThreadSetup
 from forkless._execution.pool.gil import GilWatch
 from forkless._execution.pool.pool import WorkerPool
@@ -71,13 +71,9 @@ class Assessment:
 
 
 class PlacedExecutor:
-    def __init__(
-        self, run: RunningPass, tasks: Iterator[Task], end_others: Callable[[], None]
-    ) -> None:
+    def __init__(self, run: RunningPass, tasks: Iterator[Task]) -> None:
         self._run, self._config, self._resources = run, run.config, run.resources
         self._objects = objects_of(run.config, run.route, run.collate)
-        if self._config.persistent_workers:
-            end_others()
         self._assessment = Assessment(run.config, self._objects, run.resources)
         # An iterable starts again in a new place, and passes over what it has delivered.
         self._taken = self._to_pass_over = 0
@@ -150,8 +146,8 @@ class PlacedExecutor:
             except Unfit as why:
                 self._give_up(self._setup.place, why)
                 self._move()
-            except Exception:
-                self._taken += 1
+            except Exception as error:
+                self._taken += not is_an_interrupt(error)
                 raise
             else:
                 self._taken += 1

@@ -64,7 +64,8 @@ class Resources:
     costs: dict[Place, Costs] = field(default_factory=dict)
     _charges: list[object] = field(default_factory=list)
     _engine_threads: int = 0
-    _helpers_timeout: float | None = None
+    # The settings that the helpers were made for.
+    _isolation: tuple[object, ...] = ()
 
     def fit(self, config: PassConfig) -> bool:
         """Whether they can serve a pass. The engine cannot change its number of threads."""
@@ -78,12 +79,10 @@ class Resources:
             self._engine_threads = config.num_workers
         self.monitor.watch_memory(bool(config.watch_memory))
 
-        timeout = config.isolate_timeout if config.isolate else None
-        if timeout != self._helpers_timeout:
-            self.helpers = self.reader = self._helpers_timeout = None
-            if timeout is not None:
-                self.helpers = _native.Helpers(helper_command(), budget._native, timeout)
-                self._helpers_timeout = timeout
+        isolation = config.isolate, config.isolate_timeout, config.num_workers
+        if isolation != self._isolation:
+            self.helpers = self.reader = None
+            self.helpers, self._isolation = _helpers_for(config), isolation
         if config.cache and self.cache is None:
             self.cache = config.cache._open(budget, operator.xor(*identify_data(config)))
         if self.reader is None:
@@ -107,3 +106,10 @@ class Resources:
             self.workers.close()
         if self.pinning:
             self.pinning.drain()
+
+
+def _helpers_for(config: PassConfig) -> _native.Helpers | None:
+    settings = helper_command(), config.budget._native, config.isolate_timeout
+    if config.isolate is None:
+        return _native.Helpers.for_videos(*settings, config.num_workers)
+    return _native.Helpers(*settings) if config.isolate else None

@@ -1,4 +1,7 @@
-"""Wraps the executor of an iterable dataset: brings it to a saved place, and notes what it gives."""
+"""Wraps the executor of an iterable dataset: brings it to the pass's place, and notes what it gives.
+
+That place is from a loaded state, or is where the pass was when an interrupt ended its executor.
+"""
 
 from __future__ import annotations
 
@@ -21,28 +24,45 @@ class ResumableIterable:
         # With no workers it draws from the program's generators. Workers have their own.
         self._draws = GlobalDraws(start.global_generators)
         self._is_first = not self._config.num_workers
-        progress.is_exhausted = start.is_over
-        if not start.position:
-            return
-        # A state of version 1 has no digest, and the program itself loads the dataset's state.
-        if self._keeps_its_place and (start.dataset_state is not None or start.digest is None):
-            if start.dataset_state is not None:
-                self._config.dataset.load_state_dict(copy.deepcopy(start.dataset_state))
-            progress.digests = digests.Digests(start.position, start.digest or 0)
-            self._is_first = False
-            return
-        notes.warn_once(
-            "resuming", f"to resume, an iterable dataset reads {start.position} batches again"
-        )
+        progress.is_exhausted |= start.is_over
         try:
-            self._read_again(start.position)
-            tracker.check_replay(progress)
+            self._go_to_start(tracker, notes)
+            if progress.steps:
+                self._read_again(start.position, progress.position)
+                progress.check_delivered_again()
         except BaseException:
             inner.close()
             raise
 
-    def _read_again(self, count: int) -> None:
-        for done in range(count):
+    def _go_to_start(self, tracker: Tracker, notes: Notes) -> None:
+        progress, start = self._progress, self._progress.start
+        progress.digests = digests.Digests()
+        # A state of version 1 has no digest, and the program itself loads the dataset's state.
+        is_there = self._keeps_its_place and (
+            start.dataset_state is not None or start.digest is None
+        )
+        if self._keeps_its_place:
+            self._load_own_state(start.dataset_state if start.position else None)
+        if start.position and is_there:
+            progress.digests = digests.Digests(start.position, start.digest or 0)
+            self._is_first = False
+        elif start.position:
+            notes.warn_once(
+                "resuming", f"to resume, an iterable dataset reads {start.position} batches again"
+            )
+            self._read_again(0, start.position)
+            tracker.check_replay(progress)
+
+    def _load_own_state(self, saved: object) -> None:
+        dataset, progress = self._config.dataset, self._progress
+        if saved is None and progress.first_dataset_state is None:
+            progress.first_dataset_state = copy.deepcopy(dataset.state_dict())
+        else:
+            state = progress.first_dataset_state if saved is None else saved
+            dataset.load_state_dict(copy.deepcopy(state))
+
+    def _read_again(self, first: int, end: int) -> None:
+        for done in range(first, end):
             if self.take() is None:
                 return
             self._progress.digests.forget_before(done)

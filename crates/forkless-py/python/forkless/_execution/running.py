@@ -11,8 +11,19 @@ from forkless._datasets.route import Route
 from forkless._execution.resources import Resources
 
 
+@dataclass(eq=False)
+class Owner:
+    """Stands for the iterator that a pass belongs to. Any thread may set its field."""
+
+    closed_because: str | None = None
+
+    def is_closed(self) -> bool:
+        return self.closed_because is not None
+
+
 @dataclass(frozen=True)
 class RunningPass:
+    owner: Owner
     config: PassConfig
     resources: Resources
     route: Route

@@ -12,15 +12,15 @@ from forkless._execution.calling_thread import CallingThreadExecutor
 from forkless._execution.executor import Executor, Movable
 from forkless._execution.following import FollowingChanges
 from forkless._execution.on_device import OnDevice
+from forkless._execution.open_pass import OpenPass
 from forkless._execution.placement import PlacedExecutor
 from forkless._execution.pool.pool import end_an_idle_worker
 from forkless._execution.resources import Resources
 from forkless._execution.resumable import ResumableIterable
-from forkless._execution.running import RunningPass
+from forkless._execution.running import Owner, RunningPass
 from forkless._execution.users_code import collate_fn_of
 from forkless._execution.worker import global_generators
 from forkless._sampling.order import Order
-from forkless._sampling.progress import Progress
 from forkless._sampling.task import Task
 from forkless._sampling.tracker import Tracker
 from forkless._torch import data_pipes, pinning
@@ -28,8 +28,12 @@ from forkless._torch.devices import DeviceCopier
 
 
 def start_pass(
-    config: PassConfig, resources: Resources, tracker: Tracker, end_others: Callable[[], None]
-) -> tuple[Executor, Progress]:
+    config: PassConfig,
+    resources: Resources,
+    tracker: Tracker,
+    owner: Owner,
+    end_others: Callable[[], None],
+) -> OpenPass:
     """``end_others`` ends the loader's earlier passes, if this one takes over their workers."""
     order, route, notes = Order(config), route_of(config), resources.notes
     if config.exact and order.sampler_ranks > 1:
@@ -39,8 +43,11 @@ def start_pass(
     if route.parts:
         _make_room_for_native_work(config)
     reader, pin = resources.prepare(config, route), pinning.pin_function(config)
-    progress, keys, tasks = tracker.begin(order)
+    if config.persistent_workers and not native.can_run(config, route):
+        end_others()
+    progress, keys, tasks = tracker.begin(order, owner)
     run = RunningPass(
+        owner=owner,
         config=config,
         resources=resources,
         route=route,
@@ -52,12 +59,16 @@ def start_pass(
         pin=pin,
         keeps_step=order.keeps_step,
     )
-    executor = _choose_executor(run, order, tasks, end_others)
-    if config.is_iterable:
-        executor = ResumableIterable(executor, progress, tracker, notes)
-    if config.device is not None:
-        executor = OnDevice(executor, DeviceCopier(config.device))
-    return executor, progress
+
+    def make_executor(tasks: Iterator[Task]) -> Executor:
+        executor = _choose_executor(run, order, tasks, is_again=progress.is_interrupted)
+        if config.is_iterable:
+            executor = ResumableIterable(executor, progress, tracker, notes)
+        if config.device is not None:
+            executor = OnDevice(executor, DeviceCopier(config.device))
+        return executor
+
+    return OpenPass(progress, tasks, lambda: tracker.draw_again(progress), make_executor)
 
 
 def _make_room_for_native_work(config: PassConfig) -> None:
@@ -68,12 +79,12 @@ def _make_room_for_native_work(config: PassConfig) -> None:
 
 
 def _choose_executor(
-    run: RunningPass, order: Order, tasks: Iterator[Task], end_others: Callable[[], None]
+    run: RunningPass, order: Order, tasks: Iterator[Task], *, is_again: bool
 ) -> Executor:
     config = run.config
     if config.num_workers and not native.can_run(config, run.route):
         global_generators.install()
-        return PlacedExecutor(run, tasks, end_others)
+        return PlacedExecutor(run, tasks)
     if config.num_workers:
         return _without_workers(run, tasks, reads_ahead=True)
     if run.pipe:
@@ -84,7 +95,7 @@ def _choose_executor(
     runs = [run]
 
     def start(tasks: Iterator[Task]) -> tuple[Movable, Route]:
-        now = runs.pop() if runs else _lowered_again(run)
+        now = runs.pop() if runs and not is_again else _lowered_again(run)
         return _without_workers(now, tasks, reads_ahead=order.is_fixed), now.route
 
     return FollowingChanges(start, tasks, reads_ahead=order.is_fixed)

@@ -17,7 +17,9 @@ from forkless._base.budget import Budget, as_budget
 from forkless._base.cache import Cache
 from forkless._base.config import PassConfig
 from forkless._base.errors import SampleError
+from forkless._base.flags import as_flag
 from forkless._base.types import Function, Json, Size, StrPath, UserData, public
+from forkless._execution.running import Owner
 from forkless._execution.start import start_pass
 from forkless._loader.activity import Activity
 from forkless._loader.explain import explain
@@ -60,7 +62,8 @@ class DataLoader(BaseLoader[T_co]):
         share_dataset: Let all threads use the one dataset object, which must be thread-safe, in
             place of a copy each.
         isolate: Decode in helper processes, so that a file which crashes or hangs one of
-            forkless's decoders is only a :class:`SampleError`.
+            forkless's decoders is only a :class:`SampleError`. By default videos are, where the
+            budget has room.
         isolate_timeout: The seconds for which a helper or a worker process may make no progress.
         unequal: For samples whose shapes differ: ``"raise"``, ``"pad"`` them to the batch's
             largest, or give a ``"list"``. A ``collate_fn`` of your own decides this itself.
@@ -112,7 +115,7 @@ class DataLoader(BaseLoader[T_co]):
         output: str | None = None,
         workers: str = "auto",
         share_dataset: bool = False,
-        isolate: bool = False,
+        isolate: bool | None = None,
         isolate_timeout: float = 30.0,
         unequal: str = "raise",
         mix: Callable[..., UserData] | None = None,
@@ -138,6 +141,10 @@ class DataLoader(BaseLoader[T_co]):
         if self._has_options_as_attributes:
             vars(self).update(vars(options))
 
+        flags = {"shuffle": shuffle, "pin_memory": pin_memory, "drop_last": drop_last}
+        flags |= {"persistent_workers": persistent_workers, "in_order": in_order}
+        for name, flag in flags.items():
+            as_flag(name, flag)
         super().__init__(
             dataset,
             batch_size,
@@ -286,27 +293,28 @@ class DataLoader(BaseLoader[T_co]):
         self._passes.add(batches)
         return batches
 
-    def _start_pass(self, framework: Framework | None) -> StartedPass:
+    def _start_pass(self, framework: Framework | None, owner: Owner) -> StartedPass:
         self._activity()
         with self._starting:
             self._tracker.framework = framework
             frameworks.tell_dataset_its_epoch(framework, self.batch_sampler, self.dataset)
-            return self._start_executor()
+            return self._open_pass(owner)
 
-    def _start_executor(self) -> StartedPass:
+    def _open_pass(self, owner: Owner) -> StartedPass:
         config, activity = self._config(), self._activity()
         if not activity.resources.fit(config):
             self._close_started_passes("num_workers has been changed")
             activity.close_resources(config.budget)
-        executor, progress = start_pass(
+        opened = start_pass(
             config,
             activity.resources,
             self._tracker,
+            owner,
             lambda: self._close_started_passes(
                 "with persistent_workers, a new pass ends the one before"
             ),
         )
-        return StartedPass(executor, progress, activity)
+        return StartedPass(opened, activity)
 
     def _close_started_passes(self, reason: str) -> None:
         for batches in list(self._passes):

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, TypeVar, cast
 from forkless._base.arrays import choose_output
 from forkless._base.budget import Budget, as_budget
 from forkless._base.cache import Cache, as_cache
+from forkless._base.flags import as_flag
 from forkless._base.types import Size, UserData
 from forkless._sampling import ranks
 from forkless._sampling.seeds import Seed
@@ -32,7 +33,7 @@ class Options:
     output: str | None = None
     workers: str = "auto"
     share_dataset: bool = False
-    isolate: bool = False
+    isolate: bool | None = None
     isolate_timeout: float = 30.0
     unequal: str = "raise"
     mix: Callable[..., UserData] | None = None
@@ -43,6 +44,8 @@ class Options:
     watch_memory: bool | str = True
 
     def check(self) -> None:
+        for name in ("share_dataset", "isolate", "exact"):
+            as_flag(name, getattr(self, name))
         _check_choice("on_error", self.on_error, "raise", "skip", "replace")
         _check_choice("workers", self.workers, "auto", "threads", "processes")
         if self.share_dataset and self.workers == "processes":

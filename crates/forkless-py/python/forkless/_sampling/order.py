@@ -15,6 +15,7 @@ from forkless._datasets.route import find_route
 from forkless._datasets.shards import TarShards
 from forkless._sampling import frameworks, ranks
 from forkless._sampling.digests import Digests, of_indices
+from forkless._sampling.replacements import with_candidates
 from forkless._sampling.samplers import InOrder, OwnSampler, Shuffled, samplers_within
 from forkless._sampling.task import Task
 from forkless._torch import distributed
@@ -167,12 +168,21 @@ class Order:
         if isinstance(inner, OwnSampler):
             inner.planned = inner.order(*shuffle(inner))
         try:
-            tasks = self._divided(_of_sampler(self.sampler, self.config.is_batched, digests), start)
+            tasks = self._divided(self._samplers_tasks(digests), start)
             first = list(itertools.islice(tasks, 1))
         finally:
             if isinstance(inner, OwnSampler):
                 inner.planned = None
         return self.unwrapped.reporting(itertools.chain(first, tasks))
+
+    def _samplers_tasks(self, digests: Digests) -> Iterator[Task]:
+        tasks, policy = (
+            _of_sampler(self.sampler, self.config.is_batched, digests),
+            self.config.on_error,
+        )
+        if policy == "replace" or (policy == "skip" and self.keeps_step):
+            return with_candidates(tasks, 1 << 14 if self.is_fixed else 64)
+        return tasks
 
     def _own_tasks(self, order: _native.Order, length: int, start: int) -> Iterator[Task]:
         schedule = self.schedule(start)

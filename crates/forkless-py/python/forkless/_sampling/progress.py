@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
+from forkless._base.errors import Error
 from forkless._base.types import UserData
 from forkless._sampling.agreement import OrderCheck
 from forkless._sampling.digests import Digests
 from forkless._sampling.order import Order
 from forkless._sampling.seeds import Key
+from forkless._sampling.task import Task
 
 
 @dataclass
@@ -43,6 +46,16 @@ class Start:
         return self.place not in (None, order.place)
 
 
+class Mark(NamedTuple):
+    """The fields of a `Progress` that a delivery changes."""
+
+    steps: int
+    errors: int
+    is_exhausted: bool
+    digest: int | None
+    early: set[int]
+
+
 @dataclass
 class Progress:
     start: Start
@@ -55,6 +68,12 @@ class Progress:
     is_exhausted: bool = False
     digests: Digests = field(default_factory=Digests)
     order_check: OrderCheck | None = None
+    # That of the batches before `position`, once one has been delivered.
+    digest: int | None = None
+    # What an iterable dataset's own `state_dict` gave when the pass began.
+    first_dataset_state: UserData = None
+    # Whether an interrupt may have left an iterable dataset in the middle of a batch.
+    is_interrupted: bool = False
     # The steps that have overtaken others, with `in_order=False`.
     _early: set[int] = field(default_factory=set)
 
@@ -66,6 +85,16 @@ class Progress:
     def is_over(self) -> bool:
         """Whether no rank has a batch left."""
         return self.is_exhausted or self.order.is_over_after(self.start.position, self.steps)
+
+    def has_delivered(self, task: Task) -> bool:
+        return not task.error and (task.step < self.steps or task.step in self._early)
+
+    def mark(self) -> Mark:
+        return Mark(self.steps, self.errors, self.is_exhausted, self.digest, set(self._early))
+
+    def go_back_to(self, mark: Mark) -> None:
+        self.steps, self.errors, self.is_exhausted, self.digest = mark[:4]
+        self._early, self.has_ended, self.is_interrupted = set(mark.early), False, True
 
     def deliver(self, step: int) -> None:
         """Raises if it finds that this rank's order is not rank 0's."""
@@ -79,10 +108,20 @@ class Progress:
             while self.steps in self._early:
                 self._early.remove(self.steps)
                 self.steps += 1
+        self.is_interrupted = False
         if self.order.own is None:
+            self.digest = self.digests.after(self.position)
             self.digests.forget_before(self.position)
         if self.order_check and not self.order_check.is_done:
             self.order_check.step(self.steps, self.is_over)
+
+    def check_delivered_again(self) -> None:
+        """For an order that has been replayed after an interrupt."""
+        if self.digest not in (None, self.digests.after(self.position)):
+            raise Error(
+                "this pass cannot go on, as an interrupt has ended its sampler or its iterable "
+                "dataset, which does not give the same batches again. Start a new pass"
+            )
 
     def check_replay(self) -> None:
         """Raises unless the batches before the start have just been the same as they were."""

@@ -95,8 +95,8 @@ def _what_was_delivered(progress: Progress) -> Json:
         return saved
     digest, place, dataset_state = start.digest, start.place, start.dataset_state
     if progress.steps:
-        digest, place = progress.digests.after(progress.position), None
-        is_kept = keeps_its_own_place(order.config)
+        digest, place = progress.digest, None
+        is_kept = keeps_its_own_place(order.config) and not progress.is_interrupted
         dataset_state = order.config.dataset.state_dict() if is_kept else None
     if digest is not None:
         saved["digest"] = digest

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from forkless._base.types import UserData
 
@@ -17,3 +17,5 @@ class Task:
     error: Exception | None = None
     # Its number in this pass.
     step: int = 0
+    # The indices that may replace a bad sample. With none, all of the dataset's may.
+    candidates: list[UserData] = field(default_factory=list)

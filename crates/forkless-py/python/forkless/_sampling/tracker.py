@@ -9,7 +9,8 @@ from dataclasses import dataclass, field, replace
 
 from forkless._sampling import frameworks, generators, ranks
 from forkless._sampling.agreement import OrderCheck, agree_on_seed
-from forkless._sampling.epochs import Epochs, NextEpoch
+from forkless._sampling.digests import Digests
+from forkless._sampling.epochs import Epochs, NextEpoch, put_back
 from forkless._sampling.order import Order
 from forkless._sampling.progress import Progress, Start, refusal
 from forkless._sampling.samplers import OwnSampler
@@ -33,10 +34,12 @@ class Tracker:
     framework: Framework | None = None
     # Whether the loader's own `set_epoch` has been called since the latest pass.
     is_epoch_asked_for: bool = False
+    # The latest start, and who it was for. One who asks again was interrupted, and gets the same.
+    _given: tuple[object, Start] | None = None
 
     def without_pass(self) -> Tracker:
         """For a copy of the loader, or for the loader in a forked child."""
-        return replace(self, latest=None)
+        return replace(self, latest=None, _given=None)
 
     def __getstate__(self) -> dict[str, object]:
         return vars(self.without_pass())
@@ -66,22 +69,24 @@ class Tracker:
             return None
         return latest.start if latest.start.sampler_epoch == epoch.sampler_epoch else None
 
-    def begin(self, order: Order) -> tuple[Progress, PassKeys, Iterator[Task]]:
+    def begin(self, order: Order, owner: object) -> tuple[Progress, PassKeys, Iterator[Task]]:
         config, is_counted = order.config, frameworks.counts_passes(self.framework)
         if order.sampler_ranks == 1:
             ranks.check_is_known(config.rank, config.world_size, config.exact)
         self._leave_loaded_pass_if_over(order, is_counted)
         epoch = self.epochs.peek(order.samplers, is_counted)
-        earlier = self._loaded_start(epoch) or self._interrupted_start(epoch, order)
+        earlier = self._given[1] if self._given and self._given[0] is owner else None
+        earlier = earlier or self._loaded_start(epoch) or self._interrupted_start(epoch, order)
         start = earlier or _new_start(epoch, order)
         if order.skipped and order.skipped != start.position:
             start = replace(start, position=order.skipped, digest=None, is_over=False)
         if earlier:
             _prepare_replay(start, order)
-        self.epochs.take(NextEpoch(start.epoch, start.sampler_epoch), order.samplers, is_counted)
         progress = Progress(start, order, errors=start.errors)
+        self._given, self.latest = (owner, start), progress
+        self.epochs.take(NextEpoch(start.epoch, start.sampler_epoch), order.samplers, is_counted)
         keys = self._keys(order, start, is_resumed=bool(earlier and earlier.position))
-        self.resume, self.latest, self.is_epoch_asked_for = None, progress, False
+        self.resume, self.is_epoch_asked_for = None, False
         tasks = self._tasks(progress, keys)
         if _follows_torch(order):
             self.seed.note_start()
@@ -90,6 +95,22 @@ class Tracker:
         if not config.is_iterable:
             self.check_replay(progress)
         return progress, keys, tasks
+
+    def draw_again(self, progress: Progress) -> Iterator[Task]:
+        """The tasks that a pass has not delivered, for when an interrupt has ended its order."""
+        start, order = progress.start, progress.order
+        if order.own is None and not order.config.is_iterable:
+            progress.digests = Digests()
+            if start.sampler_epoch is not None:
+                put_back(order.samplers, start.sampler_epoch)
+        restore_generators(start, order)
+        tasks = self._tasks(progress, self._keys(order, start, is_resumed=True))
+        if order.config.is_iterable:
+            return tasks
+        left = (task for task in tasks if not progress.has_delivered(task))
+        first = list(itertools.islice(left, 1))
+        progress.check_delivered_again()
+        return itertools.chain(first, left)
 
     def _leave_loaded_pass_if_over(self, order: Order, is_counted: bool) -> None:
         """Goes on as if that pass had been run, so that the next does not repeat it."""

@@ -6,9 +6,10 @@ from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
 from forkless._base import arrays, context
+from forkless._base.flags import as_flag
 from forkless._base.types import UserData
 from forkless._transforms import pixels
-from forkless._transforms.steps import TO_TENSOR, Step, as_flag, filter_name, native_chain
+from forkless._transforms.steps import TO_TENSOR, Step, filter_name, native_chain
 
 # One number, or the least and the most.
 Range: TypeAlias = float | Sequence[float]

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 from forkless import _native
 from forkless._base import arrays, context
+from forkless._base.flags import as_flag
 from forkless._base.types import Function, Json, StrPath, UserData
 from forkless._transforms import chain, pillow_decoder, pixels
 from forkless._transforms.reuse import LastLowered
-from forkless._transforms.steps import as_flag
 
 # A pass remembers the chains of so many transforms for each worker.
 _CHAINS_KEPT = 16

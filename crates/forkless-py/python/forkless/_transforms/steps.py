@@ -37,13 +37,6 @@ def filter_name(interpolation: Interpolation) -> str:
     return "nearest" if name == "nearest-exact" else name
 
 
-def as_flag(name: str, value: object) -> bool:
-    """Text is refused, since ``"False"`` from a command line or a config would count as true."""
-    if isinstance(value, str | bytes):
-        raise ValueError(f"{name} is the text {value!r:.100}, but must be True or False")
-    return bool(value)
-
-
 def _as_list(value: LibraryObject) -> object:
     if not hasattr(value, "tolist"):
         raise ValueError(f"{value!r} is not a number or a list of numbers")

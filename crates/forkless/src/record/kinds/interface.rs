@@ -299,6 +299,11 @@ pub struct OpenColumn {
 }
 
 impl OpenColumn {
+    /// The length and the fingerprint of its files, if it has any.
+    pub fn fingerprint(&self) -> Option<(u64, u64)> {
+        self.files.as_ref().map(|files| (files.len(), files.fingerprint()))
+    }
+
     pub(crate) fn properties(&self) -> Properties<'_> {
         self.kind.as_trait().properties()
     }

@@ -15,7 +15,7 @@ use forkless_vision::{Layout, Memory, Plan, Segment, Size, Source};
 use super::{Planner, draws::Draws};
 use crate::{
     job::{Job, Picture, Reader, Render, in_frame},
-    media::{Media, MediaHeader, ReadAs},
+    media::{Media, MediaHeader},
     pillow::Conversion,
     record::{
         caching::{CachedPixels, NewCacheEntry, PixelVariant},

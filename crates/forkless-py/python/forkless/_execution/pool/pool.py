@@ -7,6 +7,7 @@ engine's threads free of the GIL.
 from __future__ import annotations
 
 import atexit
+import contextlib
 import contextvars
 import functools
 import os
@@ -61,8 +62,8 @@ class WorkerPool:
     def __init__(self, place: Place, budget: Budget) -> None:
         self.place, self.budget = place, budget
         self.members: list[Member] = []
-        # Announces each job that is done.
-        self.changed = threading.Condition()
+        # Has an item when a job has been done. An interrupt could leave a `Condition` locked.
+        self._news: queue.SimpleQueue[None] = queue.SimpleQueue()
         self.is_in_use = self.is_stopped = False
         # What persistent workers' copies were made from.
         self.origin: object = None
@@ -101,15 +102,20 @@ class WorkerPool:
             job.is_cancelled = True
         except BaseException as error:
             if member.thread is None and not isinstance(error, Exception) and not _is_ours(error):
-                # Ctrl-C leaves the batch next.
+                # Ctrl-C is no error of the batch.
                 raise
             job.error = error
         finally:
             member.is_busy = False
             job.setup.run.count_python_work(time.perf_counter() - start, time.thread_time() - cpu)
-        with self.changed:
-            job.is_done = True
-            self.changed.notify_all()
+        job.is_done = True
+        if self._news.empty():
+            self._news.put(None)
+
+    def wait_for_news(self, seconds: float) -> None:
+        """Returns early when a job is done, and at times when none is."""
+        with contextlib.suppress(queue.Empty):
+            self._news.get(timeout=seconds)
 
     def _load(self, job: Job) -> Loaded | None:
         member, setup = job.member, job.setup

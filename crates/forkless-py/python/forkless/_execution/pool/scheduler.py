@@ -11,7 +11,7 @@ from collections import deque
 from collections.abc import Iterator
 
 from forkless._base import arrays
-from forkless._execution.executor import Loaded, Unfit, timed_out
+from forkless._execution.executor import Cancelled, Loaded, Unfit, mark_interrupt, timed_out
 from forkless._execution.pool.admission import Admission
 from forkless._execution.pool.gil import GilWatch
 from forkless._execution.pool.pool import Job, Member, WorkerPool
@@ -219,16 +219,19 @@ class Scheduler:
         return job
 
     def _wait_for_threads(self, jobs: list[Job]) -> Job:
-        setup, changed, timeout = self._setup, self._pool.changed, self._config.timeout
+        setup, timeout = self._setup, self._config.timeout
         is_first = setup.meter is not None and setup.costs.worker_bytes is None
         deadline = time.monotonic() + timeout
 
-        def finished() -> Job | None:
-            return next((job for job in jobs if job.is_done), None)
-
         while True:
-            with changed:
-                job = changed.wait_for(finished, _SHORT_TICK_SECONDS if is_first else _TICK_SECONDS)
+            try:
+                self._pool.wait_for_news(_SHORT_TICK_SECONDS if is_first else _TICK_SECONDS)
+            except BaseException as error:
+                mark_interrupt(error, left_executor_whole=True)
+                raise
+            if setup.run.owner.is_closed():
+                raise Cancelled
+            job = next((job for job in jobs if job.is_done), None)
             if job and job.is_cancelled:
                 raise Unfit("its workers have been stopped")
             if self._gil:

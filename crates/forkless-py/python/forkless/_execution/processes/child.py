@@ -181,7 +181,8 @@ class _Child:
     ) -> UserData:
         assert self._worker is not None
         if indices is not None:
-            task.indices = pickling.load(indices, [file.fileno() for file in files]).value
+            copy = pickling.load(indices, [file.fileno() for file in files])
+            task.indices, task.candidates = copy.value
         self._worker.fetcher.fatal = fatal
         try:
             return self._worker.load(task, self._take_native_part if has_native_parts else None)

@@ -141,10 +141,11 @@ class ProcessRunner:
 
     def _load(self, task: Task, fatal: dict[tuple[int, int], str], before: int) -> Loaded | None:
         run, sent, files, indices = self._setup.run, task, list[io.FileIO](), None
-        if not set(map(type, task.indices)) <= {int, str}:
+        if not set(map(type, task.indices + task.candidates)) <= {int, str}:
             # They may be of a class of the script's.
-            snapshot = portable.take(task.indices, lambda _: None)
-            sent, files, indices = replace(task, indices=[]), list(snapshot.files), snapshot.data
+            snapshot = portable.take((task.indices, task.candidates), lambda _: None)
+            sent = replace(task, indices=[], candidates=[])
+            files, indices = list(snapshot.files), snapshot.data
         with NativeParts.of_batch(run, task, self._is_cancelled) as parts:
             request = "load", sent, indices, fatal, parts is not None
             self._is_loading = True

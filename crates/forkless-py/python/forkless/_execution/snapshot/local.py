@@ -203,7 +203,7 @@ class _LocalPickler(SnapshotPickler):
 
     def reduce(self, value: UserData) -> UserData:
         if isinstance(value, NativeDataset):
-            # Its own pickle would list the files again.
+            # Its own pickle would copy the index.
             return _new, (type(value),), value._attributes(), None, None, pickling.set_attributes
         return super().reduce(value)
 

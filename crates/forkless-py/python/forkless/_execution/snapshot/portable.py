@@ -228,10 +228,8 @@ class _PortablePickler(SnapshotPickler):
 
     def reduce(self, value: UserData) -> UserData:
         if isinstance(value, NativeDataset):
-            # It lists its files again only if the worker loads from it by itself.
-            attributes = value._attributes()
-            del attributes["_index"]
-            return stand_ins.with_attributes, (type(value), attributes)
+            # It gets its index only if the worker loads from it by itself.
+            return stand_ins.with_attributes, (type(value), NativeDataset.__getstate__(value))
         if type(value) is _CACHED_FUNCTION and not is_importable(value.__module__):
             return stand_ins.reduce_cached(value)
         if type(value) is _CACHED_FUNCTION and id(value) in self._by_code:

@@ -11,9 +11,10 @@ from typing import TypeAlias
 from forkless import _native
 from forkless._base import context
 from forkless._base.errors import BudgetError, SampleError, also_of_type
-from forkless._base.types import Output, UserData
+from forkless._base.types import Function, Output, UserData
 from forkless._datasets.labelled import labelled_item
 from forkless._datasets.route import loads_whole_batches
+from forkless._execution.worker import unequal
 from forkless._execution.worker.objects import UsersObjects
 from forkless._sampling.task import Task
 
@@ -61,6 +62,8 @@ class Gathered:
     is_collated: bool
     samples: int
     errors: list[SampleError] = field(default_factory=list)
+    # The index of each sample, if they are not the task's.
+    indices: list[UserData] | None = None
 
 
 class Fetcher:
@@ -73,9 +76,13 @@ class Fetcher:
         self.on_exception: Callable[[Exception], None] = lambda error: None
         # What has ended a worker process at a position and an attempt, which is not tried again.
         self.fatal: dict[tuple[int, int], str] = {}
+        # It may change each sample as soon as that is made.
+        self.on_loaded: Function = lambda sample: sample
+        self._indices: list[UserData] = []
 
     def fetch(self, task: Task, take_native: TakeNativePart | None) -> Gathered | None:
         outer, errors = context.current.sample, list[SampleError]()
+        self._indices = []
         try:
             if not self._rules.is_iterable:
                 samples = self._gather(task, take_native, errors)
@@ -86,9 +93,10 @@ class Fetcher:
             count = len(samples) if isinstance(samples, list) else len(task.indices)
             value = samples if self._rules.is_batched else samples[0]
             if self._objects.collate_fn is None:
-                return Gathered(value, False, count, errors)
+                return Gathered(value, False, count, errors, self._indices if errors else None)
             self._enter(task.position, COLLATE_ATTEMPT, task.indices)
-            return Gathered(self._objects.collate_fn(value), True, count, errors)
+            batch = unequal.collate(self._objects.collate_fn, value, self._indices)
+            return Gathered(batch, True, count, errors)
         except Exception as error:
             self.on_exception(error)
             raise
@@ -110,7 +118,7 @@ class Fetcher:
             self._enter(position)
             if self._items is None:
                 self._items = iter(self._objects.dataset)
-            samples += itertools.islice(self._items, 1)
+            samples += map(self.on_loaded, itertools.islice(self._items, 1))
             if task.position + len(samples) == position:
                 self._items = iter(())
                 break
@@ -127,31 +135,39 @@ class Fetcher:
         if is_whole and (task.position, WHOLE_BATCH) not in self.fatal:
             self._enter(task.position, WHOLE_BATCH)
             try:
+                self._indices = task.indices
                 return dataset.__getitems__(task.indices)
             except Exception as error:
                 if policy == "raise":
                     raise
                 self.on_exception(error)
 
-        samples = []
+        samples, self._indices = [], []
         for position, index in enumerate(task.indices, task.position):
             try:
                 if take_native:
-                    samples.append(self._finish(take_native(position, index), position, index))
+                    sample = self._finish(take_native(position, index), position, index)
                 else:
                     self._enter(position, 0, index)
-                    samples.append(self._load(index))
+                    sample = self._load(index)
+                samples.append(self._keep(sample, index))
             except Exception as error:
                 errors.append(self._tolerate(error, index))
                 if policy == "replace":
-                    samples.append(self._replace(position, errors))
+                    samples.append(self._replace(task, position, errors))
         if errors and not samples and not self._rules.keeps_step:
-            # It raises if nothing loads at all, as when a disk is not mounted.
-            self._replace(task.position, [])
+            if all(hasattr(index, "__index__") for index in task.indices):
+                # It raises if nothing loads at all, as when a disk is not mounted.
+                self._replace(task, task.position, [])
         elif errors and not samples:
             positions = range(task.position, task.position + len(task.indices))
-            return [self._replace(position, errors) for position in positions]
+            return [self._replace(task, position, errors) for position in positions]
         return samples
+
+    def _keep(self, sample: UserData, index: UserData) -> UserData:
+        kept = self.on_loaded(sample)
+        self._indices.append(index)
+        return kept
 
     def _load(self, index: UserData) -> UserData:
         dataset = self._objects.dataset
@@ -177,12 +193,13 @@ class Fetcher:
         listed.__cause__ = error
         return listed
 
-    def _replace(self, position: int, errors: list[SampleError]) -> UserData:
+    def _replace(self, task: Task, position: int, errors: list[SampleError]) -> UserData:
+        candidates = task.candidates or range(len(self._objects.dataset))
         for attempt in range(1, _native.MAX_REPLACEMENTS + 1):
-            index = self._loading.epoch.replacement(position, attempt, len(self._objects.dataset))
+            index = candidates[self._loading.epoch.replacement(position, attempt, len(candidates))]
             try:
                 self._enter(position, attempt, index)
-                return self._load(index)
+                return self._keep(self._load(index), index)
             except Exception as error:
                 errors.append(self._tolerate(error, index))
         last = errors[-1]

@@ -11,7 +11,7 @@ from forkless import _native
 from forkless._base.context import Loading, current
 from forkless._base.types import UserData
 from forkless._execution.snapshot.pickling import Copy
-from forkless._execution.worker import global_generators
+from forkless._execution.worker import global_generators, views
 from forkless._execution.worker.fetch import Fetcher, Gathered, Rules, TakeNativePart
 from forkless._execution.worker.global_generators import NAMES, Generators, seed_any, state_of
 from forkless._execution.worker.objects import UsersObjects
@@ -82,7 +82,7 @@ class Worker:
         self._epoch = _native.Epoch(*assignment.key)
         self._latest_seed = assignment.seed
         self.fetcher = Fetcher(assignment.rules, self.objects, make_loading(self._epoch))
-        self.fetcher.on_sample = self._enter_sample
+        self.fetcher.on_sample, self.fetcher.on_loaded = self._enter_sample, views.compact
         with self.running():
             if assignment.pipe:
                 rank, ranks, seed = assignment.pipe
