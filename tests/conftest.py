@@ -2,7 +2,9 @@ import os
 from pathlib import Path
 
 import pytest
-from support import picture
+
+pytest.register_assert_rewrite("support")
+from support import picture  # noqa: E402
 
 # It would otherwise ask PyPI for a newer version when it is imported.
 os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"

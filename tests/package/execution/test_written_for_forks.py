@@ -77,7 +77,7 @@ def test_a_handle_that_is_open_already_gives_every_sample_and_stays_open(kind, a
     with contextlib.closing(dataset.handle):
         samples, place = two_passes(dataset)
         assert samples == NUMBERS
-        assert (place == "calling thread") == (kind not in ("file", "npz"))
+        assert (place == "calling thread") == (kind != "file")
         assert dataset[7] == 7
 
 

@@ -217,6 +217,7 @@ class _Child:
             for copy in self._copies:
                 copy.dispose()
             self._worker = context.Current.worker = None
+            vars(context.current).clear()
             self._copies, self._classes = [], {}
             del copy
             # A library may refuse to open a file that an earlier copy still has open.

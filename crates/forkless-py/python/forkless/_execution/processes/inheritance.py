@@ -262,6 +262,8 @@ class Inheritor:
         @functools.wraps(current)
         def fetching(*arguments: object, **keywords: object) -> object:
             if not fetched:
+                # The patch may wrap whatever has this name when it is loaded.
+                _replace(holder, name, fetching, current)
                 self._fetch([address], in_place=False)
                 fetched.append(vars(holder)[name])
             return fetched[0](*arguments, **keywords)

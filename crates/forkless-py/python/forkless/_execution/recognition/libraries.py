@@ -75,7 +75,16 @@ _EXCEPTIONS_TO_THOSE = [
     # Seeding a GPU does nothing in a worker.
     *_names("torch.cuda", "is_available manual_seed manual_seed_all"),
     "torch.utils._pytree",
+    *_names("timm.data.loader", "_worker_init fast_collate"),
 ]
+# Frameworks give these as `worker_init_fn`. They only seed, by way of code that cannot be followed.
+SAFE_FUNCTIONS = frozenset(
+    {
+        "lightning.fabric.utilities.seed.pl_worker_init_function",
+        "lightning_fabric.utilities.seed.pl_worker_init_function",
+        "transformers.trainer_utils.seed_worker",
+    }
+)
 
 # Classes whose objects a dataset may hold, with all their methods.
 _HOLDABLE = [
@@ -93,7 +102,7 @@ _HOLDABLE = [
     *_names("torchvision.datasets", "vision folder cifar mnist svhn stl10 imagenet voc cityscapes"),
     *_names("torchvision.datasets", "celeba flowers102 food101 oxford_iiit_pet eurosat dtd"),
     *_names("timm.data", "transforms auto_augment random_erasing mixup dataset.ImageDataset"),
-    *_names("timm.data.readers", "reader reader_image_folder reader_image_tar"),
+    *_names("timm.data.readers", "reader reader_image_folder reader_image_tar reader_image_in_tar"),
 ]
 # They may hold an open file, or a library that is not safe on threads.
 _NOT_HOLDABLE = ["pandas.io", "pyarrow.lib.NativeFile"]

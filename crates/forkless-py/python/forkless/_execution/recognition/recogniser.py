@@ -44,6 +44,8 @@ _CONSTRUCTORS = ("__new__", "__init__", "__post_init__")
 _CACHED_FUNCTION = type(functools.cache(len))
 _AS_ATTRIBUTE = "make it an attribute of the dataset, so that each worker has its own"
 _NOT_FOUND = object()
+# The flag of a class whose attributes cannot be set.
+_IMMUTABLE_TYPE = 1 << 8
 
 
 @dataclass
@@ -108,7 +110,8 @@ class _Recogniser:
         self.findings.obstacle = self.findings.obstacle or Unfit(reason, advice)
 
     def _keeps_state(self, owner: object, name: str) -> None:
-        self.findings.state[id(owner), name] = owner
+        if not (isinstance(owner, type) and owner.__flags__ & _IMMUTABLE_TYPE):
+            self.findings.state[id(owner), name] = owner
 
     def _add_class(self, kind: type, how: str) -> None:
         """For a class whose objects are used."""
@@ -250,7 +253,9 @@ class _Recogniser:
         if (inner := _wrapped_by(value)) is not None:
             return self._judge(inner, how)
         if kind is types.FunctionType and not _is_of_a_library(value):
-            if id(value) not in self._seen:
+            if f"{value.__module__}.{value.__name__}" in libraries.SAFE_FUNCTIONS:
+                self.findings.libraries.add("torch")
+            elif id(value) not in self._seen:
                 self._seen.add(id(value))
                 self._waiting.append(value)
         elif issubclass(kind, type) and not _is_a_librarys(value):
@@ -321,10 +326,9 @@ def _is_immutable(value: object) -> bool:
 
 def _is_code(value: object) -> bool:
     descriptors = (staticmethod, classmethod, property, functools.cached_property, type)
-    is_builtin = isinstance(
-        value, types.BuiltinFunctionType | types.MethodDescriptorType | np.ufunc
-    )
-    return is_builtin or isinstance(value, (types.FunctionType, _CACHED_FUNCTION, *descriptors))
+    # Any kind of function: of Python, C, Cython or Rust.
+    is_function = callable(value) and not is_written_in_python(type(value))
+    return (is_function and hasattr(value, "__name__")) or isinstance(value, descriptors)
 
 
 def _is_generated(member: object) -> bool:
