@@ -2,7 +2,7 @@
 # make check                lints and the quick tests
 # make test                 lints and every test
 # make test-install         pip installs of the wheel, the repository and the sdist, in new environments
-# make bench DATA=folder    forkless beside its peers; also bench-video, bench-recipes, bench-scale, bench-cgroup, bench-python and bench-top1
+# make bench DATA=folder    forkless beside its peers; also bench-video, bench-recipes, bench-unchanged, bench-scale, bench-cgroup, bench-python and bench-top1
 # make bench-video-memory   two loaders of 1080p video in one budget
 # make bench-engine         the engine alone, on samples that cost nothing
 # make kernels              criterion benchmarks of the kernels
@@ -41,7 +41,7 @@ define use_module
 	cp --remove-destination target/$(1)/lib_native.so $(PACKAGE)/_native.abi3.so
 endef
 
-.PHONY: demo check test test-install lint debug bench bench-video bench-video-memory bench-recipes bench-scale bench-cgroup bench-python bench-top1 bench-engine release kernels fuzz soak sanitize dist crates setup
+.PHONY: demo check test test-install lint debug bench bench-video bench-video-memory bench-recipes bench-unchanged bench-scale bench-cgroup bench-python bench-top1 bench-engine release kernels fuzz soak sanitize dist crates setup
 
 demo: ALSO := -p forkless-examples
 demo: release
@@ -88,11 +88,12 @@ bench: SCRIPT := decoding/compare
 bench-video: SCRIPT := decoding/compare
 bench-video: override OPTIONS += --pipeline spread --pipeline window
 bench-recipes: SCRIPT := recipes/compare
+bench-unchanged: SCRIPT := recipes/unchanged
 bench-scale: SCRIPT := storage/scale
 bench-cgroup: SCRIPT := engine/cgroup
 bench-python: SCRIPT := execution/python_code
 bench-top1: SCRIPT := decoding/top1
-bench bench-video bench-recipes bench-scale bench-cgroup bench-python bench-top1: release
+bench bench-video bench-recipes bench-unchanged bench-scale bench-cgroup bench-python bench-top1: release
 	@test -n "$(DATA)" || { echo "usage: make $@ DATA=folder"; exit 2; }
 	@scripts/setup.sh peers
 	$(BENCH) benches/$(SCRIPT).py "$(DATA)" $(OPTIONS)

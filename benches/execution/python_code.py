@@ -1,4 +1,4 @@
-"""Datasets written in Python, on forkless's threads and on torch's forked workers, in turn."""
+"""Datasets written in Python, on forkless's threads, in its processes and on torch's forked workers."""
 
 from __future__ import annotations
 
@@ -8,14 +8,18 @@ import statistics
 import time
 import warnings
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
+from PIL import Image
 from torchvision.datasets.folder import pil_loader
+from torchvision.transforms import v2
 
 import forkless
+from benches.decoding.compare import videos
 from benches.decoding.peers import BATCH_SIZE, photos, pillow_chain
 from benches.job import MEAN, STD, Files, Job
 
@@ -25,6 +29,42 @@ os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"
 def with_pillow(job: Job) -> Any:
     chain = pillow_chain(job)
     return Files(job.paths, lambda path: chain(pil_loader(path)))
+
+
+class Table:
+    def __init__(self, job: Job) -> None:
+        import pandas as pd
+
+        self.rows = pd.DataFrame({"path": job.paths, "label": range(len(job.paths))})
+        self.transform = pillow_chain(job)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, index: int) -> tuple[torch.Tensor, int]:
+        row = self.rows.iloc[index]
+        return self.transform(Image.open(row["path"]).convert("RGB")), int(row["label"])
+
+
+def with_timm(job: Job) -> Any:
+    import timm.data
+
+    chain = timm.data.create_transform(224, is_training=True, auto_augment="rand-m9-mstd0.5")
+    return Files(job.paths, lambda path: chain(pil_loader(path)))
+
+
+def with_decord(job: Job) -> Any:
+    import decord
+
+    steps = [v2.RandomResizedCrop(224), v2.ToDtype(torch.float32, True), v2.Normalize(MEAN, STD)]
+    chain = v2.Compose(steps)
+
+    def load(path: str) -> torch.Tensor:
+        reader = decord.VideoReader(path, num_threads=1)
+        frames = reader.get_batch(np.linspace(0, len(reader) - 1, 8).astype(int)).asnumpy()
+        return chain(torch.from_numpy(frames).permute(0, 3, 1, 2))
+
+    return Files(job.paths, load)
 
 
 def with_decode_image(job: Job) -> Any:
@@ -63,10 +103,12 @@ def with_set_transform(job: Job) -> Any:
 
 # What forkless's loader gets, and what torch's gets.
 CASES: dict[str, tuple[Callable[[Job], Any], Callable[[Job], Any]]] = {
-    "own `__getitem__` with Pillow": (with_pillow, with_pillow),
-    "the same with `decode_image`, against Pillow": (with_decode_image, with_pillow),
-    "albumentations": (with_albumentations, with_albumentations),
+    "pandas, Pillow and torchvision": (Table, Table),
+    "`decode_image`, against Pillow": (with_decode_image, with_pillow),
+    "Pillow and timm's RandAugment": (with_timm, with_timm),
+    "OpenCV and albumentations": (with_albumentations, with_albumentations),
     "Hugging Face `set_transform`": (with_set_transform, with_set_transform),
+    "decord and torchvision": (with_decord, with_decord),
 }
 
 
@@ -85,24 +127,32 @@ def rate(loader: Any, loops: int) -> float:
     return len(loader.dataset) / (time.perf_counter() - start)
 
 
-def compare(job: Job, rounds: int) -> None:
-    print("| dataset | consumer | forkless | torch | ratio | range |\n|---|---|--:|--:|--:|--:|")
-    for name, makers in CASES.items():
-        kinds = (forkless.DataLoader, torch.utils.data.DataLoader)
-        loaders = [
-            kind(make(job), BATCH_SIZE, True, num_workers=job.cores, persistent_workers=True)
-            for kind, make in zip(kinds, makers, strict=True)
-        ]
-        for loader in loaders:
-            rate(loader, 0)
-        for consumer, loops in [("idle", 0), ("busy", 1500)]:
-            rates = np.array([[rate(loader, loops) for loader in loaders] for _ in range(rounds)])
-            (ours, theirs), ratios = np.median(rates, axis=0), rates[:, 0] / rates[:, 1]
-            figures = f"{ours:,.0f} | {theirs:,.0f} | {np.median(ratios):.2f}x"
-            print(
-                f"| {name} | {consumer} | {figures} | {min(ratios):.2f} to {max(ratios):.2f} |",
-                flush=True,
-            )
+def ratios_to_torch(loaders: list[Any], loops: int, rounds: int) -> list[str]:
+    """torch's loader is the last."""
+    rates = np.array([[rate(loader, loops) for loader in loaders] for _ in range(rounds)])
+    ratios = (rates[:, :-1] / rates[:, -1:]).T
+    return [f"{np.median(one):.2f}x ({min(one):.2f} to {max(one):.2f})" for one in ratios]
+
+
+def compare(job: Job, clips: list[str], rounds: int) -> None:
+    print("| dataset | runs on | idle loop | busy loop | forced into processes, idle loop |")
+    print("|---|---|--:|--:|--:|")
+    for name, (ours, theirs) in CASES.items():
+        own_job = replace(job, paths=clips) if ours is with_decord else job
+        if not own_job.paths:
+            continue
+        size = 4 if ours is with_decord else BATCH_SIZE
+        options: Any = {"num_workers": job.cores, "persistent_workers": True}
+        usual = forkless.DataLoader(ours(own_job), size, True, **options)
+        forced = forkless.DataLoader(ours(own_job), size, True, workers="processes", **options)
+        torchs = torch.utils.data.DataLoader(theirs(own_job), size, True, **options)
+        with usual, forced:
+            for loader in (torchs, usual, forced):
+                rate(loader, 0)
+            idle, in_processes = ratios_to_torch([usual, forced, torchs], 0, rounds)
+            (busy,) = ratios_to_torch([usual, torchs], 1500, rounds)
+            place = usual.stats()["workers"]
+        print(f"| {name} | {place} | {idle} | {busy} | {in_processes} |", flush=True)
 
 
 def slowdown(job: Job, folder: Path) -> None:
@@ -144,6 +194,7 @@ def slowdown(job: Job, folder: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
+    parser.add_argument("--videos", type=Path, help="a folder of videos, for one more dataset")
     parser.add_argument("--samples", type=int, default=1024)
     parser.add_argument("--rounds", type=int, default=5)
     arguments = parser.parse_args()
@@ -152,7 +203,8 @@ def main() -> None:
     job = Job(
         pipeline="train", paths=photos(arguments.folder, arguments.samples), cores=cores, epochs=1
     )
-    compare(job, arguments.rounds)
+    clips = videos(arguments.videos, arguments.samples // 20) if arguments.videos else []
+    compare(job, clips, arguments.rounds)
     if cores > 1:
         slowdown(job, arguments.folder)
 

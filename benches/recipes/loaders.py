@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,7 @@ import timm.data
 import torch
 
 import forkless
-from benches.job import Epoch, Job, ready, serve
+from benches.job import Epoch, Job, Loaders, ready, serve
 from benches.recipes import plain
 
 sys.path.append(str(Path(__file__).resolve().parents[2] / "examples" / "recipes"))
@@ -76,7 +76,8 @@ def ours(job: Job) -> Epoch:
     return epoch_of(job, make[job.pipeline](folder, **options))
 
 
-def theirs(job: Job) -> Epoch:
+def plain_loader(job: Job) -> Callable[..., Any]:
+    """It takes a class of loader, and more arguments."""
     from torchcodec.decoders import VideoDecoder
 
     def open_video(path: Path) -> Any:
@@ -105,7 +106,7 @@ def theirs(job: Job) -> Epoch:
         if job.pipeline == "segmentation"
         else None
     )
-    loader = torch.utils.data.DataLoader(
+    return lambda kind, **more: kind(
         dataset,
         batch_size,
         shuffle and sampler is None,
@@ -113,9 +114,34 @@ def theirs(job: Job) -> Epoch:
         num_workers=job.cores,
         collate_fn=getattr(dataset, "collate", None),
         persistent_workers=True,
+        **more,
     )
-    return epoch_of(job, loader)
 
+
+def theirs(job: Job) -> Epoch:
+    return epoch_of(job, plain_loader(job)(torch.utils.data.DataLoader))
+
+
+def two_loaders(job: Job, kind: type, **more: object) -> Epoch:
+    """Validation comes in the middle of a training epoch, so both have read ahead."""
+    make = plain_loader(job)
+    training, validation = (epoch_of(job, make(kind, **more)) for _ in range(2))
+
+    def epoch() -> Iterator[tuple[int, ...]]:
+        shapes = training()
+        return itertools.chain(itertools.islice(shapes, 2), validation(), shapes)
+
+    return epoch
+
+
+LOADERS: Loaders = {
+    "forkless": ours,
+    "torch": theirs,
+    "two of torch's": lambda job: two_loaders(job, torch.utils.data.DataLoader),
+    "two of forkless's": lambda job: two_loaders(
+        job, forkless.DataLoader, memory_budget=forkless.Budget(job.budget or 0)
+    ),
+}
 
 if __name__ == "__main__":
-    serve({"forkless": ours, "torch": theirs}, SHAPES)
+    serve(LOADERS, SHAPES)

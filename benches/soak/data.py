@@ -13,9 +13,9 @@ import numpy as np
 from PIL import Image
 
 import forkless
+from benches.soak.own import SIDE, LeakingPictures, Pictures, resized
 from forkless import frames, transforms
 
-SIDE = 32
 FRAMES = [0, 7, 8, 23]
 RESIZE = transforms.Resize((SIDE, SIDE))
 CODECS = ["libx264", "libx265", "libvpx-vp9", "mpeg4"]
@@ -26,17 +26,15 @@ class Data:
     dataset: Any
     # The checksum of each sample that is not a bad file.
     expected: dict[int, int]
-    # Each divides the length, so that no batch is only bad files, which would be replaced.
+    # Each divides the length, so that no batch is only bad files, which would be left out.
     batch_sizes: list[int]
+    files: list[Path]
+    # Where its Python must run, if it decodes in Python.
+    place: str | None = None
 
 
 def checksum(pixels: Any) -> int:
     return zlib.crc32(np.ascontiguousarray(pixels).data)
-
-
-def _resized(image: Image.Image) -> Any:
-    small = image.convert("RGB").resize((SIDE, SIDE), Image.Resampling.BILINEAR)
-    return np.asarray(small).transpose(2, 0, 1)
 
 
 def _spoil(path: Path, number: int) -> None:
@@ -56,7 +54,7 @@ def make_images(folder: Path, count: int) -> tuple[list[Path], dict[int, int]]:
             _spoil(path, index // 304)
         else:
             with Image.open(path) as image:
-                expected[index] = checksum(_resized(image))
+                expected[index] = checksum(resized(image))
     return paths, expected
 
 
@@ -86,7 +84,7 @@ def make_videos(folder: Path, count: int) -> tuple[list[Path], dict[int, int]]:
         clip = np.frombuffer(subprocess.check_output(decode), np.uint8).reshape(
             -1, height, width, 3
         )
-        expected[index] = checksum([_resized(Image.fromarray(clip[at])) for at in FRAMES])
+        expected[index] = checksum([resized(Image.fromarray(clip[at])) for at in FRAMES])
     return paths, expected
 
 
@@ -108,11 +106,12 @@ def make(folder: Path, scale: int) -> dict[str, Data]:
     members = {"img": "pixels", **index}
     in_python = transforms.Compose([RESIZE, _unchanged])
     sizes = [16, 32, 128]
+    shards = forkless.TarShards(folder / "{0..3}.tar", members, RESIZE)
     return {
-        "images": Data(forkless.Records(pictures, RESIZE), of_images, sizes),
-        "shards": Data(
-            forkless.TarShards(folder / "{0..3}.tar", members, RESIZE), of_images, sizes
-        ),
-        "python": Data(forkless.Records(pictures, in_python), of_images, sizes),
-        "videos": Data(forkless.Records(clips, RESIZE), of_videos, [4, 8]),
+        "images": Data(forkless.Records(pictures, RESIZE), of_images, sizes, images),
+        "shards": Data(shards, of_images, sizes, sorted(folder.glob("*.tar"))),
+        "python": Data(forkless.Records(pictures, in_python), of_images, sizes, images),
+        "videos": Data(forkless.Records(clips, RESIZE), of_videos, [4, 8], videos),
+        "threads": Data(Pictures(images), of_images, sizes, images, "threads"),
+        "processes": Data(LeakingPictures(images), of_images, sizes, images, "processes"),
     }

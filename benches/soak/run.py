@@ -1,7 +1,8 @@
 """Loads everything at once, treats the loaders badly, and fails if a sample or a resource goes astray.
 
 Each round draws a dataset, a cache, threads and isolation, and runs epochs in which the consumer
-stalls, hoards, drops its iterator, resumes in a new loader and kills helpers. One more loader lives
+stalls, hoards, drops its iterator and resumes in a new loader. Helpers and workers are killed, the
+job is suspended, files are touched and descriptors run out. One more loader lives
 through the whole run. Every sample's pixels are compared with Pillow's or FFmpeg's.
 """
 
@@ -25,12 +26,14 @@ import psutil
 
 import forkless
 from benches.soak import data as soak_data
+from benches.soak import trouble
 from benches.soak.data import Data
 
 MIB = 1 << 20
 # The allocators settle to within this. Over a million samples it is 8 bytes each.
 MOST_GROWTH = 8 * MIB
 PROCESS = psutil.Process()
+EVENTS = ["stall", "hoard", "drop", "resume", "kill", "touch", "shortage"]
 
 
 class Usage(NamedTuple):
@@ -56,11 +59,12 @@ class Soak:
     def loader(self, data: Data, budget: Any, threads: int, batch_size: int, **options: Any) -> Any:
         options |= {"memory_budget": budget, "num_workers": threads, "output": "numpy"}
         # The hoarding is on purpose.
-        options["watch_memory"] = False
+        options |= {"watch_memory": False, "isolate_timeout": trouble.PATIENCE_SECONDS}
         return forkless.DataLoader(data.dataset, batch_size, True, on_error="skip", **options)
 
-    def round(self) -> None:
-        name, data = self.rng.choice(list(self.datasets.items()))
+    def round(self, name: str | None = None) -> None:
+        name = name or self.rng.choice(list(self.datasets))
+        data = self.datasets[name]
         caches = [forkless.Cache("2MiB", policy="lru"), forkless.Cache("16MiB", shared=True)]
         threads, batch_size = self.rng.choice([1, 2, 4, 12]), self.rng.choice(data.batch_sizes)
         cache, isolate = self.rng.choice([None, None, "16MiB", *caches]), self.rng.random() < 0.3
@@ -83,7 +87,8 @@ class Soak:
         seen: Counter[int] = Counter()
         failed: set[int] = set()
         batches, hoard = iter(loader), list[Any]()
-        events = self.rng.sample(["stall", "hoard", "drop", "resume", "kill"] * 2, 2)
+        events = self.rng.sample(EVENTS * 2, 3) + ["suspend"] * (self.rng.random() < 0.02)
+        shortage = None
         plan = {self.rng.randrange(len(loader) - 1): event for event in events}
         for step in range(len(loader)):
             batch = next(batches)
@@ -91,6 +96,8 @@ class Soak:
             if hoard:
                 hoard.append(batch)
             event = plan.get(step)
+            if event and shortage:
+                shortage.join()
             if event == "stall":
                 time.sleep(self.rng.uniform(0, 0.3))
             elif event == "hoard":
@@ -100,6 +107,13 @@ class Soak:
                 with contextlib.suppress(psutil.NoSuchProcess):
                     self.rng.choice(helpers).kill()
                 kills += 1
+            elif event == "suspend":
+                trouble.suspend(PROCESS.children())
+            elif event == "touch":
+                trouble.touch(data.files[:256])
+            # What the user's own code raises is never tried again.
+            elif event == "shortage" and not data.place:
+                shortage = trouble.run_out_of_descriptors(0.2)
             elif event == "resume" and make:
                 state = json.dumps(loader.state_dict())
                 failed |= {error.index for error in loader.errors}
@@ -108,20 +122,24 @@ class Soak:
                 loader.load_state_dict(json.loads(state))
                 batches = iter(loader)
             elif event == "drop":
-                self.counts["early drops"] += 1
+                self.counts[event] += 1
                 break
             else:
                 continue
-            self.counts[f"{event}s"] += 1
+            self.counts[event] += 1
         else:
             require(next(batches, None) is None, "an epoch is longer than its loader says")
             failed |= {error.index for error in loader.errors}
             missing = set(range(len(data.dataset))) - seen.keys()
             require(missing <= failed, f"{name}: lost without an error: {missing - failed}")
-            # A file is given up only if two helpers die over it.
+            # A file is given up only if two processes die over it.
             good = missing & data.expected.keys()
             require(len(good) <= kills // 2, f"{name}: good files failed: {good}")
             self.counts.update({"whole epochs": 1, "bad files": len(missing)})
+        if shortage:
+            shortage.join()
+        place = loader.stats()["workers"]
+        require(data.place in (None, place), f"{name}: it has run on {place}")
         require(max(seen.values()) == 1, f"{name}: a sample came twice")
         for batch in hoard:
             self.check(data, batch)
@@ -205,7 +223,7 @@ def main() -> None:
         soak.budget = soak.lasting_budget
         soak.settle()
     print(f"{len(usages)} rounds in {(time.monotonic() - start) / 60:.1f} minutes:")
-    print(", ".join(f"{count:,} {name}" for name, count in sorted(soak.counts.items())))
+    print(", ".join(f"{name}: {count:,}" for name, count in sorted(soak.counts.items())))
     report(usages)
     print("Clean: every sample is accounted for, and both ledgers are at zero.")
 

@@ -11,15 +11,15 @@ def test_the_soak_passes_and_can_fail(tmp_path, monkeypatch):
     monkeypatch.setattr(soak.PROCESS, "children", lambda: [*set(children()) - others])
     datasets = soak.soak_data.make(tmp_path, 1)
     run = soak.Soak(datasets, seed=0)
-    for _ in range(4):
-        run.round()
+    for name in datasets:
+        run.round(name)
         run.settle()
     assert run.counts["whole epochs"] > 0
     assert run.counts["bad files"] > 0
 
     datasets["images"].expected.clear()
     with pytest.raises(SystemExit, match="wrong pixels"):
-        run.round()
+        run.round("images")
     run.lasting.close()
     with pytest.raises(SystemExit, match="descriptors leak"):
         soak.report([soak.Usage(0, count, 1) for count in range(5)])

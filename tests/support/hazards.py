@@ -217,5 +217,10 @@ def leak(index):
     return os.getpid()
 
 
+def draw_slowly(index):
+    let_others_run()
+    return index + np.random.rand()
+
+
 def process_id(index):
     return os.getpid()

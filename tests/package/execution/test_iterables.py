@@ -118,13 +118,13 @@ def test_a_data_pipe_is_divided_among_ranks_and_workers(tmp_path):
         from torch.utils.data.datapipes.iter import IterableWrapper
 
         os.environ["GLOO_SOCKET_IFNAME"] = "lo"
-        rank = int(os.fork() == 0)
+        rank = int((child := os.fork()) == 0)
         torch.distributed.init_process_group("gloo", sys.argv[1], rank=rank, world_size=2)
         pipe = IterableWrapper(range(64)).shuffle().sharding_filter()
         ours = torch.cat(list(forkless.DataLoader(pipe, 4, num_workers=2))).tolist()
         torch.distributed.all_gather_object(shares := [None, None], ours)
         assert sorted(shares[0] + shares[1]) == list(range(64)), shares
         assert ours != sorted(ours)
-        os._exit(0 if rank else os.wait()[1])
+        os._exit(0 if rank else os.waitpid(child, 0)[1] != 0)
     """
     python(script, (tmp_path / "group").as_uri())
