@@ -229,6 +229,8 @@ pub struct Sample<'a> {
     pub(crate) extra: ExtraMemory<'a>,
     /// A cache's hits and misses.
     pub(crate) lookups: [u64; 2],
+    /// Whether an earlier attempt was refused memory.
+    pub(crate) was_refused: bool,
 }
 
 impl<'a> Sample<'a> {
@@ -265,6 +267,14 @@ impl<'a> Sample<'a> {
     #[doc(hidden)]
     pub fn budget(&self) -> &'a Budget {
         self.budget
+    }
+
+    /// A buffer that the sample can do without, if there is room for it now.
+    ///
+    /// A sample that has been refused memory gets none, since the buffer may be what leaves no room.
+    #[doc(hidden)]
+    pub fn try_spare_buffer(&self, name: &'static str, len: usize) -> Option<crate::Buffer> {
+        if self.was_refused { None } else { self.budget.try_spare_buffer(name, len) }
     }
 
     /// Runs `work` and counts its time under `stage` in the loader's stats.

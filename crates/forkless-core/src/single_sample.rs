@@ -50,6 +50,7 @@ pub fn load_one_sample<P, T>(
             budget,
             extra,
             lookups: [0; 2],
+            was_refused: heap > 0,
         };
 
         let attempt = || {

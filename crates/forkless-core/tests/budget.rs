@@ -172,3 +172,30 @@ fn an_absurd_shape_is_refused_without_overflow() {
         .unwrap();
     assert_eq!(budget_error(loader.iter().next()).index(), Some(0));
 }
+
+/// As a cache does with a file's bytes, it keeps a spare buffer from its plan to its end.
+struct TakesSpareRoom;
+
+impl Dataset for TakesSpareRoom {
+    type Plan = Option<Buffer>;
+
+    fn len(&self) -> u64 {
+        3
+    }
+
+    fn plan(&self, sample: &mut Sample<'_>) -> Result<(Self::Plan, Needs), BoxError> {
+        let needs = Needs::new().field("data", DType::U8, &[8]).scratch(600 << 10);
+        Ok((sample.try_spare_buffer("a cache", 600 << 10), needs))
+    }
+
+    fn execute(&self, _: Self::Plan, _: &mut Sample<'_>, _: Slot<'_>) -> Result<(), BoxError> {
+        Ok(())
+    }
+}
+
+#[test]
+fn a_spare_buffer_never_keeps_its_own_sample_from_loading() {
+    let budget = Budget::new(1 << 20);
+    let loader = DataLoader::builder(std::sync::Arc::new(TakesSpareRoom), &budget).build().unwrap();
+    assert_eq!(loader.iter().map(Result::unwrap).count(), 3);
+}

@@ -111,15 +111,8 @@ pub fn load(
     let reader = reader(own_reader.as_deref())?;
     let plan = |sample: &mut Sample<'_>| {
         let mut planned = plan(&reader, sample)?;
+        planned.count_results_as_heap();
         let needs = planned.take_needs();
-        let sizes = needs.shapes().map(|(dtype, shape)| {
-            shape.iter().fold(dtype.size() as u64, |size, &n| size.saturating_mul(n as u64))
-        });
-        // A smaller result is within each thread's allowance.
-        let result_bytes = sizes.fold(0, u64::saturating_add);
-        if result_bytes > 1 << 20 {
-            sample.reserve(result_bytes)?;
-        }
         Ok(((planned, needs.clone()), needs))
     };
     let execute = |(planned, needs): (Planned, forkless::Needs),

@@ -8,6 +8,7 @@ mod cuda;
 mod datasets;
 mod engine;
 mod errors;
+mod interruptible;
 mod mix;
 mod monitor;
 mod order;

@@ -18,7 +18,7 @@ use pyo3::{
 
 use crate::{
     errors::{convert, parse},
-    warnings,
+    interruptible, warnings,
 };
 
 /// A dataset exists before its loaders, so each of them charges the index to its own budget.
@@ -45,7 +45,8 @@ impl Index {
     ) -> PyResult<Self> {
         let mut description: Description = parse(options)?;
         description.root = root;
-        let index = py.detach(|| description.read_index(&path, is_manifest, &unlimited()));
+        let read = move || description.read_index(&path, is_manifest, &unlimited());
+        let index = interruptible::run(py, read)?;
         Ok(Self(index.map_err(convert)?.into()))
     }
 
@@ -165,7 +166,8 @@ impl Columns {
         description.shards = shards;
         let data = values.into_iter().map(|data| data.map(FieldData::into_column_data).transpose());
         description.set_field_data(data.collect::<PyResult<_>>()?);
-        Ok(Self(py.detach(|| description.open_columns(&unlimited())).map_err(convert)?.into()))
+        let columns = interruptible::run(py, move || description.open_columns(&unlimited()))?;
+        Ok(Self(columns.map_err(convert)?.into()))
     }
 
     /// The patterns of shards that one pattern joins with `::`.

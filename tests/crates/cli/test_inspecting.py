@@ -82,7 +82,7 @@ def test_plan_predicts_the_peak_and_the_smallest_budget(tmp_path, kind):
             picture(500 + 150 * at, 900).save(path, progressive=at % 2)
     else:
         paths = [encode(tmp_path / f"{at}.mp4", X264, 12, (360 * at, 640 * at)) for at in (1, 2)]
-        more = {"frames": step("Segments", count=4)}
+        more = {"frames": step("Segments", count=4), "isolate": False}
     loader = {"batch_size": 16 if kind == "images" else 4, "threads": 2, "shuffle": True}
     steps, paths = [step("RandomResizedCrop", size=224), step("ToTensor")], paths * 16
     (tmp_path / "list.txt").write_text("".join(f"{path}\t{at}\n" for at, path in enumerate(paths)))

@@ -156,13 +156,15 @@ def test_loaders_share_one_cache_without_mixing_up_their_transforms(distinct):
 @pytest.mark.parametrize("workers", [0, 2])
 def test_a_python_dataset_uses_it_too(distinct, workers):
     class Both:
-        files, paths = ImageFolder(distinct, FIXED), sorted(distinct.iterdir())
+        def __init__(self):
+            self.files, self.paths = ImageFolder(distinct, FIXED), sorted(distinct.iterdir())
+            self.fixed = FIXED
 
         def __len__(self):
             return 20
 
         def __getitem__(self, index):
-            return self.files[index][0], forkless.decode_image(self.paths[-index - 1], FIXED)
+            return self.files[index][0], forkless.decode_image(self.paths[-index - 1], self.fixed)
 
     batches, hits = epochs(DataLoader(Both(), 5, num_workers=workers, cache="8MiB"))
     assert hits == [0, 1, 1]

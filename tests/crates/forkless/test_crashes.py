@@ -134,7 +134,7 @@ def test_rust_and_the_user_s_own_code_are_covered_too(tmp_path, monkeypatch, fau
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGSTOP])
 def test_a_helper_that_is_killed_or_stopped_in_mid_decode_costs_nothing(video, number):
     dataset = video_list([video] * 24, Segments(8, True), CROP, layout="CTHW")
-    expected = list(DataLoader(dataset, 2, seed=1))
+    expected = list(DataLoader(dataset, 2, seed=1, isolate=False))
     victims = []
 
     def strike():

@@ -25,7 +25,8 @@ def test_a_class_that_is_added_later_shifts_no_label(root, way):
     dataset = forkless.ImageFolder(root)
     add_a_class(root)
     copied = way(dataset)
-    assert (copied.classes, list(copied.samples)) == (dataset.classes, list(dataset.samples))
+    assert (copied.classes, copied.targets) == (dataset.classes, dataset.targets)
+    assert copied[0][0].equal(dataset[0][0])
 
 
 def test_nor_does_it_in_another_process(root, tmp_path):

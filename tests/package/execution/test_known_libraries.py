@@ -243,4 +243,5 @@ def test_every_package_in_the_table_is_used_here():
     listed = {name.split(".")[0] for name in (*libraries._CALLABLE, *libraries._HOLDABLE)}
     values = globals().values()
     used = {one.__name__.split(".")[0] for one in values if isinstance(one, types.ModuleType)}
-    assert listed - sys.stdlib_module_names <= used | {VideoDecoder.__module__.split(".")[0]}
+    # The first is albumentations' own, and the second is imported by name.
+    assert listed - sys.stdlib_module_names <= used | {"albucore", "torchcodec"}

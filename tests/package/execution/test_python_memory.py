@@ -12,8 +12,9 @@ import forkless
 # Prints the most that the summed PSS of the process and its workers has grown by in two passes.
 MEASURING = """
         import json, os, sys, threading, time
+        sys.modules["torch"] = None
         import numpy as np, psutil
-        import forkless
+        from forkless import DataLoader
 
         def pss():
             total = 0
@@ -39,8 +40,8 @@ MEASURING = """
             def watch():
                 while not is_over.wait(0.02):
                     sizes.append(pss())
-            loader = forkless.DataLoader(dataset, batch_size, output="numpy", **arguments)
-            (watcher := threading.Thread(target=watch)).start()
+            loader = DataLoader(dataset, batch_size, output="numpy", **arguments)
+            (watcher := threading.Thread(target=watch, daemon=True)).start()
             with loader:
                 totals = [int(sum(batch.sum() for batch in loader)) for _ in range(2)]
                 sizes.append(pss())

@@ -69,7 +69,7 @@ def next_with_interrupt(batches, point):
                 caller = caller.f_back
             count += caller is None
             if count == point and caller is None:
-                raise KeyboardInterrupt
+                raise KeyboardInterrupt(f"{frame.f_code.co_filename}:{frame.f_lineno}")
 
     sys.setprofile(profile)
     try:
@@ -82,9 +82,10 @@ def as_list(batch):
     return (batch[0] if isinstance(batch, list | tuple) else batch).tolist()
 
 
-@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
 @pytest.mark.parametrize("name", LOADERS)
-def test_an_interrupt_at_any_point_of_next_loses_and_repeats_nothing(name, photos):
+def test_an_interrupt_at_any_point_of_next_loses_and_repeats_nothing(name, photos, monkeypatch):
+    # pytest would keep what is raised while a generator is closed, and so its frames' batches.
+    monkeypatch.setattr(sys, "unraisablehook", lambda _: None)
     dataset, arguments = LOADERS[name](photos)
     budget = forkless.Budget("1GiB")
     loader = forkless.DataLoader(
@@ -98,8 +99,8 @@ def test_an_interrupt_at_any_point_of_next_loses_and_repeats_nothing(name, photo
         try:
             batch, points = next_with_interrupt(batches, point)
             seen += [] if batch is None else [batch]
-        except KeyboardInterrupt:
-            interrupts.append(point)
+        except KeyboardInterrupt as interrupt:
+            interrupts.append(str(interrupt))
         return [as_list(batch) for batch in (*seen, *batches)], points
 
     interrupts, expected = [], one_pass(0, 0)[0]
@@ -110,7 +111,7 @@ def test_an_interrupt_at_any_point_of_next_loses_and_repeats_nothing(name, photo
         if 0 < most < len(points):
             points = random.Random(step).sample(points, most)
         for point in points:
-            assert one_pass(step, point)[0] == expected, (step, point)
+            assert one_pass(step, point)[0] == expected, (step, interrupts[-1])
     assert len(interrupts) >= 10
     loader.close()
     gc.collect()
@@ -182,7 +183,7 @@ def test_waiting_for_another_process_to_make_an_index_heeds_ctrl_c(photos, tmp_p
 
     def hold_back():
         is_indexing.set()
-        is_released.wait(100)
+        is_released.wait(30)
 
     with servers.serving(tmp_path) as server:
         server.fault = lambda *_: hold_back if server.requests[-1][0] == "GET" else None
@@ -201,6 +202,6 @@ def test_waiting_for_another_process_to_make_an_index_heeds_ctrl_c(photos, tmp_p
                     eventually(lambda: len(server.requests) > asked)
                     threading.Event().wait(0.3)
                     one.send_signal(signal.SIGINT)
-                    assert b"KeyboardInterrupt" in one.communicate(timeout=60)[1]
+                    assert b"KeyboardInterrupt" in one.communicate(timeout=20)[1]
             finally:
                 is_released.set()

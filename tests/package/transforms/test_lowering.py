@@ -267,8 +267,11 @@ def test_timm_s_fast_collate_gets_its_samples_off_the_calling_thread(photos):
 
     from timm.data.loader import fast_collate
 
+    trainer = threading.get_ident()
+
     def collate(samples):
-        assert threading.current_thread() is not threading.main_thread()
+        if threading.get_ident() == trainer:
+            raise AssertionError
         return fast_collate(samples)
 
     dataset = ImageFolder(photos, v1.Compose([v1.Resize((9, 9)), v1.PILToTensor()]))

@@ -219,6 +219,7 @@ fn load(pass: &Arc<Pass>, claim: &mut Claim) -> (Outcome, StageTimes) {
         budget: &engine.budget,
         extra: ExtraMemory::new(ledger, access, None),
         lookups: [0; 2],
+        was_refused: claim.job.refused.is_some(),
     };
     let mut demand = claim.job.refused.take().map_or_else(Demand::default, |demand| *demand);
     if !sample.extra.cover(demand.extra.max(demand.planning)) {

@@ -121,6 +121,18 @@ impl Planned {
         self.tasks.push((Box::new(task), self.current_file.clone()));
     }
 
+    /// For a sample whose fields go into memory of its caller's, and not into a batch.
+    pub fn count_results_as_heap(&mut self) {
+        let sizes = self.needs.shapes().map(|(dtype, shape)| {
+            shape.iter().fold(dtype.size() as u64, |size, &n| size.saturating_mul(n as u64))
+        });
+        let bytes = sizes.fold(0, u64::saturating_add);
+        // A smaller result is within each thread's allowance.
+        if bytes > 1 << 20 {
+            self.memory.heap = self.memory.heap.saturating_add(bytes);
+        }
+    }
+
     /// Takes out the fields and the working memory that the sample asks the engine for.
     pub fn take_needs(&mut self) -> Needs {
         mem::take(&mut self.needs).scratch(self.memory.scratch).heap(self.memory.heap)

@@ -123,9 +123,7 @@ impl Storage {
         if let Some(bytes) = blob.in_memory() {
             slot.fill(bytes);
         // Caching is not worth evicting anything for, so it takes only spare room.
-        } else if let Some(mut bytes) =
-            sample.budget().try_spare_buffer("the cache", file.len as usize)
-        {
+        } else if let Some(mut bytes) = sample.try_spare_buffer("the cache", file.len as usize) {
             blob.read_exact_at(&mut bytes, 0).map_err(ImageError::from)?;
             slot.fill(&bytes);
             file.blob = Some(Blob::of_bytes(Arc::new(bytes)));

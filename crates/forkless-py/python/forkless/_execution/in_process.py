@@ -142,7 +142,7 @@ class InProcessRunner:
     def _begin(self, *, keeps_copy: bool) -> None:
         setup, run = self._setup, self._setup.run
         if self._worker is None or not keeps_copy:
-            self.close()
+            self._drop_copy()
             self._worker = Worker(setup.load_copy(), self._make_generators(), "threading")
             self._worker.on_sample = self._on_sample
         loading = functools.partial(
@@ -159,7 +159,7 @@ class InProcessRunner:
 
     def _make_mode(self) -> contextlib.AbstractContextManager[object]:
         setup, worker = self._setup, self._worker
-        if "torch" not in sys.modules or not setup.needs_mode():
+        if not sys.modules.get("torch") or not setup.needs_mode():
             return contextlib.nullcontext()
         from forkless._torch.thread_mode import WorkerMode
 
@@ -238,11 +238,16 @@ class InProcessRunner:
         _native.give_back_heap(self._account.covered)
         self._account.release()
         if not keeps_copy:
-            self.close()
+            self._drop_copy()
 
     def close(self) -> None:
+        self._drop_copy()
+        self._is_cancelled = bool
+        vars(self).pop("_setup", None)
+
+    def _drop_copy(self) -> None:
         if self._worker:
-            self._worker.copy.dispose()
+            self._worker.close()
         self._worker, self._mode = None, contextlib.nullcontext()
 
 

@@ -16,7 +16,7 @@ from dataclasses import dataclass
 from forkless._base.errors import Error, SampleError
 from forkless._base.types import UserData
 from forkless._base.warnings import give_native_warnings
-from forkless._execution.executor import Cancelled, Loaded, is_an_interrupt
+from forkless._execution.executor import Cancelled, Loaded, is_an_interrupt, mark_interrupt
 from forkless._execution.open_pass import OpenPass
 from forkless._execution.running import Owner
 from forkless._loader.activity import Activity
@@ -53,18 +53,27 @@ class Batches:
             raise Error(
                 "this iterator was started before the process forked. Call iter() on the loader again"
             )
-        with self._lock:
-            if self._started:
-                self._started.open.settle()
-            try:
-                self._is_in_next = True
-                batch = self._next()
-                self._is_in_next = False
-                return batch
-            except BaseException as error:
-                self._is_in_next = False
-                self._recover_from(error)
-                raise
+        has_batch = False
+        try:
+            with self._lock:
+                if self._started:
+                    self._started.open.settle()
+                try:
+                    self._is_in_next = True
+                    batch = self._next()
+                    self._is_in_next, has_batch = False, True
+                except BaseException as error:
+                    self._is_in_next = False
+                    self._recover_from(error)
+                    raise
+        except BaseException as error:
+            if has_batch:
+                # A signal's handler has raised it as the lock was let go.
+                mark_interrupt(error, left_executor_whole=False)
+                with self._lock:
+                    self._recover_from(error)
+            raise
+        return batch
 
     def _next(self) -> UserData:
         if self._is_over:

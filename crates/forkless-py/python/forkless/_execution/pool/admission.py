@@ -65,7 +65,7 @@ class Admission:
         account = Account(self._config.budget, self._keep_free(number))
         if number == 0:
             self._make_room_for_first()
-            self._charge_first(account)
+            self._charge_first(account, 0)
         elif not self._cover(account, setup.bytes_for(number)):
             self._note_refusal()
             return False
@@ -108,21 +108,22 @@ class Admission:
             while budget.limit_bytes - budget.used_bytes < wanted and end_an_idle_worker(budget):
                 pass
 
-    def _charge_first(self, account: Account) -> None:
+    def _charge_first(self, account: Account, batch_bytes: int) -> None:
+        """Only a batch that has really been made can be too large, and no estimate."""
         setup = self._setup
         if self._cover(account, size := setup.bytes_for(0)):
             return
         self._note_refusal()
         if setup.place == "processes":
             raise no_room_for_a_process()
-        account.require(2 * (setup.run.resources.batch_bytes or 0))
+        account.require(2 * batch_bytes)
         setup.run.resources.notes.warn_once(
             "python memory",
             f"one batch takes the dataset's Python about {size >> 20} MiB, which is more than the "
             "budget has left. Raise memory_budget, or lower batch_size",
         )
 
-    def shrink(self) -> bool:
+    def shrink(self, batch_bytes: int) -> bool:
         """Charges each worker what is now known. True if some had to be ended for that."""
         members, setup, count = self._pool.members, self._setup, len(self._pool.members)
         may_end = not self._config.is_iterable
@@ -136,7 +137,7 @@ class Admission:
                     self._pool.wait_for_retired()
                     continue
                 if member.number == 0:
-                    self._charge_first(member.account)
+                    self._charge_first(member.account, batch_bytes)
                 else:
                     self.most_jobs = min(self.most_jobs or count, member.number)
                 break

@@ -67,7 +67,7 @@ class WorkerPool:
         self.is_in_use = self.is_stopped = False
         # What persistent workers' copies were made from.
         self.origin: object = None
-        self._retired: list[Member] = []
+        self._retired: list[threading.Thread] = []
         _pools.add(self)
 
     def add(self, setup: Setup, account: Account) -> Member:
@@ -82,8 +82,15 @@ class WorkerPool:
                 name=f"forkless-python-{member.number}",
                 daemon=True,
             )
-            member.thread.start()
-        self.members.append(member)
+        try:
+            if member.thread:
+                member.thread.start()
+            self.members.append(member)
+        except BaseException:
+            # An interrupt must not leave a thread that nobody will stop.
+            if member not in self.members:
+                member.inbox.put(None)
+            raise
         return member
 
     def submit(self, job: Job) -> Job:
@@ -147,12 +154,16 @@ class WorkerPool:
 
     def retire_last(self) -> None:
         """Its memory is given back when it has ended."""
-        self._retired = [one for one in self._retired if one.thread and one.thread.is_alive()]
-        self._retired.append(member := self.members.pop())
-        if member.thread:
+        self._retired = [thread for thread in self._retired if thread.is_alive()]
+        member = self.members[-1]
+        try:
+            if member.thread:
+                self._retired.append(member.thread)
+            else:
+                _end(member)
+        finally:
+            del self.members[-1]
             member.inbox.put(None)
-        else:
-            _end(member)
 
     def stop(self) -> None:
         self.is_stopped = True
@@ -165,9 +176,9 @@ class WorkerPool:
 
     def wait_for_retired(self) -> None:
         deadline = time.monotonic() + _GRACE_SECONDS
-        for member in self._retired:
-            if member.thread and member.thread is not threading.current_thread():
-                member.thread.join(max(deadline - time.monotonic(), 0))
+        for thread in self._retired:
+            if thread is not threading.current_thread():
+                thread.join(max(deadline - time.monotonic(), 0))
 
 
 def _is_ours(error: BaseException) -> bool:

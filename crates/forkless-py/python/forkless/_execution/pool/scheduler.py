@@ -48,17 +48,18 @@ class Scheduler:
             job = self._wait([self._jobs[0]] if self._config.in_order else list(self._jobs))
             if isinstance(job.error, Unfit):
                 raise job.error
-            self._note_size(job)
-            self._fit_the_budget(job)
+            self._fit_the_budget(job, self._note_size(job))
             self._jobs.remove(job)
             job.reservation = None
             if self._reads_once and _differs_from_others(job.member):
                 self._read_with_all(job.member)
             if job.error:
                 raise job.error
-            if job.result:
+            if loaded := job.result:
+                # Its worker still refers to the job.
+                job.result = None
                 self._fill()
-                return job.result
+                return loaded
             if job.member.number in self._turns:
                 self._turns.remove(job.member.number)
         return None
@@ -176,16 +177,17 @@ class Scheduler:
     def _submit(self, member: Member, task: Task) -> Job:
         return self._pool.submit(Job(member, self._setup, task))
 
-    def _note_size(self, job: Job) -> None:
-        resources = self._setup.run.resources
-        if job.result:
-            # One large batch is forgotten slowly.
-            earlier = (resources.batch_bytes or 0) * 15 // 16
-            resources.batch_bytes = max(arrays.size_of(job.result.batch), earlier)
+    def _note_size(self, job: Job) -> int:
+        if not job.result:
+            return 0
+        resources, size = self._setup.run.resources, arrays.size_of(job.result.batch)
+        # One large batch is forgotten slowly.
+        resources.batch_bytes = max(size, (resources.batch_bytes or 0) * 15 // 16)
+        return size
 
-    def _fit_the_budget(self, done: Job) -> None:
+    def _fit_the_budget(self, done: Job, batch_bytes: int) -> None:
         """Ends the workers that no longer fit, and gives their batches to the others."""
-        if not self._admission.shrink():
+        if not self._admission.shrink(batch_bytes):
             return
         members = self._pool.members
         self._turns = deque(range(len(members)))

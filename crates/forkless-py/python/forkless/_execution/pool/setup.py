@@ -33,7 +33,8 @@ class Runner(Protocol):
 
     def end_pass(self, keeps_copy: bool) -> None: ...
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Afterwards it refers to nothing of its loader's."""
 
 
 class Setup:

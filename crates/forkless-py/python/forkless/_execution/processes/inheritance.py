@@ -27,6 +27,7 @@ from forkless._execution.snapshot import code, pickling, portable, stand_ins
 # A module's name, and a slot in it.
 Address = tuple[str, Slot]
 _ABSENT = object()
+_PICKLING = ("__reduce__", "__reduce_ex__")
 
 
 @dataclass
@@ -141,6 +142,8 @@ class Inheritor:
         # What the trainer had when each module was last compared.
         self._agreed: dict[str, Description] = {}
         self._done: set[str] = set()
+        # The slots that a fresh import lacks, and that have come from the trainer.
+        self._added: set[Address] = set()
         self._importing: list[str] = []
         self._is_busy = False
         self._watch_imports()
@@ -227,9 +230,9 @@ class Inheritor:
                 continue
             slots, theirs = description.slots, differing[name].slots
             wanted |= {(name, slot) for slot, one in theirs.items() if slots.get(slot) != one}
-            if self._is_users(name):
-                for owner, key in slots.keys() - theirs.keys():
-                    _remove(_holder(name, owner), key)
+            for slot in slots.keys() - theirs.keys():
+                if self._is_users(name) or (name, slot) in self._added:
+                    _remove(_holder(name, slot[0]), slot[1])
         wanted = {address for address in wanted if not self._defer(address)}
         updated = self._fetch(sorted(wanted), in_place=True)
         # Names that share an object here need not do so in the trainer.
@@ -294,6 +297,8 @@ class Inheritor:
             if (holder := _holder(module, owner)) is None:
                 continue
             current = vars(holder).get(name, _ABSENT)
+            if current is _ABSENT:
+                self._added.add((module, (owner, name)))
             if in_place and _update(current, value):
                 updated.add(id(current))
             else:
@@ -327,13 +332,20 @@ def _update(current: UserData, value: UserData) -> bool:
     elif issubclass(kind, list | set | collections.deque):
         current.clear()
         (current.update if issubclass(kind, set) else current.extend)(value)
-    elif not (kind.__dictoffset__ and is_written_in_python(kind)) or hasattr(kind, "__slots__"):
+    elif not _is_only_its_attributes(kind):
         return False
     if kind.__dictoffset__ and vars(current) is not current:
         attributes = dict(vars(value))
         current.__dict__.clear()
         current.__dict__.update(attributes)
     return True
+
+
+def _is_only_its_attributes(kind: type) -> bool:
+    """A class that pickles itself may stand for one particular object, as an enum's member does."""
+    is_plain = all(getattr(kind, name) is getattr(object, name) for name in _PICKLING)
+    has_attributes = kind.__dictoffset__ and not hasattr(kind, "__slots__")
+    return bool(is_plain and has_attributes and is_written_in_python(kind))
 
 
 def _replace(holder: object, name: str, current: object, value: object) -> None:
@@ -346,7 +358,9 @@ def _replace(holder: object, name: str, current: object, value: object) -> None:
 
 
 def _remove(holder: object, name: str) -> None:
+    if name not in getattr(holder, "__dict__", ()):
+        return
     if isinstance(holder, type):
         type.__delattr__(holder, name)
-    elif holder and not issubclass(type(vars(holder)[name]), types.ModuleType):
+    elif not issubclass(type(vars(holder)[name]), types.ModuleType):
         del vars(holder)[name]

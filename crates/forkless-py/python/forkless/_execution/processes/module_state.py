@@ -89,7 +89,8 @@ def values_of(name: str) -> Iterator[tuple[Slot, object]]:
         if not issubclass(type(value), type) or issubclass(value, enum.Enum):
             continue
         home = vars(value).get("__module__")
-        if not isinstance(home, str):
+        # The attributes of a ctypes structure describe its layout, and cannot be set.
+        if not isinstance(home, str) or any(b.__module__ == "_ctypes" for b in value.__mro__):
             continue
         if home == name or (home.split(".")[0] == package and not is_compared(home)):
             for inner, member in list(vars(value).items()):

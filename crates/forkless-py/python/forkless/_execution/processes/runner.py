@@ -96,7 +96,7 @@ class ProcessRunner:
     def _begin_pass(self) -> None:
         setup = self._setup
         if self._process is None or self._process.has_ended():
-            self.close()
+            self._end_process()
             try:
                 self._process = Process()
             except OSError as error:
@@ -182,10 +182,10 @@ class ProcessRunner:
                 self._serve(message, native_part)
         except (EOFError, ConnectionError):
             how = self._process.how_it_ended()
-            self.close()
+            self._end_process()
             raise _Lost(how, deserves_retry=True) from None
         except BaseException:
-            self.close()
+            self._end_process()
             raise
         reply: Reply = message[1]
         self.has_asked, self.has_drawn = reply.has_asked, reply.has_drawn
@@ -277,7 +277,7 @@ class ProcessRunner:
         is_leaking = growth > max(self._settled_bytes, _LEAST_LEAK_BYTES)
         would_help = self._account.covered >= setup.bytes_for(self._number)
         if (is_leaking or (not fits and would_help)) and not setup.run.config.is_iterable:
-            self.close()
+            self._end_process()
 
     def end_pass(self, keeps_copy: bool) -> None:
         if self._process and not keeps_copy:
@@ -285,11 +285,17 @@ class ProcessRunner:
             try:
                 self._channel.send(("end",))
             except (OSError, EOFError, Cancelled):
-                self.close()
+                self._end_process()
         if not keeps_copy:
             vars(self).pop("_setup", None)
 
     def close(self) -> None:
+        self._end_process()
+        self._is_cancelled = bool
+        for name in ("_setup", "_channel"):
+            vars(self).pop(name, None)
+
+    def _end_process(self) -> None:
         if self._process:
             self._process.kill()
         self._process, self._has_copy, self._settled_bytes = None, False, None

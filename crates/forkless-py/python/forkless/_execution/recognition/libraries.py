@@ -38,9 +38,9 @@ _CALLABLE = [
     *_names("threading", "Lock RLock get_ident"),
     *_names("types", "SimpleNamespace"),
     "warnings.warn",
-    *["numpy", "PIL", "cv2", "pandas", "torch", "albumentations", "timm.data"],
+    *["numpy", "PIL", "cv2", "pandas", "torch", "albumentations", "albucore", "timm.data"],
     *_names("torchvision", "transforms tv_tensors io ops datasets.folder"),
-    *_names("torchcodec.decoders", "VideoDecoder"),
+    *_names("torchcodec.decoders", "VideoDecoder _video_decoder.VideoDecoder"),
     *_names("torchcodec", "samplers transforms"),
     *_names("decord", "VideoReader video_reader.VideoReader cpu ndarray"),
 ]

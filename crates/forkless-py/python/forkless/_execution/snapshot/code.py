@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 import dis
 import sys
 import types
@@ -36,6 +37,8 @@ def reduce_function(
 def _make_function(
     code: types.CodeType, namespace: dict[str, object], name: str, cells: tuple[types.CellType, ...]
 ) -> types.FunctionType:
+    # C code that imports a module looks for this among its caller's globals.
+    namespace.setdefault("__builtins__", vars(builtins))
     return types.FunctionType(code, namespace, name, None, cells)
 
 

@@ -152,6 +152,11 @@ class Worker:
                 for records in self.copy.lazy:
                     records.end_batch()
 
+    def close(self) -> None:
+        """Lets its copy go at once, and not when the cycle collector next runs."""
+        self.copy.dispose()
+        vars(self).pop("fetcher", None)
+
     def ask_info(self) -> WorkerInfo:
         self.has_asked, own = True, self._assignment
         return WorkerInfo(own.number, own.count, own.seed, self.objects.dataset, self._method)
