@@ -1,6 +1,7 @@
 # make demo [DATA=folder]   measure the loader, then train a small net from Rust and from Python
 # make check                lints and the quick tests
 # make test                 lints and every test
+# make test-all             the same, with all the cases of the slow tests
 # make test-install         pip installs of the wheel, the repository and the sdist, in new environments
 # make bench DATA=folder    forkless beside its peers; also bench-video, bench-recipes, bench-unchanged, bench-scale, bench-cgroup, bench-python and bench-top1
 # make bench-video-memory   two loaders of 1080p video in one budget
@@ -41,7 +42,7 @@ define use_module
 	cp --remove-destination target/$(1)/lib_native.so $(PACKAGE)/_native.abi3.so
 endef
 
-.PHONY: demo check test test-install lint debug bench bench-video bench-video-memory bench-recipes bench-unchanged bench-scale bench-cgroup bench-python bench-top1 bench-engine release kernels fuzz soak sanitize dist crates setup
+.PHONY: demo check test test-all test-install lint debug bench bench-video bench-video-memory bench-recipes bench-unchanged bench-scale bench-cgroup bench-python bench-top1 bench-engine release kernels fuzz soak sanitize dist crates setup
 
 demo: ALSO := -p forkless-examples
 demo: release
@@ -63,6 +64,9 @@ check: lint debug
 test: lint debug
 	$(CARGO) test $(TESTED)
 	$(PYTEST)
+
+test-all: export FORKLESS_ALL_CASES := 1
+test-all: test
 
 test-install: setup
 	scripts/test-install.sh

@@ -1,3 +1,4 @@
+import collections
 import os
 from pathlib import Path
 
@@ -8,6 +9,19 @@ from support import picture  # noqa: E402
 
 # It would otherwise ask PyPI for a newer version when it is imported.
 os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"
+
+
+def pytest_collection_modifyitems(config, items):
+    """Keeps only every nth case of a test that is marked `sampled(n)`."""
+    if os.environ.get("FORKLESS_ALL_CASES"):
+        return
+    seen, kept, left_out = collections.Counter(), [], []
+    for item in items:
+        mark, test = item.get_closest_marker("sampled"), item.nodeid.partition("[")[0]
+        (left_out if mark and seen[test] % mark.args[0] else kept).append(item)
+        seen[test] += 1
+    config.hook.pytest_deselected(items=left_out)
+    items[:] = kept
 
 
 @pytest.fixture(scope="session", autouse=True)

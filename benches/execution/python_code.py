@@ -59,7 +59,7 @@ def with_decord(job: Job) -> Any:
     steps = [v2.RandomResizedCrop(224), v2.ToDtype(torch.float32, True), v2.Normalize(MEAN, STD)]
     chain = v2.Compose(steps)
 
-    def load(path: str) -> torch.Tensor:
+    def load(path: str) -> Any:
         reader = decord.VideoReader(path, num_threads=1)
         frames = reader.get_batch(np.linspace(0, len(reader) - 1, 8).astype(int)).asnumpy()
         return chain(torch.from_numpy(frames).permute(0, 3, 1, 2))
@@ -143,8 +143,8 @@ def compare(job: Job, clips: list[str], rounds: int) -> None:
             continue
         size = 4 if ours is with_decord else BATCH_SIZE
         options: Any = {"num_workers": job.cores, "persistent_workers": True}
-        usual = forkless.DataLoader(ours(own_job), size, True, **options)
-        forced = forkless.DataLoader(ours(own_job), size, True, workers="processes", **options)
+        usual: Any = forkless.DataLoader(ours(own_job), size, True, **options)
+        forced: Any = forkless.DataLoader(ours(own_job), size, True, workers="processes", **options)
         torchs = torch.utils.data.DataLoader(theirs(own_job), size, True, **options)
         with usual, forced:
             for loader in (torchs, usual, forced):

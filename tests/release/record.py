@@ -76,6 +76,9 @@ def record(target, folder):
     objects = released.objects_to_pickle()
     (target / "objects.pickle").write_bytes(pickle.dumps(objects))
     results["pickles"] = released.use_pickled(objects)
+    datasets = released.datasets_to_pickle()
+    (target / "datasets.pickle").write_bytes(pickle.dumps(datasets))
+    results["datasets"] = released.describe_datasets(datasets)
     results["indexes"] = {}
     with serving(folder) as server:
         for kind in ("manifest", "shards"):

@@ -241,6 +241,15 @@ def objects_to_pickle():
     return {"transforms": TRANSFORMS, "mixes": MIXES, "rules": RULES, "fields": fields}
 
 
+def datasets_to_pickle():
+    """Those that a pickle carries whole, and so open wherever their files are at the same place."""
+    return [photos(), forkless.ImageList("list.csv", transform=CROP), videos(RULES[0])]
+
+
+def describe_datasets(datasets):
+    return [digest([one.classes, one.targets, len(one)]) for one in datasets]
+
+
 def two_epochs(name):
     torch.manual_seed(0)
     with warnings.catch_warnings(), PIPELINES[name]() as loader:

@@ -61,6 +61,7 @@ def test_it_is_saved_apart_from_the_data_and_made_again_when_that_changes(manife
 
 
 @pytest.mark.parametrize("damage", ["empty", "cut", "start", "middle", "table", "end"])
+@pytest.mark.sampled(3)
 def test_damage_is_repaired(manifest, home, damage):
     ImageList(manifest)
     (index,) = home.glob("*.index")

@@ -4,6 +4,8 @@ import pytest
 from support import MIB, run, step
 from support.videos import ffmpeg
 
+import forkless
+
 # Every sample needs the same, so one that fits stands for all.
 CROP = [step("Resize", size=[224, 224]), step("ToTensor")]
 CODECS = {
@@ -42,6 +44,7 @@ def smallest_budget(path, count=4):
 
 @pytest.mark.parametrize("size", ["640x360", "3840x2160"])
 @pytest.mark.parametrize("name", CODECS)
+@pytest.mark.sampled(3)
 def test_the_stated_budget_loads_it_and_the_kernel_agrees(tmp_path, name, size):
     path = make(tmp_path / name, CODECS[name], size, 12)
     least = smallest_budget(path)
@@ -50,6 +53,21 @@ def test_the_stated_budget_loads_it_and_the_kernel_agrees(tmp_path, name, size):
         assert len(result.column("indices")) == threads
         assert result.resident_growth <= budget + (16 + threads) * MIB
     assert load([path], least - 1, 1).errors
+
+
+@pytest.mark.parametrize("name", ["h264.mp4", "mpeg4.avi"])
+def test_a_video_is_refused_at_most_twice_if_each_stated_budget_is_given(tmp_path, name):
+    make(tmp_path / name, CODECS[name], "640x360", 12)
+    (tmp_path / "list.txt").write_text(f"{name} 0\n")
+    dataset = forkless.VideoList(tmp_path / "list.txt", frames=forkless.frames.Segments(2))
+    budget = 64 << 10
+    for _ in range(2):
+        try:
+            list(forkless.DataLoader(dataset, memory_budget=budget))
+        except forkless.BudgetError as error:
+            budget = error.required_bytes
+    assert budget > 64 << 10
+    assert len(list(forkless.DataLoader(dataset, memory_budget=budget))) == 1
 
 
 def test_the_length_of_a_file_costs_only_its_index(tmp_path):

@@ -152,6 +152,7 @@ def test_bgr_and_the_roundings_of_mmcv(small):
     "name",
     sorted(timm_augment.NAME_TO_OP.keys() - {"GaussianBlur", "GaussianBlurRand", "Desaturate"}),
 )
+@pytest.mark.sampled(2)
 def test_each_of_timms_steps(small, name):
     image = Image.open(small)
     for magnitude, filter in [(3.3, Image.BILINEAR), (9, Image.BICUBIC), (10, Image.NEAREST)]:

@@ -18,8 +18,8 @@ import forkless
 from forkless import transforms
 
 PACKAGE = os.path.dirname(forkless.__file__)
-# With more points than this in one `next`, they are sampled. 0 tries every one.
-MOST_POINTS = int(os.environ.get("FORKLESS_INTERRUPT_POINTS", "120"))
+# With more points than this in one `next`, they are sampled.
+MOST_POINTS = 100_000 if os.environ.get("FORKLESS_ALL_CASES") else 60
 
 
 class Stream(data.IterableDataset):
@@ -105,10 +105,10 @@ def test_an_interrupt_at_any_point_of_next_loses_and_repeats_nothing(name, photo
 
     interrupts, expected = [], one_pass(0, 0)[0]
     # Each interrupt there costs a new process.
-    most = MOST_POINTS // 20 if name == "processes" else MOST_POINTS
+    most = min(MOST_POINTS // 15, 40) if name == "processes" else MOST_POINTS
     for step in (0, 1, len(expected)):
         points = range(1, one_pass(step, 0)[1] + 1)
-        if 0 < most < len(points):
+        if most < len(points):
             points = random.Random(step).sample(points, most)
         for point in points:
             assert one_pass(step, point)[0] == expected, (step, interrupts[-1])

@@ -149,6 +149,7 @@ def follow(script, kind, order, framework):
 
 @pytest.mark.parametrize("framework", ["plain", "fabric", "accelerate"])
 @pytest.mark.parametrize("order", ORDERS)
+@pytest.mark.sampled(2)
 def test_a_loop(order, framework):
     for seed in range(12):
         script = random_script(random.Random(f"{order} {framework} {seed}"), seed % 2)

@@ -99,6 +99,12 @@ def test_one_call_covers_libraries_that_were_imported_before_it(photos, tmp_path
         forkless.install(memory_budget="300MiB", on_error="skip")
         assert [forkless.DataLoader([], **given).on_error for given in ({}, {"on_error": "raise"})] == ["skip", "raise"]
 
+        class WithoutArguments(torch.utils.data.DataLoader):
+            def __init__(self):
+                super().__init__(range(4), num_workers=1)
+
+        assert [int(batch) for batch in WithoutArguments()] == [0, 1, 2, 3]
+
         loader = timm.data.create_loader(
             ImageFolder(sys.argv[1]), (3, 32, 32), 8, is_training=True, num_workers=2, device=torch.device("cpu")
         )

@@ -14,7 +14,7 @@ use crate::{
 /// What a plan is run on.
 #[derive(Clone, Copy, Debug)]
 pub enum Source<'a> {
-    /// A whole file, and the header that [`probe`] read from it.
+    /// A whole file, and the header that [`probe`](super::probe) read from it.
     File(&'a Header, &'a [u8]),
     /// Interleaved 8-bit pixels with the plan's size and channels.
     Pixels(&'a [u8]),

@@ -85,13 +85,15 @@ pub(super) fn picture_len(wanted: &PictureRequest) -> usize {
     wanted.plans.iter().map(Plan::output_bytes).max().unwrap_or(0).next_multiple_of(64)
 }
 
+type EachResult<'a> = &'a mut dyn FnMut(usize, &[u8]) -> Result<(), BoxError>;
+
 /// Gives `each` the result of every picture's plan.
 fn decode(
     media: &Media,
     wanted: &PictureRequest,
     scratch: &mut [u8],
     host: &mut dyn Host,
-    each: &mut dyn FnMut(usize, &[u8]) -> Result<(), BoxError>,
+    each: EachResult<'_>,
 ) -> Result<Duration, BoxError> {
     let (for_decoding, scratch) = scratch.split_at_mut(media.memory(wanted).scratch);
     let (picture, scratch) = scratch.split_at_mut(picture_len(wanted));

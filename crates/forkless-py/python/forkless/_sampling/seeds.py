@@ -15,7 +15,8 @@ from forkless._torch import generators
 Key: TypeAlias = tuple[int, int]
 # How many earlier passes can be repeated by seeding torch as it was for them.
 _REMEMBERED_PASSES = 1024
-_Name, _Value = TypeVar("_Name"), TypeVar("_Value")
+_Name = TypeVar("_Name")
+_Value = TypeVar("_Value")
 
 
 @dataclass(frozen=True)

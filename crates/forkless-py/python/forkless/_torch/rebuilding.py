@@ -104,7 +104,7 @@ def _on_top_of(subclass: LibraryObject, ours: LibraryObject) -> type:
         elif hasattr(subclass, "__setstate__"):
             self.__setstate__(state)
         else:
-            vars(self).update(state)
+            self.__dict__.update(state)
 
     members = {
         "__module__": subclass.__module__,

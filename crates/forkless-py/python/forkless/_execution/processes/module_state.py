@@ -58,7 +58,7 @@ _NOT_STATE = frozenset(
     "_abc_impl __all__ __abstractmethods__ __orig_bases__ __parameters__ __dataclass_fields__ "
     "__getattr__ __dataclass_params__ __signature__ __firstlineno__ __static_attributes__".split()
 )
-_ATOMS = frozenset({str, bytes, int, float, bool, complex, type(None)})
+_ATOMS: frozenset[type] = frozenset({str, bytes, int, float, bool, complex, type(None)})
 _SEQUENCES = (list, tuple, collections.deque)
 # Their objects belong to one process, whatever they hold.
 _OF_A_PROCESS = "threading _thread weakref _weakrefset _io contextvars typing ctypes".split()
