@@ -10,8 +10,10 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let _ = state.check(&own);
     let mut options = LoaderOptions::default();
     (options.batch_size, options.rank, options.world_size) = (4, 2, 3);
-    let (schedule, order) =
-        (options.schedule(20, state.position), EpochKey::new(0, state.epoch).order(20, true, None));
+    let (schedule, order) = (
+        options.schedule(20, state.position),
+        EpochKey::new(0, state.epoch).order(20, true, None, None),
+    );
     for step in 0..schedule.steps() {
         assert!(order.batch(&schedule, step).indices.iter().all(|&index| index < 20));
     }

@@ -15,6 +15,8 @@ use std::{
 use clap::{CommandFactory, Parser, Subcommand};
 use forkless::SampleError;
 use forkless_core::command_api::as_text;
+#[doc(hidden)]
+pub use preview::{GivenPicture, save_sheet};
 
 /// A data loader for training vision models, within a memory budget.
 #[derive(Parser)]

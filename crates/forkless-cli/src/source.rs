@@ -11,7 +11,7 @@ use forkless_core::{LoaderOptions, dataset_api::without_secrets};
 
 #[derive(clap::Args)]
 pub struct Source {
-    /// A TOML config, a folder, a manifest, COCO's JSON or a pattern of tar shards. Without a config, it gets the usual transforms for training
+    /// A TOML config, a folder, a manifest, COCO's JSON or a pattern of tar shards. Without a config, it gets the usual transforms for training. The Python package's command also takes file.py:name, for a dataset or a loader of your own
     source: PathBuf,
     /// A folder or manifest to read in place of the one that the config names
     #[arg(long, value_name = "PATH")]
@@ -60,6 +60,11 @@ impl Source {
 
     /// The config, with what the command line changes.
     pub fn read(&self) -> Result<(Description, LoaderOptions, Budget)> {
+        let is_python = self.source.to_string_lossy().contains(".py:") && !self.source.exists();
+        ensure!(
+            !is_python,
+            "a dataset in a Python file needs the command that the Python package installs"
+        );
         let is_config = self.source.extension().is_some_and(|e| e.eq_ignore_ascii_case("toml"))
             && !self.source.is_dir();
         let mut config = if is_config {

@@ -54,6 +54,11 @@ impl LoaderState {
         Position { epoch: self.epoch, samples: self.position, shard_order: self.shard_order() }
     }
 
+    /// It does not if Python ran all of the dataset, which a later release may read natively.
+    fn knows_its_files(&self) -> bool {
+        self.fingerprint.bytes().any(|digit| digit != b'0')
+    }
+
     /// A loader of shards can finish an epoch in any of their orders.
     fn shard_order(&self) -> Option<ShardOrder> {
         ShardOrder::named(&self.order)
@@ -72,7 +77,7 @@ impl LoaderState {
                 "it is from a dataset of {} samples, but this one has {}. Start a new epoch instead",
                 self.len, own.len
             )
-        } else if self.fingerprint != own.fingerprint {
+        } else if self.knows_its_files() && self.fingerprint != own.fingerprint {
             "it is from other data: the files' names, labels or order differ. Start a new epoch instead".into()
         } else if self.order != own.order && self.shard_order().and(own.shard_order()).is_none() {
             format!(

@@ -64,13 +64,14 @@ impl Array {
         };
         let mut fields: Vec<_> = fields.map(allocate).collect();
         fill(&mut fields.iter_mut().map(|field| field.2.bytes()).collect::<Vec<_>>())?;
-        let finish = |(dtype, shape, mut memory): (DType, &[usize], Memory)| {
-            let address = memory.bytes().as_mut_ptr().expose_provenance();
-            let shape = shape.to_vec();
-            let owner = ProcessLocal::new(Owner::Own { _memory: memory });
-            Self { address, shape, dtype, list_shapes: None, is_pinned: false, owner }
-        };
+        let finish = |(dtype, shape, memory)| Self::of_memory(memory, dtype, shape);
         Ok(fields.into_iter().map(finish).collect())
+    }
+
+    fn of_memory(mut memory: Memory, dtype: DType, shape: &[usize]) -> Self {
+        let address = memory.bytes().as_mut_ptr().expose_provenance();
+        let owner = ProcessLocal::new(Owner::Own { _memory: memory });
+        Self { address, shape: shape.to_vec(), dtype, list_shapes: None, is_pinned: false, owner }
     }
 
     pub fn copy_of(field: &Field, budget: &Budget) -> Self {
@@ -93,14 +94,14 @@ impl Memory {
     /// Fresh pages cost as much as decoding into them, so it is pooled while the budget is mostly
     /// free. Past that it is ordinary memory, so that code which keeps images starves no loader.
     fn new(len: usize, budget: &Budget) -> Self {
+        Self::pooled(len, budget).unwrap_or_else(|| Self::Words(vec![0; len.div_ceil(8)], len))
+    }
+
+    fn pooled(len: usize, budget: &Budget) -> Option<Self> {
         const WORTH_POOLING: usize = 64 << 10;
         let keep_free = budget.limit_bytes() / 4 * 3;
-        if len >= WORTH_POOLING
-            && let Some(buffer) = budget.try_buffer("images held by Python code", len, keep_free)
-        {
-            return Self::Pooled(buffer);
-        }
-        Self::Words(vec![0; len.div_ceil(8)], len)
+        (len >= WORTH_POOLING).then_some(())?;
+        budget.try_buffer("images held by Python code", len, keep_free).map(Self::Pooled)
     }
 
     fn bytes(&mut self) -> &mut [u8] {
@@ -113,6 +114,13 @@ impl Memory {
 
 #[pymethods]
 impl Array {
+    /// Bytes from the budget's pool, which hold anything, or None if it has no room to spare.
+    #[staticmethod]
+    fn pooled(len: usize, budget: &crate::budget::Budget) -> PyResult<Option<Self>> {
+        let memory = Memory::pooled(len, budget.0.get()?);
+        Ok(memory.map(|memory| Self::of_memory(memory, DType::U8, &[len])))
+    }
+
     /// NumPy has no bfloat16, so those elements are shown to it as int16.
     #[getter]
     fn __array_interface__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {

@@ -9,17 +9,19 @@ use std::{
 
 use forkless::{
     BoxError, Sample,
-    python_api::{Description, Planned, Planner, Reader, Recordset, probe_with},
+    python_api::{self, Description, Input, Planned, Planner, Reader, Recordset, probe_with},
 };
-use forkless_core::dataset_api::{ErrorInFile, Trouble, load_one_sample, without_secrets};
+use forkless_core::dataset_api::{Bytes, ErrorInFile, Trouble, load_one_sample, without_secrets};
 use forkless_vision::Size;
-use pyo3::prelude::*;
+use pyo3::{prelude::*, pybacked::PyBackedBytes};
 
 use crate::{
     array::Array,
     budget::Budget,
     datasets::Dataset,
+    encoded::Encoded,
     errors::{self, convert, parse},
+    numpy_memory::NumpyMemory,
     order::Stream,
     reader::{self, reader},
     sources::{Columns, Index},
@@ -65,50 +67,72 @@ impl Chain {
         Ok(Dataset(records.with_mask_fill(mask_fill)))
     }
 
-    fn on_file(&self, py: Python<'_>, path: PathBuf, context: Context<'_>) -> PyResult<Vec<Array>> {
-        load(py, Some(&path), context, |reader, sample| {
-            self.planner.plan_file(reader, &path, sample)
-        })
-    }
-
-    fn on_encoded(
+    /// An image, or a video if the chain has `frames`.
+    #[pyo3(signature = (source, context, row = None))]
+    fn on_source(
         &self,
         py: Python<'_>,
-        data: &[u8],
+        source: Source<'_>,
         context: Context<'_>,
+        row: Option<Row<'_>>,
     ) -> PyResult<Vec<Array>> {
-        load(py, None, context, |reader, sample| {
-            self.planner.plan_encoded(reader, Arc::new(data.to_vec()), sample)
+        let bytes: Bytes;
+        let (input, path) = match source {
+            Source::Encoded(ref encoded) => (Input::Bytes(&encoded.get().bytes), None),
+            Source::Bytes(given) => {
+                bytes = Arc::new(given);
+                (Input::Bytes(&bytes), None)
+            }
+            Source::Path(ref path) => (Input::Path(path), Some(path.as_path())),
+        };
+        load(py, path, context, row, |reader, sample| {
+            self.planner.plan_single(reader, input, self.description.frames.as_ref(), sample)
         })
     }
 
     /// `pixels` are interleaved, and have as many channels as the chain.
+    #[pyo3(signature = (pixels, size, position, context, row = None))]
     fn on_pixels(
         &self,
         py: Python<'_>,
-        pixels: &[u8],
+        pixels: PyBackedBytes,
         size: (usize, usize),
         position: usize,
         context: Context<'_>,
+        row: Option<Row<'_>>,
     ) -> PyResult<Vec<Array>> {
         let size = Size::new(size.0, size.1);
-        load(py, None, context, |_, sample| {
-            self.planner.plan_pixels(size, Arc::new(pixels.to_vec()), position, sample)
+        let pixels: Bytes = Arc::new(pixels);
+        load(py, None, context, row, |_, sample| {
+            self.planner.plan_pixels(size, pixels.clone(), position, sample)
         })
     }
 }
 
-/// Loads one sample, and gives its fields.
+#[derive(FromPyObject)]
+enum Source<'py> {
+    Encoded(Bound<'py, Encoded>),
+    Bytes(PyBackedBytes),
+    Path(PathBuf),
+}
+
+/// A batch, the number of a row in it that is still unwritten, and the shape of a row.
+pub type Row<'py> = (Bound<'py, NumpyMemory>, usize, Vec<usize>);
+
+/// Loads one sample, and gives its fields. If its one field has the shape of `row`, that is written
+/// instead, and no field is given.
 pub fn load(
     py: Python<'_>,
     path: Option<&Path>,
     context: Context<'_>,
+    row: Option<Row<'_>>,
     plan: impl Fn(&Reader, &mut Sample<'_>) -> Result<Planned, BoxError> + Sync,
 ) -> PyResult<Vec<Array>> {
     let (mut stream, budget, own_reader) = context;
     let budget = budget.0.get()?;
     let rng = &mut stream.0;
     let reader = reader(own_reader.as_deref())?;
+    let row = row.as_ref().map(|(batch, at, shape)| (batch.get(), *at, &shape[..]));
     let plan = |sample: &mut Sample<'_>| {
         let mut planned = plan(&reader, sample)?;
         planned.count_results_as_heap();
@@ -118,7 +142,15 @@ pub fn load(
     let execute = |(planned, needs): (Planned, forkless::Needs),
                    sample: &mut Sample<'_>,
                    scratch: &mut [u8]| {
-        Array::filled(needs.shapes(), budget, |fields| planned.execute(sample, scratch, fields))
+        let mut fill = |fields: &mut [&mut [u8]]| planned.execute(sample, scratch, fields);
+        let mut fields = needs.shapes();
+        match (row, fields.next(), fields.next()) {
+            (Some((batch, at, wanted)), Some((dtype, shape)), None) if shape == wanted => {
+                let len = shape.iter().product::<usize>() * dtype.size();
+                batch.with_part(at, len, |row| fill(&mut [row])).map(|()| Vec::new())
+            }
+            _ => Array::filled(needs.shapes(), budget, fill),
+        }
     };
     let start = Instant::now();
     let (result, time) =
@@ -138,6 +170,18 @@ fn unloadable(path: Option<&Path>, cause: BoxError) -> PyErr {
         return convert(trouble.into_error(name));
     }
     errors::sample(format!("cannot load {name}: {cause}"), path, None, &*cause)
+}
+
+/// The frames and the kind of a video in which any decoder finds the same frames, or None.
+#[pyfunction]
+pub fn plain_video(
+    py: Python<'_>,
+    path: PathBuf,
+    budget: &Budget,
+    own_reader: Option<&reader::Reader>,
+) -> PyResult<Option<(u64, String)>> {
+    let (budget, reader) = (budget.0.get()?, reader(own_reader)?);
+    Ok(py.detach(|| python_api::plain_video(&reader, &path, budget)))
 }
 
 /// The width, the height, the frames and their rate.

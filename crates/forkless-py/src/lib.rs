@@ -6,11 +6,13 @@ mod budget;
 mod chain;
 mod cuda;
 mod datasets;
+mod encoded;
 mod engine;
 mod errors;
 mod interruptible;
 mod mix;
 mod monitor;
+mod numpy_memory;
 mod order;
 mod process;
 mod reader;
@@ -30,13 +32,15 @@ mod _native {
     use crate::{
         array::Array,
         budget::{Budget, PoolUser, Reservation, parse_size},
-        chain::{Chain, probe},
+        chain::{Chain, plain_video, probe},
         cuda::Pinning,
         datasets::{Dataset, Samples},
+        encoded::Encoded,
         engine::{Engine, Pass},
         errors::is_trouble,
         mix::mix,
         monitor::Monitor,
+        numpy_memory::NumpyMemory,
         order::{Epoch, Order, Schedule, Stream, check_state},
         reader::{Cache, Helpers, Reader, serve},
         sources::{Columns, Index, is_address, without_secrets},
@@ -50,6 +54,19 @@ mod _native {
     const MAX_REPLACEMENTS: u32 = forkless_core::python_api::MAX_REPLACEMENTS;
     #[pymodule_export]
     const MAX_LISTED_ERRORS: usize = forkless_core::python_api::MAX_LISTED_ERRORS;
+
+    #[pymodule_export]
+    const MAX_ENCODED_BYTES: u64 = crate::encoded::MAX_ENCODED_BYTES;
+
+    /// Draws each sample's pictures into a PNG file, as `forkless preview` does.
+    #[pyfunction]
+    fn save_sheet(
+        samples: Vec<Vec<forkless_cli::GivenPicture>>,
+        path: std::path::PathBuf,
+    ) -> PyResult<Vec<Vec<[usize; 4]>>> {
+        let saved = forkless_cli::save_sheet(samples, &path);
+        saved.map_err(|error| crate::errors::general(format!("{error:#}")))
+    }
 
     #[pyfunction]
     fn run_command(py: Python<'_>, arguments: Vec<OsString>, helper_command: Vec<OsString>) -> u8 {

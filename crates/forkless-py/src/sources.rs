@@ -153,6 +153,16 @@ pub struct Columns(pub Arc<[OpenColumn]>);
 
 #[pymethods]
 impl Columns {
+    /// Labelled images that are read where they are, in a uint8 array of `[N, H, W, C]`.
+    #[staticmethod]
+    fn of_pixels(array: &Bound<'_, PyAny>, labels: Vec<i64>) -> PyResult<Self> {
+        let memory = Arc::new(crate::numpy_memory::NumpyMemory::new(array)?);
+        let [_, shape @ ..]: [usize; 4] = array.getattr("shape")?.extract()?;
+        let strides = array.getattr("strides")?.extract()?;
+        let columns = forkless::python_api::Pixels::with_labels(memory, shape, strides, &labels);
+        Ok(Self(columns.ok_or_else(|| PyValueError::new_err("a label has no image"))?.into()))
+    }
+
     /// `options` is a config's `[dataset]` table as JSON, which may name any source. If it has
     /// `fields`, then `values` has what each one holds.
     #[new]

@@ -114,6 +114,21 @@ impl VideoIndex {
         Timeline { count: count as u64, fps, times: Some(&self.times) }
     }
 
+    /// All that decides how its frames become RGB, if any decoder must find the same frames in it:
+    /// one for each packet, upright, of one size, in 8-bit 4:2:0.
+    pub fn plain_kind(&self) -> Option<String> {
+        let Self { stream, needs, .. } = self;
+        let size = needs.first_size;
+        let is_plain = matches!(stream.codec, Codec::H264 | Codec::Vp9 | Codec::Mpeg4)
+            && !self.is_measured
+            && self.frames.len() == self.packets.len()
+            && (stream.orientation, needs.bits_per_pixel) == (1, 12)
+            && (needs.largest, stream.size) == (size, size);
+        let colours = (stream.color_space, stream.color_range, stream.field_order);
+        let shape = (size.height % 2, size.width % 16);
+        is_plain.then(|| format!("{:?} {} {colours:?} {shape:?}", stream.codec, stream.codec_tag))
+    }
+
     /// The memory that the index itself takes.
     pub fn bytes(&self) -> u64 {
         let Self { stream, packets, frames, times, start_points, .. } = self;

@@ -20,7 +20,9 @@ mod reduce;
 pub mod reference;
 mod transform;
 
-pub use decode::{Header, MAX_PIXELS, Source, npy::ArrayHeader, probe, raster::Raster};
+pub use decode::{
+    Header, MAX_PIXELS, Source, intact::Intact, npy::ArrayHeader, probe, raster::Raster,
+};
 pub use dense::{
     Dense, Geometry,
     instances::MaskMap,

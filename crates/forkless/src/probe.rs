@@ -41,6 +41,17 @@ pub fn probe_with(
     load_one_sample(budget, &mut Rng::new(0), plan, |header, _, _| Ok(header))
 }
 
+/// A video's number of frames and its kind, if it is of a [plain kind](forkless_video::VideoIndex::plain_kind).
+pub fn plain_video(reader: &Reader, path: &Path, budget: &Budget) -> Option<(u64, String)> {
+    let plan = |sample: &mut Sample<'_>| {
+        let place = Place::new(path);
+        Ok((reader.probe_video(&place, forkless_video::MAX_PIXELS, sample)?.1, Needs::new()))
+    };
+    let index = load_one_sample(budget, &mut Rng::new(0), plan, |index, _, _| Ok(index));
+    let index = index.ok()?.ok()?;
+    Some((index.timeline().count, index.plain_kind()?))
+}
+
 fn read_header(reader: &Reader, path: &Path, sample: &mut Sample<'_>) -> Result<Header, BoxError> {
     let as_image = Conversion { exif: false, channels: Channels::Gray, max_pixels: u64::MAX };
     let mut place = Place::new(path);

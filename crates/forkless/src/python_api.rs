@@ -5,8 +5,8 @@ pub use crate::{
     isolate::{HelperLost, Helpers, serve, set_helper_command},
     job::Reader,
     pillow::set_pillow_command,
-    probe::probe_with,
-    record::{ColumnData, Joined, OpenColumn, Planned, Planner, Recordset, Values},
+    probe::{plain_video, probe_with},
+    record::{ColumnData, Input, Joined, OpenColumn, Pixels, Planned, Planner, Recordset, Values},
     source::Description,
     storage::Storage,
 };

@@ -121,6 +121,27 @@ class Sized:
 
 
 @pytest.mark.filterwarnings("ignore:forkless. one batch takes")
+@pytest.mark.parametrize("workers", ["threads", "processes"])
+def test_a_paused_pass_gives_way_to_another_loader_and_then_goes_on(workers):
+    """The budget has room for the workers of one of them."""
+    budget = forkless.Budget("72MiB" if workers == "threads" else "120MiB")
+    sizes = [20 * MIB + at for at in range(5)]
+    options = {"num_workers": 2, "memory_budget": budget, "output": "numpy", "workers": workers}
+    training, validation = (
+        forkless.DataLoader(Sized(sizes), persistent_workers=True, **options) for _ in range(2)
+    )
+    with training, validation:
+        for _ in range(2):
+            seen = []
+            for size in map(np.size, training):
+                seen.append(size)
+                if len(seen) == 2:
+                    assert list(map(np.size, validation)) == sizes
+            assert seen == sizes
+    assert budget.peak_bytes <= budget.limit_bytes
+
+
+@pytest.mark.filterwarnings("ignore:forkless. one batch takes")
 def test_one_large_batch_is_not_held_against_later_passes():
     dataset = Sized([16, 16, 40 * MIB, 16])
     loader = forkless.DataLoader(dataset, num_workers=2, memory_budget="64MiB", output="numpy")

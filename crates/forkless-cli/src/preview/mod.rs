@@ -5,14 +5,16 @@ mod tiles;
 
 use std::{
     io::{self, Write},
-    path::PathBuf,
+    path::{Path, PathBuf},
 };
 
 use anyhow::{Context, Result, ensure};
-use forkless::{DataLoader, Dataset, Error, OnError, Unequal};
+use forkless::{
+    Batch, DType, DataLoader, Dataset, Error, Field, OnError, Unequal, command_api::Recordset,
+};
 use forkless_core::command_api::as_text;
 use serde_json::json;
-use sheet::Sheet;
+use sheet::{Sheet, Tile};
 
 use crate::source::{ErrorPolicy, Source};
 
@@ -37,9 +39,7 @@ pub struct Preview {
 
 impl Preview {
     pub fn run(&self) -> Result<()> {
-        let is_png =
-            self.output.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("png"));
-        ensure!(is_png, "the sheet is a PNG file, so end {:?} in .png", self.output);
+        check_name(&self.output)?;
         let (description, mut options, budget) = self.source.read()?;
         self.policy.apply(&mut options)?;
         let records = description.uncached().for_viewing().open(&budget)?;
@@ -64,7 +64,7 @@ impl Preview {
                 !tiles.is_empty(),
                 "there is nothing to draw. Give the dataset images, videos, masks, depth or flow"
             );
-            shown.push((batch.indices()[0], sheet.add(tiles)));
+            shown.push((batch.indices()[0], class_of(&records, &batch), sheet.add(tiles)));
         }
         ensure!(!shown.is_empty(), "no sample can be loaded");
         sheet.save(&self.output).with_context(|| format!("cannot write {:?}", self.output))?;
@@ -72,17 +72,54 @@ impl Preview {
         let out = &mut io::stdout().lock();
         if self.source.json {
             let mut samples = Vec::new();
-            for (index, tiles) in &shown {
+            for (index, class, tiles) in &shown {
                 let path = records.path(*index).as_deref().map(as_text);
-                samples.push(json!({ "index": index, "path": path, "tiles": tiles }));
+                samples
+                    .push(json!({ "index": index, "path": path, "class": class, "tiles": tiles }));
             }
             writeln!(out, "{}", json!({ "output": as_text(&self.output), "samples": samples }))?;
             return Ok(());
         }
         writeln!(out, "{:?} shows, in rows from the top left:", self.output)?;
-        for (index, _) in &shown {
-            writeln!(out, "  sample {index}: {:?}", records.path(*index).unwrap_or_default())?;
+        for (index, class, _) in &shown {
+            let path = records.path(*index).unwrap_or_default();
+            let class = class.map(|name| format!(", of the class {name:?}")).unwrap_or_default();
+            writeln!(out, "  sample {index}: {path:?}{class}")?;
         }
         Ok(())
     }
+}
+
+fn check_name(sheet: &Path) -> Result<()> {
+    let is_png = sheet.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("png"));
+    ensure!(is_png, "the sheet is a PNG file, so end {sheet:?} in .png");
+    Ok(())
+}
+
+/// The name of the label of a batch of one sample, if the source gives names.
+fn class_of<'a>(records: &'a Recordset, batch: &Batch) -> Option<&'a String> {
+    let is_label = |field: &&Field| field.name() == "label" && field.dtype() == DType::I64;
+    let &[label] = batch.fields().iter().find(is_label)?.values::<i64>() else { return None };
+    records.classes().get(usize::try_from(label).ok()?).filter(|name| !name.is_empty())
+}
+
+/// A picture that Python has made: its width and height, its RGB pixels, and the corners of its boxes.
+pub type GivenPicture = ([usize; 2], Vec<u8>, Vec<[f32; 4]>);
+
+/// Draws each sample's pictures, and gives the places of their tiles.
+pub fn save_sheet(samples: Vec<Vec<GivenPicture>>, path: &Path) -> Result<Vec<Vec<[usize; 4]>>> {
+    check_name(path)?;
+    let tile = |([width, height], pixels, boxes): GivenPicture| {
+        let colour_at =
+            |x, y| [0, 1, 2].map(|at| f32::from(pixels[3 * (y * width + x) + at]) / 255.0);
+        let mut tile = Tile::new([width, height], colour_at);
+        boxes.into_iter().for_each(|corners| tile.outline(corners, 0.0, [1.0, 1.0, 0.0]));
+        tile
+    };
+    let mut sheet = Sheet::default();
+    let places =
+        samples.into_iter().map(|sample| sheet.add(sample.into_iter().map(tile).collect()));
+    let places = places.collect();
+    sheet.save(path).with_context(|| format!("cannot write {path:?}"))?;
+    Ok(places)
 }

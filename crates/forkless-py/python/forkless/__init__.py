@@ -20,6 +20,7 @@ from forkless._base.errors import (
     SampleError,
 )
 from forkless._datasets.coco import Coco
+from forkless._datasets.decode_video import decode_video
 from forkless._datasets.fields import (
     Arrays,
     Boxes,
@@ -73,6 +74,7 @@ __all__ = [
     "VideoList",
     "Videos",
     "decode_image",
+    "decode_video",
     "frames",
     "install",
     "probe",

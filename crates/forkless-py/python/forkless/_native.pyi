@@ -5,6 +5,7 @@ from typing import Any, TypeAlias, final
 from typing_extensions import Self
 
 __all__ = [
+    "MAX_ENCODED_BYTES",
     "MAX_LISTED_ERRORS",
     "MAX_REPLACEMENTS",
     "VERSION",
@@ -14,11 +15,13 @@ __all__ = [
     "Chain",
     "Columns",
     "Dataset",
+    "Encoded",
     "Engine",
     "Epoch",
     "Helpers",
     "Index",
     "Monitor",
+    "NumpyMemory",
     "Order",
     "Pass",
     "Pinning",
@@ -37,8 +40,10 @@ __all__ = [
     "is_trouble",
     "mix",
     "parse_size",
+    "plain_video",
     "probe",
     "run_command",
+    "save_sheet",
     "serve",
     "take_warnings",
     "time_taking_the_gil",
@@ -76,6 +81,8 @@ def without_secrets(path: str) -> str: ...
 
 @final
 class Array:
+    @staticmethod
+    def pooled(len: int, budget: Budget) -> Array | None: ...
     @property
     def __array_interface__(self) -> dict[str, Any]: ...
     @property
@@ -163,6 +170,7 @@ class Reader:
     def use_pillow(command: list[str]) -> None: ...
     def __new__(cls, budget: Budget, helpers: Helpers | None, cache: Cache | None) -> Self: ...
 
+_Row: TypeAlias = tuple[NumpyMemory, int, tuple[int, ...]]
 _Context: TypeAlias = tuple[Stream, Budget, Reader | None]
 
 @final
@@ -174,15 +182,44 @@ class Chain:
     def moves_pixels(self) -> bool: ...
     def with_index(self, index: Index) -> Dataset: ...
     def with_columns(self, columns: Columns, mask_fill: int) -> Dataset: ...
-    def on_file(self, path: str | os.PathLike[str], context: _Context) -> list[Array]: ...
-    def on_encoded(self, data: bytes, context: _Context) -> list[Array]: ...
-    def on_pixels(
-        self, pixels: bytes, size: tuple[int, int], position: int, context: _Context
+    def on_source(
+        self, source: Encoded | bytes | str, context: _Context, row: _Row | None = None
     ) -> list[Array]: ...
+    def on_pixels(
+        self,
+        pixels: bytes,
+        size: tuple[int, ...],
+        position: int,
+        context: _Context,
+        row: _Row | None = None,
+    ) -> list[Array]: ...
+
+@final
+class Encoded:
+    @staticmethod
+    def of_file(path: str) -> Encoded | None: ...
+    @staticmethod
+    def of_bytes(bytes: bytes) -> Encoded | None: ...
+    def header(self) -> tuple[bool, str, tuple[int, int]]: ...
+    def orientation(self) -> int | None: ...
+    def contents(self) -> bytes: ...
+
+@final
+class NumpyMemory:
+    def __new__(cls, array: object) -> Self: ...
+
+MAX_ENCODED_BYTES: int
+
+def plain_video(path: str, budget: Budget, own_reader: Reader | None) -> tuple[int, str] | None: ...
+def save_sheet(
+    samples: Sequence[Sequence[tuple[tuple[int, int], bytes, list[list[float]]]]], path: str
+) -> list[list[list[int]]]: ...
 
 @final
 class Columns:
     def __new__(cls, options: str, values: Sequence[object], shards: Sequence[str]) -> Self: ...
+    @staticmethod
+    def of_pixels(array: object, labels: list[int]) -> Columns: ...
     @staticmethod
     def split_pattern(pattern: str | os.PathLike[str]) -> list[str]: ...
     def classes(self) -> list[str]: ...

@@ -6,6 +6,7 @@
 mod bmp;
 pub(crate) mod element;
 mod gif;
+pub(crate) mod intact;
 mod jpeg;
 pub(crate) mod npy;
 mod orientation;

@@ -64,6 +64,31 @@ impl SimpleStep for CenterCrop {
     }
 }
 
+/// Cuts out a given part, for Python's stand-in for Pillow's `crop`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Crop {
+    top: u32,
+    left: u32,
+    size: Numbers<usize>,
+}
+
+impl SimpleStep for Crop {
+    fn validate(&self, _: usize) -> Result<(), String> {
+        self.size.check_size()
+    }
+
+    fn draw(&self, plan: &mut Plan, _: &mut Rng) -> Result<(), ImageError> {
+        let part = Rect::new(self.top as usize, self.left as usize, self.size.size());
+        let image = plan.size();
+        if part.rows.end > image.height || part.columns.end > image.width {
+            return Err(ImageError::Unfit(format!("it is {image}, which the crop reaches beyond")));
+        }
+        plan.ops.push(Op::Crop(part));
+        Ok(())
+    }
+}
+
 /// Cuts out a part at a random place.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]

@@ -74,6 +74,7 @@ pub mod public {
     };
     pub use crate::{Interpolation, PaddingMode, Size};
 }
+use crop::Crop;
 use policy::TimmOp;
 use public::*;
 
@@ -140,6 +141,8 @@ transforms!(
     TimmAugment,
     #[doc(hidden)]
     TimmOp,
+    #[doc(hidden)]
+    Crop,
     Compose,
     RandomApply,
     RandomChoice,

@@ -118,11 +118,22 @@ impl Reader {
             file.place = Some(place.absolute()?);
             return Ok((Media { file, header: MediaHeader::Video(index.clone()) }, index));
         }
+        let (media, index) = self.scan_video(file, max_pixels, sample)?;
+        sample.budget().remember(key, index.clone(), index.bytes());
+        Ok((media, index))
+    }
+
+    /// Reads a video's packets, to make its index.
+    pub(crate) fn scan_video(
+        &self,
+        file: OpenFile,
+        max_pixels: u64,
+        sample: &mut Sample<'_>,
+    ) -> Result<(Media, Arc<VideoIndex>), BoxError> {
         let media = self.probe(file, ReadAs::Video { max_pixels }, sample)?;
         let MediaHeader::Video(index) = media.header.clone() else {
             return Err("it is no video".into());
         };
-        sample.budget().remember(key, index.clone(), index.bytes());
         Ok((media, index))
     }
 

@@ -30,7 +30,8 @@ impl Recordset {
             Some(files) => files.annotations(index, sample)?.map(Arc::new),
             None => None,
         };
-        let size = self.common_size(index, &headers)?;
+        let in_memory = || self.columns.iter().find_map(|column| column.properties().size);
+        let size = self.common_size(index, &headers)?.or_else(in_memory);
         let draws = self.draw_transforms(size, &headers, sample)?;
         let needs_views = self.columns.iter().any(|column| column.role().follows_pictures());
         let views = if needs_views { draws.geometries()? } else { Vec::new() };

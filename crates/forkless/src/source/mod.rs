@@ -94,7 +94,7 @@ pub struct Description {
     pub(crate) start_column: Option<ManifestColumn>,
     pub(crate) end_column: Option<ManifestColumn>,
     /// With this, a folder or a manifest is one of videos.
-    pub(crate) frames: Option<Frames>,
+    pub frames: Option<Frames>,
     /// Whether a clip comes with the numbers of its frames.
     pub(crate) frame_indices: bool,
     pub(crate) transforms: Vec<Transform>,

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import functools
 import importlib.util
+import mmap
 import sys
 from collections.abc import Callable, Mapping, MutableMapping
 
@@ -63,6 +65,20 @@ def view(array: _native.Array, output: Output, *, first_row: bool = False) -> Us
     if output == "numpy":
         raise ValueError('NumPy has no bfloat16. Use float16, or output="torch"')
     return result.view(sys.modules["torch"].bfloat16)
+
+
+def mapped(size: int) -> np.ndarray:
+    """Bytes that go back to the kernel with their last view. Freed to the heap, batches would stay
+    in the arena of each thread that has made some."""
+    try:
+        pages = mmap.mmap(-1, size, mmap.MAP_PRIVATE)
+    except OSError:
+        # A process may have only so many mappings.
+        return np.empty(size, np.uint8)
+    # Huge pages, where the kernel has them, save a fault for every 4 KiB.
+    with contextlib.suppress(OSError):
+        pages.madvise(mmap.MADV_HUGEPAGE)
+    return np.frombuffer(pages, np.uint8)
 
 
 def map_leaves(

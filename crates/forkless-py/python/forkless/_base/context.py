@@ -19,7 +19,33 @@ import numpy as np
 from forkless import _native
 from forkless._base.arrays import choose_output
 from forkless._base.budget import Budget, default_budget
+from forkless._base.rows import BatchRows
 from forkless._base.types import LibraryObject, Output
+
+# The packages whose calls workers lower, as their versions have been tested.
+LOWERED_LIBRARIES: set[str] = set()
+
+
+@dataclass(frozen=True)
+class CallRules:
+    """What the user's code leaves open to the lowering of its calls. It can be pickled."""
+
+    # Not if it compares the exact types of images.
+    defers_images: bool
+    # Not if it may seed a generator in a way that no hook sees.
+    may_draw: bool
+
+
+@dataclass
+class Calls:
+    """What one worker keeps in a pass, to run natively the calls that its Python makes of libraries."""
+
+    rules: CallRules
+    rows: BatchRows
+    # The global generators that get a new seed for each sample.
+    seeded_for_samples: tuple[str, ...] = ()
+    stand_ins: dict[object, object] = field(default_factory=dict)
+    is_pillow_unchanged: bool | None = None
 
 
 @dataclass(frozen=True)
@@ -30,11 +56,13 @@ class Loading:
     budget: Budget
     output: Output
     reader: _native.Reader
+    # None unless it is a worker's. With no workers, libraries run exactly as under torch's loader.
+    calls: Calls | None = None
     # Results that higher layers keep until the pass ends, each under a key of its own.
     kept: dict[object, object] = field(default_factory=dict)
 
 
-@dataclass
+@dataclass(slots=True)
 class Sample:
     loading: Loading
     position: int
@@ -74,13 +102,13 @@ def stream() -> _native.Stream:
         return current.stream
     sample = current.sample
     if sample is None or sample.seeded:
-        return _native.Stream(_draw_from(sample.seeded if sample else "torch"))
+        return _native.Stream(draw_from(sample.seeded if sample else "torch"))
     if sample.stream is None:
         sample.stream = sample.loading.epoch.stream(sample.position, sample.attempt)
     return sample.stream
 
 
-def _draw_from(generator: str | None) -> int:
+def draw_from(generator: str | None) -> int:
     if generator == "numpy":
         return int(np.random.randint(2**63 - 1))
     if generator == "torch" and (torch := sys.modules.get("torch")):
@@ -134,6 +162,15 @@ def output() -> Output:
     return current.sample.loading.output if current.sample else choose_output(None)
 
 
-def for_native() -> tuple[_native.Stream, _native.Budget, _native.Reader | None]:
+def calls() -> Calls | None:
+    sample = current.sample
+    return sample.loading.calls if sample else None
+
+
+def for_native(
+    own_stream: _native.Stream | None = None,
+) -> tuple[_native.Stream, _native.Budget, _native.Reader | None]:
     """What a native call takes as its ``context``."""
-    return stream(), budget()._native, reader()
+    if sample := current.sample:
+        return own_stream or stream(), sample.loading.budget._native, sample.loading.reader
+    return own_stream or stream(), default_budget()._native, None

@@ -132,6 +132,12 @@ def is_of_a_library(step: object) -> bool:
     return package in ("torchvision", "timm") and not type(step).__name__.startswith("Lambda")
 
 
+def is_of_package(function: object, package: str) -> bool:
+    """Whether it is the library's own, and not one that a script has put in its place."""
+    module = function.__globals__.get("__name__") if isinstance(function, FunctionType) else None
+    return str(module).split(".")[0] == package
+
+
 def full_name(kind: type) -> str:
     return f"{kind.__module__}.{kind.__qualname__}".removeprefix("builtins.")
 

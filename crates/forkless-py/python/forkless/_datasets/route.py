@@ -17,7 +17,7 @@ from forkless._base.inspection import (
     users_functions,
 )
 from forkless._base.types import Function, LibraryObject, UserData
-from forkless._datasets import sample_lists, structure, timm, torchvision
+from forkless._datasets import in_memory, sample_lists, structure, timm, torchvision
 from forkless._datasets.base import NativeDataset
 from forkless._torch.padding import Place, Rule
 from forkless._transforms.chain import Chain, split
@@ -138,7 +138,8 @@ class _Collector:
             self._add_own(dataset)
             return None
         library = next((one for one in _LIBRARIES if one.is_lowerable(dataset)), None)
-        if not (library or _is_torchs(dataset, "Subset") or _is_torchs(dataset, "ConcatDataset")):
+        is_wrapper = _is_torchs(dataset, "Subset") or _is_torchs(dataset, "ConcatDataset")
+        if not (library or is_wrapper or in_memory.is_lowerable(dataset)):
             may_forward = depth < _MAX_DEPTH and not hasattr(dataset, "__getitems__")
             inner = forwarded_to(dataset, "__getitem__") if may_forward else None
             if inner is None:
@@ -148,6 +149,9 @@ class _Collector:
             raise NotLowered(f"a method of {name} has been replaced")
         if library:
             self._add_folder(dataset, library.samples_of(dataset))
+            return None
+        if not is_wrapper:
+            self._add_array(dataset)
             return None
         if _is_torchs(dataset, "Subset"):
             return self._add_subset(dataset, depth)
@@ -174,7 +178,20 @@ class _Collector:
     def _add_folder(self, dataset: LibraryObject, samples: object) -> None:
         chain = split(dataset.transform, {}, from_pillow=True)
         index = sample_lists.index_of(dataset, samples)
-        native = chain.native.with_index(index)
+        self._add_librarys(dataset, index, chain, chain.native.with_index(index))
+
+    def _add_array(self, dataset: LibraryObject) -> None:
+        columns, channels = in_memory.columns_of(dataset)
+        chain = split(dataset.transform, {"channels": channels}, from_pillow=True)
+        self._add_librarys(dataset, columns, chain, chain.native.with_columns(columns, 0))
+
+    def _add_librarys(
+        self,
+        dataset: LibraryObject,
+        index: _native.Index | _native.Columns,
+        chain: Chain,
+        native: _native.Dataset,
+    ) -> None:
         groups = structure.groups_of(native)
         part = Part(dataset, index, chain, native, groups, [group.name for group in groups])
         part.target_transform, part.from_pillow = dataset.target_transform, True

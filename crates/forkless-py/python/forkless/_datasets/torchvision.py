@@ -1,4 +1,4 @@
-"""Reads the files and labels of torchvision's ``ImageFolder``, for `route`."""
+"""Reads the files and labels of torchvision's ``ImageFolder`` and ``ImageNet``, for `route`."""
 
 from __future__ import annotations
 
@@ -12,7 +12,8 @@ _FOLDER = "torchvision.datasets.folder"
 
 
 def is_lowerable(dataset: object) -> bool:
-    return type(dataset) is library_class(_FOLDER, "ImageFolder")
+    names = ("ImageFolder", "ImageNet")
+    return type(dataset) in [library_class("torchvision.datasets", name) for name in names]
 
 
 def samples_of(dataset: LibraryObject) -> object:

@@ -61,8 +61,8 @@ class NativeParts:
         part, path = self._route.parts[number], None
         steps = part.chain.tail.steps
         # A user's own step may look at the metadata, to apply EXIF orientation for example.
-        if part.from_pillow and not (steps and all(map(is_of_a_library, steps))):
-            assert isinstance(part.index, _native.Index)
+        may_look = part.from_pillow and not (steps and all(map(is_of_a_library, steps)))
+        if may_look and isinstance(part.index, _native.Index):
             path = part.index[place][0]
         return NativePart(number, place, fields, failure, path)
 

@@ -27,6 +27,7 @@ from forkless._execution.snapshot.local import LocalSnapshot
 from forkless._execution.users_code import objects_of
 from forkless._execution.worker.objects import UsersObjects
 from forkless._sampling.task import Task
+from forkless._transforms.calls import libraries
 
 # A process that has imported torch and torchvision, until one has been measured.
 _USUAL_PROCESS_BYTES = 400 << 20
@@ -75,6 +76,8 @@ class PlacedExecutor:
         self._run, self._config, self._resources = run, run.config, run.resources
         self._objects = objects_of(run.config, run.route, run.collate)
         self._assessment = Assessment(run.config, self._objects, run.resources)
+        # That has imported the libraries which the code imports when it runs.
+        libraries.install()
         # An iterable starts again in a new place, and passes over what it has delivered.
         self._taken = self._to_pass_over = 0
         self._start(tasks)

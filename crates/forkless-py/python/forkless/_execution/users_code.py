@@ -24,6 +24,7 @@ def rules_of(run: RunningPass) -> Rules:
         config.on_error,
         config.output,
         run.keeps_step,
+        stacks_tensors=config.is_batched and run.collate is collation.torch_collate,
     )
 
 

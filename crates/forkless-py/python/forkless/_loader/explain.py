@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterator
 
 from forkless import _native
@@ -16,6 +17,7 @@ from forkless._execution.resources import Resources
 from forkless._execution.users_code import collate_fn_of, objects_of
 from forkless._loader.activity import Activity
 from forkless._torch.base_classes import default_collate
+from forkless._transforms.calls import libraries
 
 
 def explain(config: PassConfig, activity: Activity) -> str:
@@ -60,6 +62,8 @@ def _work(config: PassConfig, route: Route, place: Place) -> Iterator[str]:
     is_whole = place == "native"
     if not route.parts:
         yield f"{python} all of {type(config.dataset).__name__}, because {route.obstacle}."
+        if workers:
+            yield from _lowered_calls()
     for part in route.parts:
         chain, steps = part.chain, part.chain.tail.given_steps
         yield f"{native} {', '.join(['read', 'decode', *chain.native_names] + ['collate'] * is_whole)}."
@@ -77,6 +81,17 @@ def _work(config: PassConfig, route: Route, place: Place) -> Iterator[str]:
     if not is_whole and config.is_batched:
         is_default = config.collate_fn is default_collate
         yield f"{python} {'collation' if is_default else f'the collate_fn {name_of(config.collate_fn)}'}."
+
+
+def _lowered_calls() -> Iterator[str]:
+    untested = libraries.untested()
+    if lowered := [
+        name for name in libraries.TESTED if name in sys.modules and name not in untested
+    ]:
+        yield f"  Its calls of {', '.join(lowered)} run natively, where they have a native form."
+    for name, version in untested.items():
+        tested = libraries.TESTED[name]
+        yield f"  Its calls of {name} do not, because that is at {version}, and only {tested}x has been tested."
 
 
 def _reasons(

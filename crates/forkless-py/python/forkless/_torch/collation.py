@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import contextlib
-import mmap
 from collections.abc import Mapping
 
 import numpy as np
 
 from forkless._base import arrays
+from forkless._base.rows import BatchRows
 from forkless._base.types import UserData
 
 # Less would waste too much of its last page.
@@ -43,38 +42,26 @@ def numpy_collate(samples: list[UserData]) -> UserData:
     is_plain = first.dtype.kind in "biufc" and first.dtype.isnative and first.flags.c_contiguous
     if size < _LEAST_MAPPED or not is_plain or any(row.dtype != first.dtype for row in rows):
         return np.stack(rows)
-    return np.stack(rows, out=_mapped(size).view(first.dtype).reshape(-1, *first.shape))
-
-
-def _mapped(size: int) -> np.ndarray:
-    """Bytes that go back to the kernel with their last view. Freed to the heap, batches would stay
-    in the arena of each thread that has made some."""
-    try:
-        pages = mmap.mmap(-1, size, mmap.MAP_PRIVATE)
-    except OSError:
-        # A process may have only so many mappings.
-        return np.empty(size, np.uint8)
-    # Huge pages, where the kernel has them, save a fault for every 4 KiB.
-    with contextlib.suppress(OSError):
-        pages.madvise(mmap.MADV_HUGEPAGE)
-    return np.frombuffer(pages, np.uint8)
+    return np.stack(rows, out=arrays.mapped(size).view(first.dtype).reshape(-1, *first.shape))
 
 
 def mapped_copy(values: np.ndarray) -> np.ndarray:
     """Of bytes."""
     if values.nbytes < _LEAST_MAPPED_TENSOR:
         return values.copy()
-    copy = _mapped(values.nbytes)
+    copy = arrays.mapped(values.nbytes)
     copy[:] = values
     return copy
 
 
-def torch_collate(samples: list[UserData]) -> UserData:
+def torch_collate(samples: list[UserData], rows: BatchRows | None = None) -> UserData:
     """``default_collate``, with large tensors stacked into mapped memory."""
     import torch
     from torch.utils.data._utils.collate import collate, default_collate_fn_map
 
     def stack(tensors: list[UserData], **options: UserData) -> UserData:
+        if rows and (batch := rows.stacked(tensors)) is not None:
+            return batch
         first = tensors[0]
         is_plain = type(first) is torch.Tensor and first.is_cpu and first.layout is torch.strided
         size = len(tensors) * arrays.size_of(first) if is_plain and not first.is_nested else 0
@@ -84,7 +71,7 @@ def torch_collate(samples: list[UserData]) -> UserData:
             or not all(_is_like(first, t) for t in tensors)
         ):
             return default_collate_fn_map[torch.Tensor](tensors, **options)
-        memory = torch.from_numpy(_mapped(size)).view(first.dtype)
+        memory = torch.from_numpy(arrays.mapped(size)).view(first.dtype)
         return torch.stack(tensors, out=memory.view(len(tensors), *first.shape))
 
     return collate(samples, collate_fn_map={**default_collate_fn_map, torch.Tensor: stack})

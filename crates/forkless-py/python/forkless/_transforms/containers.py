@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import itertools
 import random
 from collections.abc import Callable, Sequence
 
 from forkless._base import context
 from forkless._base.types import Function, UserData, public
 from forkless._transforms import pixels
-from forkless._transforms.base import Container, InOrder
+from forkless._transforms.base import Container, InOrder, Transform, is_own
 from forkless._transforms.decoding import decode_image
 
 Transforms = Sequence[Callable[..., UserData]]
@@ -31,6 +32,11 @@ def _in_turn(transforms: Transforms, inputs: tuple[UserData, ...]) -> UserData:
     return inputs if len(inputs) > 1 else inputs[0]
 
 
+def _is_one_step(transform: object) -> bool:
+    is_a_step = isinstance(transform, Transform) and not isinstance(transform, Container)
+    return is_a_step and is_own(transform)
+
+
 def _chance() -> random.Random:
     return random.Random(context.stream().draw())
 
@@ -45,8 +51,13 @@ class Compose(InOrder):
     def __call__(self, image: UserData) -> UserData:
         if pixels.is_encoded(image):
             return decode_image(image, self)
-        for transform in self.transforms:
-            image = transform(image)
+        for is_native, group in itertools.groupby(self.transforms, _is_one_step):
+            transforms: list[UserData] = list(group)
+            if is_native and len(transforms) > 1 and pixels.is_8_bit(image):
+                image = pixels.apply([transform._step() for transform in transforms], image)
+                continue
+            for transform in transforms:
+                image = transform(image)
         return image
 
     def __repr__(self) -> str:

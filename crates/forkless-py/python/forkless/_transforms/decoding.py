@@ -69,12 +69,12 @@ def decode_image(
         max_pixels=max_pixels,
         reduced_decode=reduced_decode,
     )
-    lowered = _lowered(transform, options)
+    lowered = lowered_chain(transform, options)
     kind = arrays.choose_output(output) if output else context.output()
     return lowered.tail.run(pixels.decode(lowered.native, source), kind)
 
 
-def _lowered(transform: Function | None, options: Json) -> chain.Chain:
+def lowered_chain(transform: Function | None, options: Json) -> chain.Chain:
     def split() -> chain.Chain:
         return chain.split(transform, options, from_pillow=False)
 

@@ -54,6 +54,8 @@ class Lowering:
     is_record: bool = False
     # Whether the record has a mask without a fill of its own, which torchvision's steps then decide.
     fills_masks: bool = False
+    # Whether a resize may be done before a conversion to floats that precedes it, on 8-bit pixels.
+    resizes_floats: bool = False
     # That of the steps so far. A native chain has only one.
     mask_fill: int | None = None
 
@@ -77,6 +79,8 @@ class Lowering:
             return [], form
         # forkless's own datasets give tensors, so nothing has to make one first.
         is_tensor = not self.from_pillow and form is Form.PIL and torchvision.takes_tensor(step)
+        if self.resizes_floats and form is Form.FLOATS and torchvision.is_plain_geometry(step):
+            return torchvision.lower(step, Form.BYTES)[0], form
         lowered = torchvision.lower(step, Form.BYTES if is_tensor else form)
         if self.fills_masks and (fill := torchvision.mask_fill(step)) is not None:
             if self.mask_fill not in (None, fill):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, TypeAlias
@@ -11,6 +12,7 @@ import numpy as np
 from forkless import _native
 from forkless._base import arrays, context
 from forkless._base.types import StrPath, UserData
+from forkless._transforms import deferred
 from forkless._transforms.steps import TO_TENSOR, Step, native_chain
 
 if TYPE_CHECKING:
@@ -30,6 +32,10 @@ def is_float(image: object) -> bool:
     return "float" in str(getattr(image, "dtype", ""))
 
 
+def is_8_bit(image: object) -> bool:
+    return arrays.is_pil_image(image) or "uint8" in str(getattr(image, "dtype", ""))
+
+
 def has_channels_first(image: UserData) -> bool:
     return arrays.is_tensor(image) or (image.ndim >= 3 and image.shape[-3] in (1, 3))
 
@@ -46,11 +52,13 @@ def stack(frames: Sequence[UserData]) -> UserData:
 
 
 def decode(chain: _native.Chain, source: Encoded) -> NativeViews:
-    if isinstance(source, str | os.PathLike):
-        views = chain.on_file(source, context.for_native())
-    else:
-        views = chain.on_encoded(bytes(source), context.for_native())
+    views = load(chain, source)
     return tuple(views) if chain.has_views else views[0]
+
+
+def load(chain: _native.Chain, source: Encoded) -> list[_native.Array]:
+    is_path = isinstance(source, str | os.PathLike)
+    return chain.on_source(os.fsdecode(source) if is_path else bytes(source), context.for_native())  # type: ignore[arg-type]
 
 
 def apply(steps: list[Step], image: UserData) -> UserData:
@@ -68,6 +76,11 @@ def _apply(
     steps: list[Step], image: UserData, stream: _native.Stream, position: int = 0
 ) -> UserData:
     """Runs steps on 8-bit pixels. The result is of the same kind, unless it is made of floats."""
+    if (plan := deferred.native_plan_of(image)) and TO_TENSOR in steps:
+        with contextlib.suppress(*deferred.NATIVE_FAILURES):
+            chain = plan.chain(steps, "CHW")
+            made = [arrays.view(view, context.output()) for view in plan.source.run(chain, stream)]
+            return tuple(made) if chain.has_views else made[0]
     is_pil = arrays.is_pil_image(image)
     pixels = np.asarray(image)
     is_first = not is_pil and has_channels_first(image)
@@ -89,6 +102,7 @@ def _apply(
     chain = native_chain(steps, channels=channels, layout=layout)
     size = (interleaved.shape[0], interleaved.shape[1])
     call = (stream, context.budget()._native, None)
+    data = np.ascontiguousarray(interleaved).tobytes()
 
     def like_image(view: _native.Array) -> UserData:
         result = np.asarray(view)
@@ -100,5 +114,5 @@ def _apply(
             return arrays.from_numpy(result, context.output())
         return to_pil(result) if is_pil else result
 
-    views = tuple(map(like_image, chain.on_pixels(interleaved.tobytes(), size, position, call)))
+    views = tuple(map(like_image, chain.on_pixels(data, size, position, call)))
     return views if chain.has_views else views[0]

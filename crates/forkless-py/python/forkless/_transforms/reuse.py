@@ -44,9 +44,11 @@ class LastLowered(Generic[T]):
 class Watch:
     """The lists, dicts and arrays within some transforms, each with a copy of what it held."""
 
-    def __init__(self, transforms: list[object], owners: Iterable[object] = ()) -> None:
+    def __init__(
+        self, transforms: list[object], owners: Iterable[object] = (), *, with_classes: bool = True
+    ) -> None:
         """Of ``owners``, it watches only which objects their attributes are."""
-        self._transforms = transforms
+        self._transforms, self._with_classes = transforms, with_classes
         self._containers: list[object] = []
         self._copies: list[object] = []
         self._arrays: list[tuple[LibraryObject, object]] = []
@@ -68,7 +70,9 @@ class Watch:
         except (ValueError, RuntimeError):
             # An array has taken an item's place, and its comparison is no truth value.
             return True
-        return any(array.tolist() != numbers for array, numbers in self._arrays)
+        return bool(self._arrays) and any(
+            array.tolist() != numbers for array, numbers in self._arrays
+        )
 
     def _add(self, value: LibraryObject) -> None:
         if id(value) in self._seen:
@@ -82,7 +86,7 @@ class Watch:
             for item in value.values() if isinstance(value, dict) else value:
                 self._add(item)
         elif _is_read_by_lowering(value):
-            for kind in type(value).__mro__[:-1]:
+            for kind in type(value).__mro__[:-1] if self._with_classes else ():
                 if id(kind) not in self._seen:
                     self._seen.add(id(kind))
                     self._note(vars(kind))

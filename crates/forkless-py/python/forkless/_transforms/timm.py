@@ -28,6 +28,11 @@ def is_timms(transform: object) -> bool:
     return name in _MODULES and type(transform) is library_class(_MODULES[name], name)
 
 
+def classes() -> list[type]:
+    """Those that can be lowered, as far as they have been imported."""
+    return list(filter(None, (library_class(module, name) for name, module in _MODULES.items())))
+
+
 def lower(transform: LibraryObject, form: Form) -> tuple[list[Step], Form]:
     name = type(transform).__name__
     if name.startswith("Maybe") and form is not Form.PIL:

@@ -9,6 +9,9 @@ from forkless._base.types import Function, LibraryObject
 from forkless._transforms.steps import TO_TENSOR, Form, NotLowered, Step, filter_name
 
 V1, V2 = "torchvision.transforms", "torchvision.transforms.v2"
+# What `weights.transforms()` gives.
+_PRESETS = "torchvision.transforms._presets"
+_PRESET_NAMES = ("ImageClassification", "SemanticSegmentation", "ObjectDetection")
 
 _CROPS = ("Resize", "RandomResizedCrop", "CenterCrop", "RandomCrop", "Pad")
 _FLIPS = ("RandomHorizontalFlip", "RandomVerticalFlip")
@@ -42,7 +45,18 @@ def identify(transform: object) -> tuple[str, str] | None:
     for version in (V1, V2):
         if type(transform) is library_class(version, name):
             return version, name
-    return None
+    is_preset = name in _PRESET_NAMES and type(transform) is library_class(_PRESETS, name)
+    return (V1, name) if is_preset else None
+
+
+def classes() -> list[type]:
+    """Those that a native chain can begin with, as far as they have been imported."""
+    others = (
+        "Compose RandomApply RandomChoice RandomOrder RandomErasing ToTensor PILToTensor ToImage"
+    )
+    names = (*_CROPS, *_FLIPS, *_AUGMENTATIONS, *others.split())
+    found = [library_class(version, name) for version in (V1, V2) for name in names]
+    return list(filter(None, found + [library_class(_PRESETS, name) for name in _PRESET_NAMES]))
 
 
 def name_of(transform: object) -> str:
@@ -119,6 +133,8 @@ def lower(transform: LibraryObject, form: Form) -> tuple[list[Step], Form]:
         if form is Form.FLOATS:
             raise NotLowered("it works on floats here; put it before the conversion to a tensor")
         return [{"type": name, **_geometry(transform, version, name, form)}], form
+    if name in _PRESET_NAMES and form is not Form.FLOATS:
+        return _preset(transform, name, form), Form.FLOATS
     if name == "ToTensor" and form is Form.PIL:
         return to_default_dtype(), Form.FLOATS
     if name in ("PILToTensor", "ToImage") and form is Form.PIL:
@@ -126,6 +142,8 @@ def lower(transform: LibraryObject, form: Form) -> tuple[list[Step], Form]:
     if name in ("ToImage", "ToPureTensor") and form is not Form.PIL:
         return [], form
     if name in ("ToDtype", "ConvertImageDtype") and form is not Form.PIL:
+        if transform.dtype is sys.modules["torch"].uint8 and form is Form.BYTES:
+            return [], form
         to_float32 = transform.dtype is sys.modules["torch"].float32
         if to_float32 and form is Form.FLOATS:
             return [], form
@@ -134,6 +152,28 @@ def lower(transform: LibraryObject, form: Form) -> tuple[list[Step], Form]:
     if name == "Normalize" and form is Form.FLOATS:
         return [{"type": name, "mean": transform.mean, "std": transform.std}], form
     raise NotLowered("forkless has no native form of it here")
+
+
+def _preset(preset: LibraryObject, name: str, form: Form) -> list[Step]:
+    if name == "ObjectDetection":
+        return [TO_TENSOR]
+    steps = []
+    if preset.resize_size is not None:
+        resize = {"size": preset.resize_size, "interpolation": _filter(preset, form)}
+        steps.append({"type": "Resize", **resize})
+    if name == "ImageClassification":
+        steps.append({"type": "CenterCrop", "size": preset.crop_size})
+    return [*steps, TO_TENSOR, {"type": "Normalize", "mean": preset.mean, "std": preset.std}]
+
+
+def _filter(transform: LibraryObject, form: Form) -> str:
+    name = filter_name(transform.interpolation)
+    if form is Form.PIL:
+        return name
+    # Only there does torch's resize stay within a level or two of Pillow's.
+    if name != "bilinear":
+        raise NotLowered("on a tensor only bilinear is the same; put it first")
+    return name if transform.antialias else "opencv_linear"
 
 
 def to_default_dtype() -> list[Step]:
@@ -187,12 +227,7 @@ def _distortion(ranges: Step, p: float) -> list[Step]:
 def _geometry(transform: LibraryObject, version: str, name: str, form: Form) -> Step:
     arguments = {} if name == "Pad" else {"size": transform.size}
     if name in ("Resize", "RandomResizedCrop"):
-        arguments["interpolation"] = filter_name(transform.interpolation)
-        # Only there does torch's resize stay within a level or two of Pillow's.
-        if form is not Form.PIL and arguments["interpolation"] != "bilinear":
-            raise NotLowered("on a tensor only bilinear is the same; put it first")
-        if form is not Form.PIL and not transform.antialias:
-            arguments["interpolation"] = "opencv_linear"
+        arguments["interpolation"] = _filter(transform, form)
     if name == "Resize":
         arguments["max_size"] = transform.max_size
     if name == "RandomResizedCrop":

@@ -107,6 +107,8 @@ pub(crate) struct Properties<'a> {
     pub role: Role,
     /// What it holds in memory, which gives the number of samples and is charged to the budget.
     pub values: Option<&'a Values>,
+    /// That of its pictures, if it has some and no file to tell their size.
+    pub size: Option<Size>,
     pub is_text: bool,
     /// Whether its samples differ in length by their nature, so that a batch lists them.
     pub is_list: bool,

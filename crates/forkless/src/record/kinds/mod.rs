@@ -23,6 +23,7 @@ mod numbers;
 mod original_size;
 mod path;
 mod per_box;
+mod pixels;
 mod size;
 mod text;
 mod text_files;
@@ -33,6 +34,7 @@ use forkless_video::Frames;
 pub use interface::OpenColumn;
 use interface::{FieldKind, FromFile, WithoutFile};
 pub(crate) use interface::{Header, HeaderContext, LABEL, Loading, PlanContext, Requirement, Role};
+pub use pixels::Pixels;
 use serde::Deserialize;
 pub(crate) use videos::Seconds;
 
@@ -108,6 +110,7 @@ kinds! {
         Keypoints(keypoints::Keypoints),
         PerBox(per_box::PerBox),
         Numbers(numbers::Numbers),
+        Pixels(pixels::Pixels),
         Text(text::Text),
         Index(index::Index),
         Path(path::Path),

@@ -4,12 +4,14 @@
 mod draws;
 mod pictures;
 mod rasters;
+mod single;
 
 pub(crate) use draws::Draws;
 use forkless_core::CacheContents;
 use forkless_vision::Chain;
 pub(super) use pictures::OpenPictures;
 pub(super) use rasters::{OpenRaster, RasterOutput};
+pub use single::Input;
 
 use super::caching::PixelVariant;
 use crate::storage::Storage;
@@ -39,6 +41,10 @@ impl Planner {
         let holds_pixels = holds == CacheContents::Pixels
             || (holds == CacheContents::Auto && self.chain.prefix_changes_size());
         holds_pixels.then(|| pixels.hash(self.prefix_id))
+    }
+
+    fn max_video_pixels(&self) -> u64 {
+        self.max_pixels.unwrap_or(forkless_video::MAX_PIXELS)
     }
 
     fn max_image_pixels(&self) -> u64 {

@@ -1,10 +1,8 @@
-//! Plans and fills images and clips, for the kinds `Images` and `Videos`, and for a single image that
-//! Python gives.
+//! Plans and fills images and clips, for the kinds of field that have them and for `single`.
 
 use std::{
     ffi::OsString,
     path::{Path, PathBuf},
-    sync::Arc,
 };
 
 use forkless_core::{BoxError, Sample, Stage, dataset_api::Bytes};
@@ -48,6 +46,10 @@ impl OpenPictures {
         Self { pixels, clips: Vec::new() }
     }
 
+    pub(super) fn of_file(media: Media, clips: Vec<Vec<u32>>) -> Self {
+        Self { pixels: Pixels::File(media, None), clips }
+    }
+
     /// The size of its pictures, after any orientation.
     pub fn size(&self) -> Size {
         match &self.pixels {
@@ -64,69 +66,6 @@ impl OpenPictures {
 struct Wanted {
     renders: Vec<Render>,
     pictures: Vec<Picture>,
-}
-
-/// A single image, outside any record.
-impl Planner {
-    /// Plans each view of the image at `path`.
-    pub fn plan_file(
-        &self,
-        reader: &Reader,
-        path: &Path,
-        sample: &mut Sample<'_>,
-    ) -> Result<Planned, BoxError> {
-        let opened = self.open_image(reader, &Place::new(path), sample)?;
-        self.plan_single_image(reader, opened, sample)
-    }
-
-    /// Plans each view of an image file that is in memory.
-    pub fn plan_encoded(
-        &self,
-        reader: &Reader,
-        bytes: Bytes,
-        sample: &mut Sample<'_>,
-    ) -> Result<Planned, BoxError> {
-        if (*bytes).as_ref().is_empty() {
-            return Err(forkless_vision::ImageError::Empty.into());
-        }
-        let media = self.probe_image(reader, OpenFile::of_bytes(bytes), sample)?;
-        self.plan_single_image(reader, OpenPictures::image(Pixels::File(media, None)), sample)
-    }
-
-    /// Plans each view of interleaved 8-bit pixels, which have the chain's channels and are the
-    /// frame at `position` in their clip.
-    pub fn plan_pixels(
-        &self,
-        size: Size,
-        pixels: Bytes,
-        position: usize,
-        sample: &mut Sample<'_>,
-    ) -> Result<Planned, BoxError> {
-        let views: Vec<Render> =
-            self.chain.draw(size, position, sample.rng())?.into_iter().map(Render).collect();
-        let mut planned = Planned::new(Arc::default(), &Reader::default());
-        for view in &views {
-            planned.add_field(self.chain.dtype(), &view.last().shape());
-        }
-        let memory = Render::memory_on_pixels(&views);
-        planned.add_task(
-            TransformPixels { pixels: Blob::of_bytes(pixels), views, first_field: 0 },
-            memory,
-        );
-        Ok(planned)
-    }
-
-    fn plan_single_image(
-        &self,
-        reader: &Reader,
-        opened: OpenPictures,
-        sample: &mut Sample<'_>,
-    ) -> Result<Planned, BoxError> {
-        let draws = Draws::new(&self.chain, opened.size(), 1, 1, sample.rng())?;
-        let mut planned = Planned::new(Arc::default(), reader);
-        self.plan_pictures(reader, opened, &draws, 0, &mut planned, sample)?;
-        Ok(planned)
-    }
 }
 
 /// Reading headers.
@@ -162,8 +101,7 @@ impl Planner {
     ) -> Result<OpenPictures, BoxError> {
         let path = place.path();
         if place.member.is_some() || !path.is_dir() {
-            let max_pixels = self.max_pixels.unwrap_or(forkless_video::MAX_PIXELS);
-            let (media, index) = reader.probe_video(place, max_pixels, sample)?;
+            let (media, index) = reader.probe_video(place, self.max_video_pixels(), sample)?;
             let (first, timeline) = match segment {
                 None => (0, index.timeline()),
                 Some(segment) => index.timeline().between(segment.start, segment.end).map_err(|last| {
@@ -175,7 +113,7 @@ impl Planner {
             };
             let mut clips = frames.choose_clips(timeline, sample.rng())?;
             clips.iter_mut().flatten().for_each(|frame| *frame += first);
-            return Ok(OpenPictures { pixels: Pixels::File(media, None), clips });
+            return Ok(OpenPictures::of_file(media, clips));
         }
         if segment.is_some() {
             return Err(
@@ -189,7 +127,7 @@ impl Planner {
         Ok(OpenPictures { pixels: Pixels::Folder { first_frame, path: path.into(), names }, clips })
     }
 
-    fn probe_image(
+    pub(super) fn probe_image(
         &self,
         reader: &Reader,
         file: OpenFile,
@@ -287,6 +225,23 @@ impl Planner {
             }
         }
         Ok(())
+    }
+
+    /// Adds a field for each view of decoded pixels. `own` is the memory that they take themselves.
+    pub(in crate::record) fn plan_views_of_pixels(
+        &self,
+        pixels: Bytes,
+        own: Memory,
+        views: Vec<Render>,
+        planned: &mut Planned,
+    ) {
+        let first_field = planned.next_field();
+        for view in &views {
+            planned.add_field(self.chain.dtype(), &view.last().shape());
+        }
+        let memory = Render::memory_on_pixels(&views).plus(own);
+        let pixels = Blob::of_bytes(pixels);
+        planned.add_task(TransformPixels { pixels, views, first_field }, memory);
     }
 
     /// Adds a field for each view of an image, or for each view of each clip.

@@ -6,7 +6,7 @@ from forkless import _native
 from forkless._base.config import PassConfig
 from forkless._execution.executor import NoRoom, Place
 from forkless._execution.memory import Account, no_room_for_a_process
-from forkless._execution.pool.pool import WorkerPool, end_an_idle_worker
+from forkless._execution.pool.pool import WorkerPool, end_an_idle_worker, end_another_loaders_workers
 from forkless._execution.pool.setup import Setup
 from forkless._execution.resources import Resources
 
@@ -37,6 +37,8 @@ class Admission:
         self._setup, self._pool, self._config = setup, pool, setup.run.config
         # Set when an iterable has more workers than may run at once.
         self.most_jobs: int | None = None
+        # Until the first batch. Two passes that take turns must not end each other's workers at each.
+        self.is_starting = True
         setup.run.resources.python.threads = len(pool.members)
 
     def _keep_free(self, number: int) -> float:
@@ -53,11 +55,20 @@ class Admission:
         room = (1 - self._keep_free(count)) * budget.limit_bytes - budget.used_bytes
         return budget._is_default and assumed < room
 
-    def _cover(self, account: Account, size: int) -> bool:
+    def _cover(self, account: Account, size: int, *, is_first: bool = False) -> bool:
         while not account.cover(size):
-            if not end_an_idle_worker(self._config.budget):
+            if not self._make_room(is_first=is_first):
                 return False
         return True
+
+    def _make_room(self, *, is_first: bool) -> bool:
+        if end_an_idle_worker(self._config.budget):
+            return True
+        if not is_first:
+            return False
+        return end_another_loaders_workers(
+            self._pool, even_paused=self.is_starting, even_with_state=False
+        )
 
     def admit(self) -> bool:
         """Adds a worker if it fits. The first is always added."""
@@ -105,18 +116,20 @@ class Admission:
         if self._setup.costs.worker_bytes is None:
             _native.give_back_heap(0)
             wanted = min(2 * _ASSUMED_BYTES["processes"], budget.limit_bytes * 3 // 4)
-            while budget.limit_bytes - budget.used_bytes < wanted and end_an_idle_worker(budget):
+            while budget.limit_bytes - budget.used_bytes < wanted and self._make_room(is_first=True):
                 pass
 
     def _charge_first(self, account: Account, batch_bytes: int) -> None:
         """Only a batch that has really been made can be too large, and no estimate."""
         setup = self._setup
-        if self._cover(account, size := setup.bytes_for(0)):
+        if self._cover(account, size := setup.bytes_for(0), is_first=True):
             return
         self._note_refusal()
         if setup.place == "processes":
             raise no_room_for_a_process()
-        account.require(2 * batch_bytes)
+        while not account.cover(2 * batch_bytes):
+            if not end_another_loaders_workers(self._pool, even_paused=True, even_with_state=True):
+                account.require(2 * batch_bytes)
         setup.run.resources.notes.warn_once(
             "python memory",
             f"one batch takes the dataset's Python about {size >> 20} MiB, which is more than the "

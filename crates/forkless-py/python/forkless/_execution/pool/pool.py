@@ -67,6 +67,10 @@ class WorkerPool:
         self.is_in_use = self.is_stopped = False
         # What persistent workers' copies were made from.
         self.origin: object = None
+        # Whether new workers would give the same samples, and whether they can go on with a pass at all.
+        self.is_stateless = self.can_restart = False
+        # While a pass uses it: takes back that pass's batches and ends the workers, if it is paused.
+        self.give_way: Callable[[], bool] | None = None
         self._retired: list[threading.Thread] = []
         _pools.add(self)
 
@@ -144,7 +148,7 @@ class WorkerPool:
         return member.runner.load(job.task, is_cancelled)
 
     def end_pass(self, *, keeps_copies: bool) -> None:
-        self.is_in_use = False
+        self.is_in_use, self.give_way = False, None
         for member in self.members:
             end = functools.partial(member.runner.end_pass, keeps_copies)
             if member.thread:
@@ -214,6 +218,21 @@ def end_an_idle_worker(budget: Budget, *, spares_first: bool = False) -> bool:
             pool.retire_last()
             pool.wait_for_retired()
             return True
+    return False
+
+
+def end_another_loaders_workers(own: WorkerPool, *, even_paused: bool, even_with_state: bool) -> bool:
+    """For a loader that has no room for its first worker. It may take that of persistent workers, or
+    of a pass that is paused, as training is during validation. False if there is none."""
+    for pool in list(_pools):
+        may_end = pool.can_restart and (pool.is_stateless or even_with_state)
+        if pool is own or pool.budget is not own.budget or not (may_end and pool.members):
+            continue
+        if not pool.is_in_use:
+            pool.close()
+        elif not (even_paused and pool.give_way and pool.give_way()):
+            continue
+        return True
     return False
 
 

@@ -6,6 +6,7 @@ It starts with one worker, measures it, and admits more as far as the budget has
 from __future__ import annotations
 
 import itertools
+import threading
 import time
 from collections import deque
 from collections.abc import Iterator
@@ -37,11 +38,41 @@ class Scheduler:
         # Until an iterable shows that its workers differ, one of them reads it.
         self._reads_once = config.is_iterable and config.num_workers > 1
         self._has_compared = False
-        pool.is_in_use = True
+        self._taking = threading.Lock()
+        pool.is_in_use, pool.give_way = True, self._give_way
+        pool.can_restart = not config.is_iterable
+        pool.is_stateless = not (config.worker_init_fn or setup.findings.assigns_attributes)
         setup.is_stopped = lambda: pool.is_stopped
         setup.costs.begin_pass()
 
     def take(self) -> Loaded | None:
+        with self._taking:
+            loaded = self._take()
+        self._admission.is_starting = False
+        return loaded
+
+    def _give_way(self) -> bool:
+        """Its workers start again with the next `take`."""
+        if not self._taking.acquire(blocking=False):
+            return False
+        try:
+            self._tasks = itertools.chain([job.task for job in self._jobs], self._tasks)
+            self._cancel_jobs()
+            # A stopped pool's processes are killed, and not waited for.
+            self._pool.close()
+            self._pool.is_stopped = False
+            workers = 1 if self._setup.place == "calling thread" else self._config.num_workers
+            self._turns = deque(range(workers))
+        finally:
+            self._taking.release()
+        return True
+
+    def _cancel_jobs(self) -> None:
+        while self._jobs:
+            job = self._jobs.pop()
+            job.is_cancelled, job.reservation, job.result = True, None, None
+
+    def _take(self) -> Loaded | None:
         if self._reads_once and not self._has_compared:
             self._compare_first_batches()
         while self._fill():
@@ -75,9 +106,7 @@ class Scheduler:
         return itertools.chain(left, self._tasks)
 
     def close(self) -> None:
-        while self._jobs:
-            job = self._jobs.pop()
-            job.is_cancelled, job.reservation, job.result = True, None, None
+        self._cancel_jobs()
         self._turns.clear()
         pool, is_persistent = self._pool, self._config.persistent_workers
         pool.end_pass(keeps_copies=is_persistent)

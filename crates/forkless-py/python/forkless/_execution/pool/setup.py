@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import ClassVar, Protocol
 
+from forkless._base.context import CallRules
 from forkless._execution.executor import Loaded, Place
 from forkless._execution.memory import Account, Costs, GrowthMeter
 from forkless._execution.recognition.recogniser import Findings
@@ -72,6 +73,10 @@ class Setup:
             key=run.key,
             pipe=run.pipe,
             seeds_own_generators=not leaves_generators,
+            calls=CallRules(
+                defers_images=not self.findings.compares_image_types,
+                may_draw=not self.findings.reaches_global_generators,
+            ),
         )
 
     def bytes_for(self, number: int) -> int:

@@ -33,6 +33,7 @@ from forkless._execution.worker import global_generators
 from forkless._execution.worker.fetch import NativePart
 from forkless._execution.worker.worker import Assignment, Worker
 from forkless._sampling.task import Task
+from forkless._transforms.calls import libraries
 
 
 @dataclass
@@ -167,7 +168,7 @@ class _Child:
             context.Current.worker = self._worker
         assert self._worker is not None
         budget, output = default_budget(), assignment.rules.output
-        reader = _native.Reader(budget._native, None, None)
+        reader, self._pool = _native.Reader(budget._native, None, None), budget._native.use_pool()
         self._worker.begin(assignment, lambda epoch: context.Loading(epoch, budget, output, reader))
         self._worker.fetcher.on_exception = _check_descriptors
 
@@ -206,6 +207,7 @@ class _Child:
 
     def _on_imports(self) -> None:
         global_generators.install()
+        libraries.install()
         if not self._has_torch and "torch.utils.data" in sys.modules:
             self._has_torch = True
             sys.modules["torch"].set_num_threads(1)

@@ -12,6 +12,7 @@ from types import CodeType
 from typing import Literal
 
 _LOADS_ATTRIBUTE = ("LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR")
+_COMPARISONS = {"COMPARE_OP", "IS_OP", "CONTAINS_OP"}
 _IGNORED = ("EXTENDED_ARG", "NOP", "PUSH_NULL", "CACHE")
 _MATCHES_EXCEPTION = ("CHECK_EXC_MATCH", "CHECK_EG_MATCH", "JUMP_IF_NOT_EXC_MATCH")
 
@@ -47,6 +48,8 @@ class Effects:
     stored_attributes: list[Store] = field(default_factory=list)
     # The line of its first ``except``.
     catches_at: int | None = None
+    # As in ``type(image) == Image.Image``, which tells a deferred image from Pillow's.
+    compares_image_types: bool = False
 
 
 @functools.lru_cache(maxsize=4096)
@@ -80,9 +83,21 @@ class _Reader:
                 self._read_import(at)
         for at in range(len(self._steps)):
             self._read_step(at)
+        self._effects.compares_image_types |= self._compares_image_types()
         for inner in self._code.co_consts:
             if isinstance(inner, CodeType):
                 _Reader(inner, self._effects, self._closure, self._imported).read()
+
+    def _compares_image_types(self) -> bool:
+        lines: dict[int, set[str]] = {}
+        for step, line in zip(self._steps, self._lines, strict=True):
+            lines.setdefault(line, set()).update((step.opname, str(step.argval)))
+        return any(
+            words & {"type", "__class__"}
+            and words & _COMPARISONS
+            and any("Image" in word or "PIL" in word for word in words)
+            for words in lines.values()
+        )
 
     def _read_import(self, at: int) -> None:
         module, line = self._steps[at].argval, self._lines[at]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import traceback
 from collections.abc import Callable, Iterator
@@ -17,6 +18,8 @@ from forkless._datasets.route import loads_whole_batches
 from forkless._execution.worker import unequal
 from forkless._execution.worker.objects import UsersObjects
 from forkless._sampling.task import Task
+from forkless._torch import collation
+from forkless._transforms import deferred
 
 # A sample's streams are told apart by an attempt's number. These are above any replacement's.
 TAIL_ATTEMPT = 1 << 16
@@ -36,6 +39,8 @@ class Rules:
     on_error: str
     output: Output
     keeps_step: bool
+    # Whether the samples get torch's default collation and nothing more.
+    stacks_tensors: bool
 
 
 @dataclass
@@ -83,6 +88,9 @@ class Fetcher:
     def fetch(self, task: Task, take_native: TakeNativePart | None) -> Gathered | None:
         outer, errors = context.current.sample, list[SampleError]()
         self._indices = []
+        rows = self._loading.calls and self._loading.calls.rows
+        if rows and self._rules.stacks_tensors:
+            rows.begin(len(task.indices) or self._rules.batch_size or 1)
         try:
             if not self._rules.is_iterable:
                 samples = self._gather(task, take_native, errors)
@@ -92,16 +100,24 @@ class Fetcher:
                 return Gathered(None, True, 0, errors)
             count = len(samples) if isinstance(samples, list) else len(task.indices)
             value = samples if self._rules.is_batched else samples[0]
+            if rows and rows.has_results:
+                stack = functools.partial(collation.torch_collate, rows=rows)
+                batch = unequal.collate(stack, value, self._indices)
+                del samples, value
+                return Gathered(rows.end(batch), True, count, errors)
             if self._objects.collate_fn is None:
+                value = value if self._rules.stacks_tensors else deferred.make_all(value)
                 return Gathered(value, False, count, errors, self._indices if errors else None)
             self._enter(task.position, COLLATE_ATTEMPT, task.indices)
             batch = unequal.collate(self._objects.collate_fn, value, self._indices)
-            return Gathered(batch, True, count, errors)
+            return Gathered(deferred.make_all(batch), True, count, errors)
         except Exception as error:
             self.on_exception(error)
             raise
         finally:
             context.current.sample = outer
+            if rows:
+                rows.end()
 
     def _enter(self, position: int, attempt: int = 0, index: UserData = None) -> None:
         if self.fatal and (fate := self.fatal.get((position, attempt))):

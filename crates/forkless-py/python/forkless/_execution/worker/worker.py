@@ -8,7 +8,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 from forkless import _native
-from forkless._base.context import Loading, current
+from forkless._base.context import CallRules, Calls, Loading, current
+from forkless._base.rows import BatchRows
 from forkless._base.types import UserData
 from forkless._execution.snapshot.pickling import Copy
 from forkless._execution.worker import global_generators, views
@@ -38,6 +39,7 @@ class Assignment:
     pipe: tuple[int, int, int] | None
     # Whether the generators among the dataset's objects get a new seed for each sample.
     seeds_own_generators: bool
+    calls: CallRules
 
 
 @dataclass(frozen=True)
@@ -81,7 +83,9 @@ class Worker:
         self._assignment, self._batches = assignment, 0
         self._epoch = _native.Epoch(*assignment.key)
         self._latest_seed = assignment.seed
-        self.fetcher = Fetcher(assignment.rules, self.objects, make_loading(self._epoch))
+        loading = make_loading(self._epoch)
+        calls = Calls(assignment.calls, BatchRows(loading.budget))
+        self.fetcher = Fetcher(assignment.rules, self.objects, replace(loading, calls=calls))
         self.fetcher.on_sample, self.fetcher.on_loaded = self._enter_sample, views.compact
         with self.running():
             if assignment.pipe:
@@ -92,6 +96,7 @@ class Worker:
             self._generators.seed(assignment.seed, self._seeded_for_samples)
             if not self._is_started:
                 self._start()
+        calls.seeded_for_samples = () if assignment.rules.is_iterable else self._seeded_for_samples
         self._states_at_start = self._generators.states() if assignment.rules.is_iterable else {}
 
     def _start(self) -> None:
