@@ -9,7 +9,7 @@ pub use crate::{
     hooks::{FieldRows, Hooks, ReadAheadGuard},
     locking::lock,
     order::ShardLayout,
-    single_sample::load_one_sample,
+    single_sample::{load_one_sample, try_load_one_sample},
     sys::release_freed_heap,
     trouble::{Retries, Trouble, timeout},
 };

@@ -23,9 +23,29 @@ use crate::{
 pub fn load_one_sample<P, T>(
     budget: &Budget,
     rng: &mut Rng,
+    plan: impl FnMut(&mut Sample<'_>) -> Result<(P, Needs), BoxError>,
+    execute: impl FnMut(P, &mut Sample<'_>, &mut [u8]) -> Result<T, BoxError>,
+) -> Result<Result<T, BoxError>, Error> {
+    load(budget, rng, true, plan, execute).expect("it has waited until it had room")
+}
+
+/// As [`load_one_sample`], for a caller that must not wait. `None` if it would have to.
+pub fn try_load_one_sample<P, T>(
+    budget: &Budget,
+    rng: &mut Rng,
+    plan: impl FnMut(&mut Sample<'_>) -> Result<(P, Needs), BoxError>,
+    execute: impl FnMut(P, &mut Sample<'_>, &mut [u8]) -> Result<T, BoxError>,
+) -> Option<Result<Result<T, BoxError>, Error>> {
+    load(budget, rng, false, plan, execute)
+}
+
+fn load<P, T>(
+    budget: &Budget,
+    rng: &mut Rng,
+    may_wait: bool,
     mut plan: impl FnMut(&mut Sample<'_>) -> Result<(P, Needs), BoxError>,
     mut execute: impl FnMut(P, &mut Sample<'_>, &mut [u8]) -> Result<T, BoxError>,
-) -> Result<Result<T, BoxError>, Error> {
+) -> Option<Result<Result<T, BoxError>, Error>> {
     let scratch_request = |len| Request::scratch(Account::SAMPLES, len);
     let cancelled = AtomicBool::new(false);
     // What earlier attempts have shown the sample to need.
@@ -37,7 +57,10 @@ pub fn load_one_sample<P, T>(
         let mut held = None;
         if scratch_len > 0 || heap > 0 {
             let requests = [scratch_request(scratch_len), Request::count(Account::SAMPLES, heap)];
-            let mut granted = budget.wait_for("loading this sample", &requests)?;
+            let mut granted = match budget.wait_for("loading this sample", &requests) {
+                Ok(granted) => granted,
+                Err(error) => return Some(Err(error)),
+            };
             held = Some(granted.remove(1).into_reservation());
             scratch = granted.pop();
         }
@@ -68,12 +91,15 @@ pub fn load_one_sample<P, T>(
         let result = catch_unwind(AssertUnwindSafe(attempt))
             .unwrap_or_else(|panic| Err(panic_error(&*panic)));
         release_freed_heap(sample.extra.held_bytes());
+        if !may_wait && (sample.extra.refused || result.is_err()) {
+            return None;
+        }
         if !sample.extra.refused {
             if trouble_in(&result).is_some_and(|trouble| retries.pause_after(trouble).is_ok()) {
                 continue;
             }
             *rng = sample.rng;
-            return Ok(result);
+            return Some(Ok(result));
         }
         // At least one byte, so that even a sample that needs nothing waits before it tries again.
         heap = heap.max(sample.extra.peak).max(1);

@@ -11,7 +11,9 @@ use forkless::{
     BoxError, Sample,
     python_api::{self, Description, Input, Planned, Planner, Reader, Recordset, probe_with},
 };
-use forkless_core::dataset_api::{Bytes, ErrorInFile, Trouble, load_one_sample, without_secrets};
+use forkless_core::dataset_api::{
+    Bytes, ErrorInFile, Trouble, load_one_sample, try_load_one_sample, without_secrets,
+};
 use forkless_vision::Size;
 use pyo3::{prelude::*, pybacked::PyBackedBytes};
 
@@ -85,7 +87,7 @@ impl Chain {
             }
             Source::Path(ref path) => (Input::Path(path), Some(path.as_path())),
         };
-        load(py, path, context, row, |reader, sample| {
+        load(py, path, context, Output { row, is_brief: false }, |reader, sample| {
             self.planner.plan_single(reader, input, self.description.frames.as_ref(), sample)
         })
     }
@@ -102,8 +104,11 @@ impl Chain {
         row: Option<Row<'_>>,
     ) -> PyResult<Vec<Array>> {
         let size = Size::new(size.0, size.1);
+        let is_small = |values: usize| values <= MOST_VALUES_WITH_THE_GIL;
+        let is_brief = is_small(pixels.len())
+            && row.as_ref().is_some_and(|(_, _, shape)| is_small(shape.iter().product()));
         let pixels: Bytes = Arc::new(pixels);
-        load(py, None, context, row, |_, sample| {
+        load(py, None, context, Output { row, is_brief }, |_, sample| {
             self.planner.plan_pixels(size, pixels.clone(), position, sample)
         })
     }
@@ -119,13 +124,24 @@ enum Source<'py> {
 /// A batch, the number of a row in it that is still unwritten, and the shape of a row.
 pub type Row<'py> = (Bound<'py, NumpyMemory>, usize, Vec<usize>);
 
-/// Loads one sample, and gives its fields. If its one field has the shape of `row`, that is written
-/// instead, and no field is given.
+/// Passing the GIL to another thread and back takes longer than transforming so many.
+const MOST_VALUES_WITH_THE_GIL: usize = 3 * 64 * 64;
+
+/// Where a sample goes.
+#[derive(Default)]
+pub struct Output<'py> {
+    /// It is written if the sample's one field has its shape. No field is then given.
+    row: Option<Row<'py>>,
+    /// Whether the work is so little that the GIL is kept.
+    is_brief: bool,
+}
+
+/// Loads one sample, and gives its fields.
 pub fn load(
     py: Python<'_>,
     path: Option<&Path>,
     context: Context<'_>,
-    row: Option<Row<'_>>,
+    Output { row, is_brief }: Output<'_>,
     plan: impl Fn(&Reader, &mut Sample<'_>) -> Result<Planned, BoxError> + Sync,
 ) -> PyResult<Vec<Array>> {
     let (mut stream, budget, own_reader) = context;
@@ -153,8 +169,11 @@ pub fn load(
         }
     };
     let start = Instant::now();
-    let (result, time) =
-        py.detach(|| (load_one_sample(budget, rng, plan, execute), start.elapsed()));
+    let at_once = is_brief.then(|| try_load_one_sample(budget, rng, plan, execute)).flatten();
+    let (result, time) = match at_once {
+        Some(result) => (result, start.elapsed()),
+        None => py.detach(|| (load_one_sample(budget, rng, plan, execute), start.elapsed())),
+    };
     if let Some(reader) = own_reader {
         reader.add_time(time);
     }

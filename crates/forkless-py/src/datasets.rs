@@ -57,7 +57,7 @@ impl Dataset {
             .map(|(choose, choice)| Some(rule(choose?, choice.clone())));
         let dataset = if choices.is_empty() { self.0.clone() } else { self.0.with_frames(rules) };
         let path = dataset.path(index);
-        let result = load(py, path.as_deref(), context, None, |reader, sample| {
+        let result = load(py, path.as_deref(), context, Default::default(), |reader, sample| {
             dataset.clone().read_by(reader).plan_at(index, sample)
         });
         // An exception from the user's function is raised as it is, in place of the sample's error.

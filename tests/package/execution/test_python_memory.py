@@ -124,7 +124,7 @@ class Sized:
 @pytest.mark.parametrize("workers", ["threads", "processes"])
 def test_a_paused_pass_gives_way_to_another_loader_and_then_goes_on(workers):
     """The budget has room for the workers of one of them."""
-    budget = forkless.Budget("72MiB" if workers == "threads" else "120MiB")
+    budget = forkless.Budget("72MiB" if workers == "threads" else "200MiB")
     sizes = [20 * MIB + at for at in range(5)]
     options = {"num_workers": 2, "memory_budget": budget, "output": "numpy", "workers": workers}
     training, validation = (

@@ -10,7 +10,7 @@ import contextlib
 import random
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -32,8 +32,12 @@ class CallRules:
 
     # Not if it compares the exact types of images.
     defers_images: bool
+    # Only if a sample may be loaded twice with no effect, and no error can be caught.
+    may_leave_unread: bool
     # Not if it may seed a generator in a way that no hook sees.
     may_draw: bool
+    # Whether the loader has been given ``isolate=True``.
+    isolates: bool
 
 
 @dataclass
@@ -46,6 +50,8 @@ class Calls:
     seeded_for_samples: tuple[str, ...] = ()
     stand_ins: dict[object, object] = field(default_factory=dict)
     is_pillow_unchanged: bool | None = None
+    # While a sample may get files in place of arrays: what gives each of those, unless it has gone.
+    unread: list[Callable[[], object]] | None = None
 
 
 @dataclass(frozen=True)

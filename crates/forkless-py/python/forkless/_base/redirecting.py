@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import importlib
 import inspect
 import types
 from collections.abc import Callable
@@ -27,6 +28,35 @@ def redirect(function: LibraryObject, hook: Hook) -> None:
     }
     function.__code__ = _forwarding_code()[len(code.co_freevars)].replace(co_name=code.co_name)
     function.__defaults__ = None
+
+
+def redirect_attributes(
+    module: types.ModuleType, hooks: dict[str, Hook], is_active: Callable[[], bool]
+) -> None:
+    """For functions from C. It gives the module a class whose properties stand before them.
+
+    So unless ``is_active()``, each name still gives the very object that it gave before.
+    """
+    members: dict[str, object] = {
+        name: _property(module, name, hook, is_active) for name, hook in hooks.items()
+    }
+    members["__reduce__"] = lambda self: (importlib.import_module, (self.__name__,))
+    module.__class__ = type("module", (types.ModuleType,), members)
+
+
+def _property(
+    module: types.ModuleType, name: str, hook: Hook, is_active: Callable[[], bool]
+) -> property:
+    names = vars(module)
+    original = names[name]
+
+    def get(_: object) -> object:
+        try:
+            return hook if is_active() and names[name] is original else names[name]
+        except KeyError:
+            raise AttributeError(name) from None
+
+    return property(get, lambda _, value: names.update({name: value}), lambda _: names.pop(name))
 
 
 def is_redirected(function: types.FunctionType) -> bool:

@@ -21,6 +21,7 @@ from forkless._base.types import UserData
 
 # A block, the number of a row in it that has not been written, and the shape of a row.
 Row: TypeAlias = tuple[_native.NumpyMemory, int, tuple[int, ...]]
+_MOST_CHAINS = 64
 
 
 @dataclass(eq=False)
@@ -48,10 +49,19 @@ class BatchRows:
 
     def __init__(self, budget: Budget) -> None:
         self._budget, self._count = budget, 0
+        self._known: dict[str, Results] = {}
+        # The latest tensor that it has given in this batch.
+        self.latest: UserData = None
         self._blocks: dict[Results, _Block] = {}
         # The results that this batch has had, and whether collation has stacked them.
         self._seen: dict[Results, bool] = {}
         self._batches: list[tuple[UserData, weakref.ref[np.ndarray]]] = []
+
+    def results_of(self, chain: str) -> Results:
+        """``chain`` is text that describes the steps."""
+        if len(self._known) >= _MOST_CHAINS and chain not in self._known:
+            self._known.clear()
+        return self._known.setdefault(chain, Results())
 
     def begin(self, count: int) -> None:
         """For a batch of so many samples that gets the default collation."""
@@ -97,6 +107,7 @@ class BatchRows:
         else:
             return tensor
         self._seen.setdefault(results, False)
+        self.latest = tensor
         return tensor
 
     def stacked(self, tensors: list[UserData]) -> UserData:
@@ -123,7 +134,7 @@ class BatchRows:
         for results, is_stacked in self._seen.items():
             results.are_stacked = is_stacked
         batches, self._batches, self._seen, self._blocks = self._batches, [], {}, {}
-        self._count = 0
+        self._count, self.latest = 0, None
         kept = {id(tensor) for tensor, root in batches if root() is not None}
         if not kept:
             return batch

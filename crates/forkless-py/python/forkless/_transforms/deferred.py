@@ -122,11 +122,17 @@ class Deferred:
         return interface
 
 
+# For the messages of wrong calls.
+for _method in (Deferred.close, Deferred.copy, Deferred.crop, Deferred.resize, Deferred.transpose):
+    _method.__qualname__ = f"Image.{_method.__name__}"
+
+
 @functools.cache
 def _deferred_class(pillows: type) -> type:
     """Under the same name, for code that looks at that."""
-    members = {"__module__": pillows.__module__, "__hash__": None, "__slots__": ()}
-    return type(pillows.__name__, (Deferred, pillows), members)
+    members = {**vars(Deferred), "__module__": pillows.__module__}
+    # An object can change its class only to one with the same first base.
+    return type(pillows.__name__, (pillows, Deferred), members)
 
 
 def new(plan: ImagePlan, pillows_class: type | None = None) -> LibraryObject:

@@ -22,6 +22,11 @@ from forkless._transforms.lowering import steps_within
 T = TypeVar("T")
 # No argument that lowering reads has more numbers.
 _MAX_NUMBERS = 4096
+# Every torch module has a dozen such containers, which have no bearing on its result.
+_UNREAD_OF_MODULES = (
+    *("_backward_", "_state_dict_", "_load_state_dict_", "_parameters", "_buffers"),
+    *("_forward_hooks_", "_forward_pre_hooks_"),
+)
 
 
 class LastLowered(Generic[T]):
@@ -90,7 +95,10 @@ class Watch:
                 if id(kind) not in self._seen:
                     self._seen.add(id(kind))
                     self._note(vars(kind))
-            self._add(vars(value))
+            self._note(vars(value))
+            for name, item in vars(value).items():
+                if not name.startswith(_UNREAD_OF_MODULES):
+                    self._add(item)
 
     def _note(self, container: list[object] | tuple[object, ...] | Mapping[str, object]) -> None:
         if not isinstance(container, tuple):

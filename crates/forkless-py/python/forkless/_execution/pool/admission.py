@@ -6,7 +6,11 @@ from forkless import _native
 from forkless._base.config import PassConfig
 from forkless._execution.executor import NoRoom, Place
 from forkless._execution.memory import Account, no_room_for_a_process
-from forkless._execution.pool.pool import WorkerPool, end_an_idle_worker, end_another_loaders_workers
+from forkless._execution.pool.pool import (
+    WorkerPool,
+    end_an_idle_worker,
+    end_another_loaders_workers,
+)
 from forkless._execution.pool.setup import Setup
 from forkless._execution.resources import Resources
 
@@ -116,7 +120,9 @@ class Admission:
         if self._setup.costs.worker_bytes is None:
             _native.give_back_heap(0)
             wanted = min(2 * _ASSUMED_BYTES["processes"], budget.limit_bytes * 3 // 4)
-            while budget.limit_bytes - budget.used_bytes < wanted and self._make_room(is_first=True):
+            while budget.limit_bytes - budget.used_bytes < wanted and self._make_room(
+                is_first=True
+            ):
                 pass
 
     def _charge_first(self, account: Account, batch_bytes: int) -> None:

@@ -221,7 +221,9 @@ def end_an_idle_worker(budget: Budget, *, spares_first: bool = False) -> bool:
     return False
 
 
-def end_another_loaders_workers(own: WorkerPool, *, even_paused: bool, even_with_state: bool) -> bool:
+def end_another_loaders_workers(
+    own: WorkerPool, *, even_paused: bool, even_with_state: bool
+) -> bool:
     """For a loader that has no room for its first worker. It may take that of persistent workers, or
     of a pass that is paused, as training is during validation. False if there is none."""
     for pool in list(_pools):

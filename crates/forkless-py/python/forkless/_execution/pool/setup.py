@@ -75,9 +75,17 @@ class Setup:
             seeds_own_generators=not leaves_generators,
             calls=CallRules(
                 defers_images=not self.findings.compares_image_types,
+                may_leave_unread=self._may_leave_unread(),
                 may_draw=not self.findings.reaches_global_generators,
+                isolates=bool(config.isolate),
             ),
         )
+
+    def _may_leave_unread(self) -> bool:
+        findings = self.findings
+        is_all_read = findings.obstacle is None and not self.run.config.share_dataset
+        can_tell = findings.catches or findings.keeps_things or findings.compares_image_types
+        return is_all_read and not can_tell and {"cv2", "albumentations"} <= findings.libraries
 
     def bytes_for(self, number: int) -> int:
         """What a worker reserves. The first also stands for the batches that the loop holds."""

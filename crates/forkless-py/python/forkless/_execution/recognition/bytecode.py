@@ -46,6 +46,7 @@ class Effects:
     stored_globals: list[Store] = field(default_factory=list)
     stored_in_closure: list[Store] = field(default_factory=list)
     stored_attributes: list[Store] = field(default_factory=list)
+    stores_items: bool = False
     # The line of its first ``except``.
     catches_at: int | None = None
     # As in ``type(image) == Image.Image``, which tells a deferred image from Pillow's.
@@ -95,7 +96,7 @@ class _Reader:
         return any(
             words & {"type", "__class__"}
             and words & _COMPARISONS
-            and any("Image" in word or "PIL" in word for word in words)
+            and any(name in word for name in ("Image", "PIL", "ndarray") for word in words)
             for words in lines.values()
         )
 
@@ -130,6 +131,8 @@ class _Reader:
         elif kind in ("STORE_ATTR", "DELETE_ATTR"):
             effects.attributes.setdefault(name, line)
             effects.stored_attributes.append(Store(name, line, self._owner_of_attribute(at)))
+        elif kind in ("STORE_SUBSCR", "STORE_SLICE"):
+            effects.stores_items = True
         elif effects.catches_at is None and self._is_an_except(at):
             effects.catches_at = line
 

@@ -100,7 +100,7 @@ _HOLDABLE = [
     *_names("torch.utils.data", "dataset"),
     *_names("torchvision", "transforms tv_tensors"),
     *_names("torchvision.datasets", "vision folder cifar mnist svhn stl10 imagenet voc cityscapes"),
-    *_names("torchvision.datasets", "celeba flowers102 food101 oxford_iiit_pet eurosat dtd"),
+    *_names("torchvision.datasets", "usps celeba flowers102 food101 oxford_iiit_pet eurosat dtd"),
     *_names("timm.data", "transforms auto_augment random_erasing mixup dataset.ImageDataset"),
     *_names("timm.data.readers", "reader reader_image_folder reader_image_tar reader_image_in_tar"),
 ]

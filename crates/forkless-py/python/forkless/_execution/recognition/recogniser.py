@@ -44,6 +44,7 @@ _CONSTRUCTORS = ("__new__", "__init__", "__post_init__")
 _CACHED_FUNCTION = type(functools.cache(len))
 _AS_ATTRIBUTE = "make it an attribute of the dataset, so that each worker has its own"
 _NOT_FOUND = object()
+_KEEPING = frozenset("append appendleft extend insert add put setdefault update write".split())
 _GLOBAL_GENERATORS = {"default_generator", "mtrand", "_inst"}
 # The flag of a class whose attributes cannot be set.
 _IMMUTABLE_TYPE = 1 << 8
@@ -59,6 +60,9 @@ class Findings:
     # The globals and attributes that the code which was read names.
     names: set[str] = field(default_factory=set)
     assigns_attributes: bool = False
+    # Whether it may put a value into an object that outlives the call.
+    keeps_things: bool = False
+    catches: bool = False
     compares_image_types: bool = False
     # As objects, whose methods no hook sees.
     reaches_global_generators: bool = False
@@ -104,6 +108,7 @@ class _Recogniser:
             self._refuse(f"it reaches over {_MAX_FUNCTIONS} functions")
         for store, function in self._stores:
             self._judge_store(store, function)
+        self.findings.catches = self._first_except is not None
         self.findings.reaches_global_generators = bool(
             contents.global_generators or self.findings.names & _GLOBAL_GENERATORS
         )
@@ -187,6 +192,8 @@ class _Recogniser:
         for default in (*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()):
             if not has_own_closure:
                 self._judge(default, at(code.co_firstlineno, "has a default argument"))
+        findings.keeps_things |= effects.stores_items or bool(effects.stored_attributes)
+        findings.keeps_things |= not _KEEPING.isdisjoint(effects.attributes)
         findings.compares_image_types |= effects.compares_image_types
         findings.assigns_attributes |= bool(effects.stored_attributes)
         self._stores += [(store, function) for store in effects.stored_attributes]

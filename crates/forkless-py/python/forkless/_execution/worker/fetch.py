@@ -84,6 +84,7 @@ class Fetcher:
         # It may change each sample as soon as that is made.
         self.on_loaded: Function = lambda sample: sample
         self._indices: list[UserData] = []
+        self._leaves_unread = bool(loading.calls and loading.calls.rules.may_leave_unread)
 
     def fetch(self, task: Task, take_native: TakeNativePart | None) -> Gathered | None:
         outer, errors = context.current.sample, list[SampleError]()
@@ -187,9 +188,29 @@ class Fetcher:
 
     def _load(self, index: UserData) -> UserData:
         dataset = self._objects.dataset
-        if hasattr(dataset, "__getitem__"):
-            return dataset[index]
-        return dataset.__getitems__([index])[0]
+        if not hasattr(dataset, "__getitem__"):
+            return dataset.__getitems__([index])[0]
+        return self._load_unread(index) if self._leaves_unread else dataset[index]
+
+    def _load_unread(self, index: UserData) -> UserData:
+        """Tries the sample with files in place of arrays. See `_transforms/calls/opencv.py`."""
+        dataset, calls, entered = self._objects.dataset, self._loading.calls, context.current.sample
+        assert calls is not None
+        assert entered is not None
+        unread = calls.unread = []
+        try:
+            sample = dataset[index]
+            if all(get() is None for get in unread):
+                return sample
+        except Exception:
+            if not unread:
+                raise
+        finally:
+            calls.unread = None
+        self._enter(entered.position, entered.attempt, index)
+        sample = dataset[index]
+        self._leaves_unread = False
+        return sample
 
     def _tolerate(self, error: Exception, index: UserData) -> SampleError:
         """Raises the error, unless the policy is to go on."""

@@ -5,7 +5,6 @@ from __future__ import annotations
 import _random
 import contextlib
 import functools
-import importlib
 import random
 import sys
 import types
@@ -15,7 +14,7 @@ import numpy as np
 
 from forkless._base import context
 from forkless._base.context import current
-from forkless._base.redirecting import Hook, redirect
+from forkless._base.redirecting import Hook, redirect, redirect_attributes
 from forkless._base.types import LibraryObject
 from forkless._execution.snapshot.pickling import global_generator
 from forkless._torch import hooks
@@ -163,36 +162,18 @@ def _noting_seeding(original: Hook, self: random.Random, *args: object, **kwargs
 
 
 def _make_aware_of_workers(module: types.ModuleType, generator: str) -> None:
-    """Gives the module a class whose properties stand before its functions.
-
-    So outside a worker each name still gives the very object that it gave before.
-    """
     shared = global_generator(generator)
     methods = {
         name: name for name, v in vars(module).items() if getattr(v, "__self__", 0) is shared
     }
     if generator == "numpy":
         methods |= {"seed": "seed", "ranf": "random_sample", "sample": "random_sample"}
-    members: dict[str, object] = {
-        name: _property(module, name, _in_worker(vars(module)[name], generator, method))
-        for name, method in methods.items()
+    hooks = {
+        name: _in_worker(vars(module)[name], generator, method) for name, method in methods.items()
     }
-    members["__reduce__"] = lambda self: (importlib.import_module, (self.__name__,))
-    module.__class__ = type("module", (types.ModuleType,), members)
-
-
-def _property(module: types.ModuleType, name: str, in_worker: Hook) -> property:
-    names = vars(module)
-    original = names[name]
-
-    def get(_: object) -> object:
-        is_loading = current.worker is not None or current.sample is not None
-        try:
-            return in_worker if is_loading and names[name] is original else names[name]
-        except KeyError:
-            raise AttributeError(name) from None
-
-    return property(get, lambda _, value: names.update({name: value}), lambda _: names.pop(name))
+    redirect_attributes(
+        module, hooks, lambda: current.worker is not None or current.sample is not None
+    )
 
 
 def _in_worker(original: Hook, generator: str, method: str) -> Callable[..., object]:

@@ -11,18 +11,20 @@ from forkless._base.types import UserData
 _HARMLESS_BYTES = 256 << 10
 
 
-def compact(sample: UserData) -> UserData:
-    return arrays.map_leaves(_own_copy, sample) if _has_small_view(sample, 4) else sample
+def compact(sample: UserData, whole: object = None) -> UserData:
+    """``whole`` is known to be no view. Asking a tensor takes microseconds."""
+    return arrays.map_leaves(_own_copy, sample) if _has_small_view(sample, whole, 4) else sample
 
 
-def _has_small_view(value: UserData, depth: int) -> bool:
+def _has_small_view(value: UserData, whole: object, depth: int) -> bool:
     kind = type(value)
     if kind not in (tuple, list, dict):
         return _is_small_view(value)
     # A long list holds tokens or boxes, and would take long to search.
     if depth and len(value) <= 64:
         for item in value.values() if kind is dict else value:
-            if _has_small_view(item, depth - 1):
+            is_plain = item is whole or type(item) is int
+            if not is_plain and _has_small_view(item, whole, depth - 1):
                 return True
     return False
 

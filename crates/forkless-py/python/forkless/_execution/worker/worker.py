@@ -63,6 +63,7 @@ class Worker:
         self.has_asked = self.has_drawn = False
         self.on_sample: Callable[[int, int], None] = lambda position, attempt: None
         self._is_started = False
+        self._rows: BatchRows | None = None
         self._seeded_for_samples: tuple[str, ...] = NAMES
         # The dataset's own generators, each with a hash of the state that it came with.
         self._own: list[tuple[UserData, int]] = []
@@ -84,9 +85,10 @@ class Worker:
         self._epoch = _native.Epoch(*assignment.key)
         self._latest_seed = assignment.seed
         loading = make_loading(self._epoch)
-        calls = Calls(assignment.calls, BatchRows(loading.budget))
+        self._rows = self._rows or BatchRows(loading.budget)
+        calls = Calls(assignment.calls, self._rows)
         self.fetcher = Fetcher(assignment.rules, self.objects, replace(loading, calls=calls))
-        self.fetcher.on_sample, self.fetcher.on_loaded = self._enter_sample, views.compact
+        self.fetcher.on_sample, self.fetcher.on_loaded = self._enter_sample, self._compact
         with self.running():
             if assignment.pipe:
                 rank, ranks, seed = assignment.pipe
@@ -135,6 +137,9 @@ class Worker:
             self._generators.seed(seed, self._seeded_for_samples)
         for generator, salt in self._own:
             seed_any(generator, seed ^ salt)
+
+    def _compact(self, sample: UserData) -> UserData:
+        return views.compact(sample, self._rows and self._rows.latest)
 
     def seed_torch(self) -> None:
         """For when it has been imported in the middle of a sample."""

@@ -5,32 +5,33 @@ The library makes its own draws, so only the work on the pixels changes hands.
 
 from __future__ import annotations
 
+import contextlib
+
 import numpy as np
 
 from forkless import _native
 from forkless._base import context
 from forkless._base.inspection import is_unchanged, library_class
-from forkless._base.rows import Results
 from forkless._base.types import Function, LibraryObject, UserData
 from forkless._transforms.calls import runs
+from forkless._transforms.calls.opencv import Unread, as_array
 from forkless._transforms.deferred import NATIVE_FAILURES
+from forkless._transforms.image_plans import Source
 from forkless._transforms.steps import TO_TENSOR, Step, to_json
 
 _FLIPS = {"HorizontalFlip": "RandomHorizontalFlip", "VerticalFlip": "RandomVerticalFlip"}
 _CROPS = ("RandomCrop", "CenterCrop", "RandomResizedCrop")
 _RESIZES = ("Resize", "SmallestMaxSize", "LongestMaxSize", "RandomResizedCrop")
 _INTER_LINEAR = 1
+_TO_BGR: Step = {"type": "ToBgr"}
 
 
 def call(compose: LibraryObject, original: Function, *inputs: object, **data: UserData) -> UserData:
     calls = context.calls()
     is_plain = type(compose) is library_class("albumentations", "Compose") and compose.p == 1
-    if not (calls and is_plain) or inputs or compose.processors or compose.save_applied_params:
-        return original(*inputs, **data)
-    if data.keys() != {"image"}:
-        return original(**data)
-    results = calls.stand_ins.setdefault("albumentations", Results())
-    assert isinstance(results, Results)
+    does_more = not is_plain or compose.processors or compose.save_applied_params
+    if calls is None or does_more or inputs or data.keys() != {"image"}:
+        return original(*inputs, **{key: as_array(value) for key, value in data.items()})
     pending = None
     for step in compose.transforms:
         if pending is None and data.keys() == {"image"} and _is_rgb(data["image"]):
@@ -38,20 +39,21 @@ def call(compose: LibraryObject, original: Function, *inputs: object, **data: Us
         if pending and pending.add(step):
             continue
         if pending:
-            data, pending = {"image": pending.finish(calls, results)}, None
+            data, pending = {"image": pending.finish(calls)}, None
         data = step(**data)
-    return {"image": pending.finish(calls, results)} if pending else data
+    return {"image": pending.finish(calls)} if pending else data
 
 
 def _is_rgb(image: UserData) -> bool:
-    is_bytes = type(image) is np.ndarray and image.dtype.char == "B"
-    return bool(is_bytes and image.shape[2:] == (3,) and image.size)
+    if type(image) is not np.ndarray:
+        return type(image) is Unread
+    return bool(image.dtype.char == "B" and image.shape[2:] == (3,) and image.size)
 
 
 class _Pending:
     """An image, and the steps that have been drawn for it."""
 
-    def __init__(self, image: np.ndarray) -> None:
+    def __init__(self, image: np.ndarray | Unread) -> None:
         self._image, self._size = image, (image.shape[0], image.shape[1])
         self._steps: list[Step] = []
         self._drawn: list[tuple[LibraryObject, dict[str, object]]] = []
@@ -80,7 +82,8 @@ class _Pending:
             self._steps.append(resize)
         if name == "Normalize":
             mean, std = step.mean_np / 255, 1 / (255 * step.denominator.astype(float))
-            self._steps += [TO_TENSOR, {"type": "Normalize", "mean": mean, "std": std}]
+            normalize = {"type": "Normalize", "mean": mean.tolist(), "std": std.tolist()}
+            self._steps += [TO_TENSOR, normalize]
             self._is_float = True
         self._is_tensor = name == "ToTensorV2"
         return True
@@ -97,26 +100,29 @@ class _Pending:
             return step.normalization == "standard" and not self._is_float
         return name in _FLIPS or name == "ToTensorV2" or (name in _CROPS and not step.pad_if_needed)
 
-    def finish(self, calls: context.Calls, results: Results) -> UserData:
-        if self._is_float or (self._is_tensor and self._steps):
-            try:
-                return self._natively(calls, results)
-            except NATIVE_FAILURES:
-                pass
-        # OpenCV is as quick where no conversion follows.
-        image = self._image
+    def finish(self, calls: context.Calls) -> UserData:
+        if self._steps:
+            with contextlib.suppress(*NATIVE_FAILURES):
+                return self._natively(calls)
+        image = as_array(self._image)
         for step, drawn in self._drawn:
             image = step.apply(image, **drawn)
         return image
 
-    def _natively(self, calls: context.Calls, results: Results) -> UserData:
-        layout = "CHW" if self._is_tensor else "HWC"
-        chain = _native.Chain(to_json({"transforms": self._steps, "layout": layout}))
-        source, stream = runs.plan_of_array(self._image).source, _native.Stream(0)
+    def _natively(self, calls: context.Calls) -> UserData:
+        image, steps = self._image, self._steps.copy()
+        if type(image) is Unread:
+            source = Source(image.file, "RGB", self._image.shape[1::-1])
+            if image.is_bgr:
+                steps.insert(steps.index(TO_TENSOR) if self._is_float else len(steps), _TO_BGR)
+        else:
+            source = runs.plan_of_array(image).source
+        layout, stream = "CHW" if self._is_tensor else "HWC", _native.Stream(0)
+        chain = _native.Chain(to_json({"transforms": steps, "layout": layout}))
         if not self._is_tensor:
             return np.asarray(source.run(chain, stream)[0])
-        is_alike = results.dtype == (np.float32 if self._is_float else np.uint8)
-        fields = source.run(chain, stream, calls.rows.next_row(results) if is_alike else None)
+        results = calls.rows.results_of(f"albumentations, in floats: {self._is_float}")
+        fields = source.run(chain, stream, calls.rows.next_row(results))
         return calls.rows.tensor(results, fields[0] if fields else None, None)
 
 

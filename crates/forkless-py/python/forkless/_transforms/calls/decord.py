@@ -58,7 +58,7 @@ def _get_batch(original: Hook, reader: LibraryObject, indices: LibraryObject) ->
 
 
 def _may_serve(get_batch: Hook, reader: LibraryObject, path: str) -> bool:
-    found = _native.plain_video(path, context.budget()._native, context.reader())
+    found = _native.plain_video(path, *_context()[1:])
     if found is None or found[0] != len(reader):
         return False
     if found[1] not in _is_same:
@@ -70,8 +70,14 @@ def _may_serve(get_batch: Hook, reader: LibraryObject, path: str) -> bool:
 
 def _decode(path: str, indices: list[int]) -> np.ndarray:
     options = {"frames": {"type": "Indices", "indices": indices}, "layout": "THWC"}
-    call = context.for_native(_native.Stream(0))
-    return np.asarray(_native.Chain(to_json(options)).on_source(path, call)[0])
+    return np.asarray(_native.Chain(to_json(options)).on_source(path, _context())[0])
+
+
+def _context() -> tuple[_native.Stream, _native.Budget, _native.Reader | None]:
+    """decord has read the file in this process, so helpers are used only if they were asked for."""
+    calls = context.calls()
+    reader = context.reader() if calls and calls.rules.isolates else None
+    return _native.Stream(0), context.budget()._native, reader
 
 
 def _from_its_place(

@@ -15,7 +15,7 @@ from forkless._base import context
 from forkless._base.inspection import is_of_package, library_class
 from forkless._base.types import Function, LibraryObject
 from forkless._transforms import timm, torchvision
-from forkless._transforms.calls import albumentations, decord, pillow, stand_in
+from forkless._transforms.calls import albumentations, decord, opencv, pillow, stand_in
 
 # Each package's tested versions begin so.
 TESTED = {
@@ -23,6 +23,7 @@ TESTED = {
     "torchvision": "0.29.",
     "timm": "1.0.",
     "albumentations": "2.0.",
+    "cv2": "5.1.",
     "decord": "0.6.",
 }
 _hooked: set[object] = set()
@@ -41,11 +42,11 @@ def install() -> None:
         lowered = {name for name in TESTED.keys() - untested().keys() if _is_imported(name)}
         context.LOWERED_LIBRARIES.intersection_update(lowered)
         context.LOWERED_LIBRARIES.update(lowered)
-        for module, install_hooks in (("PIL.Image", pillow.install), ("decord", decord.install)):
+        for module, hooks in (("PIL.Image", pillow), ("cv2", opencv), ("decord", decord)):
             is_due = module.split(".")[0] in lowered and _is_imported(module)
             if is_due and module not in _hooked:
                 _hooked.add(module)
-                install_hooks()
+                hooks.install()
         for package, kinds in (("torchvision", torchvision.classes), ("timm", timm.classes)):
             for kind in kinds() if package in lowered else ():
                 _hook_calls(kind, stand_in.call)

@@ -17,7 +17,7 @@ from forkless._transforms import deferred, timm, torchvision
 from forkless._transforms.base import is_own
 from forkless._transforms.image_plans import ImagePlan, Source
 from forkless._transforms.lowering import Lowering
-from forkless._transforms.steps import Form, NotLowered, Step, native_chain
+from forkless._transforms.steps import Form, NotLowered, Step, native_chain, to_json
 
 _FIXED = {"Resize", "CenterCrop", "Pad", "Grayscale", "ToTensor", "Normalize"}
 # Pillow and torch do these for less than it costs to hand the pixels over.
@@ -44,7 +44,7 @@ class NativeRun:
     wrapper: type | None
     # The global generator that the library would draw from, if it draws.
     generator: str | None
-    results: Results = field(default_factory=Results)
+    results: Results
     _chains: dict[tuple[str, bool], _native.Chain] = field(default_factory=dict)
 
     def _chain(self, plan: ImagePlan) -> _native.Chain:
@@ -96,10 +96,13 @@ def longest_run(
     channels: str,
     wrapper: type | None,
     may_draw: bool,
+    rows: BatchRows,
 ) -> NativeRun | None:
     """The longest run from ``start`` on, if there is one that is worth it."""
     form = Form.PIL if given in (Input.DEFERRED, Input.PIL, Input.ARRAY) else Form.BYTES
     if given is Input.ARRAY and torchvision.name_of(steps[start]) not in ("ToTensor", "ToImage"):
+        return None
+    if form is Form.BYTES and getattr(steps[start], "inplace", False):
         return None
     lowering = Lowering(from_pillow=True, resizes_floats=given is Input.CLIP)
     lowered: list[Step] = []
@@ -125,7 +128,8 @@ def longest_run(
         lowered, form, end = lowered + more, after, end + 1
     if end == start or not _is_worth_it({step["type"] for step in lowered}, given, form):
         return None
-    return NativeRun(lowered, end, form is Form.PIL, wrapper, generator)
+    results = rows.results_of(to_json([given is Input.CLIP, lowered]))
+    return NativeRun(lowered, end, form is Form.PIL, wrapper, generator, results)
 
 
 def _is_tested(step: LibraryObject) -> bool:

@@ -96,7 +96,7 @@ class _StandIn:
         while at < len(steps):
             # Code that has seeded a generator expects the library's own draws, as for a mask.
             may_draw = calls.rules.may_draw and not sample.seeded
-            run = found and self._run_from(at, found, may_draw)
+            run = found and self._run_from(at, found, may_draw, calls)
             if run and found and (result := _try(run, value, found[0], calls)) is not None:
                 value, at = result, run.end
             else:
@@ -105,12 +105,16 @@ class _StandIn:
             found = _look_at(value) if at < len(steps) else None
         return value
 
-    def _run_from(self, at: int, found: _Found, may_draw: bool) -> NativeRun | None:
+    def _run_from(
+        self, at: int, found: _Found, may_draw: bool, calls: context.Calls
+    ) -> NativeRun | None:
         key = at, found, may_draw
         try:
             return self._runs[key]
         except KeyError:
-            return self._runs.setdefault(key, runs.longest_run(self._steps, at, *found, may_draw))
+            return self._runs.setdefault(
+                key, runs.longest_run(self._steps, at, *found, may_draw, calls.rows)
+            )
 
 
 def _try(run: NativeRun, value: UserData, given: Input, calls: context.Calls) -> UserData:
