@@ -56,7 +56,8 @@ def share_holding_the_gil(dataset: Any, batch_size: int) -> float:
         while not is_over.is_set():
             looks.append(_native.time_taking_the_gil() > 20e-6)
 
-    with forkless.DataLoader(dataset, batch_size, True, num_workers=1, workers="threads") as loader:
+    loader: Any = forkless.DataLoader(dataset, batch_size, True, num_workers=1, workers="threads")
+    with loader:
         batches = iter(loader)
         next(batches)
         (watcher := threading.Thread(target=look)).start()

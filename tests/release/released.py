@@ -89,12 +89,14 @@ class Written:
 
     def __init__(self):
         self.paths = sorted(map(str, Path("photos").glob("*/*")))
+        self.crop = CROP
 
     def __len__(self):
         return len(self.paths)
 
     def __getitem__(self, index):
-        return forkless.decode_image(self.paths[index], CROP), forkless.sample_rng().integers(99)
+        image = forkless.decode_image(self.paths[index], self.crop)
+        return image, forkless.sample_rng().integers(99)
 
 
 class Counting(data.IterableDataset):

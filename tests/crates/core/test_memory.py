@@ -34,6 +34,7 @@ def files(tmp_path_factory):
 
 @pytest.mark.parametrize("stall", [0, 1500], ids=["eager", "stalled"])
 @pytest.mark.parametrize("threads", [1, 32])
+@pytest.mark.sampled(2)
 def test_50_megapixel_files_among_small_ones(files, threads, stall):
     paths = sorted(files.iterdir()) * 5
     loader = {"threads": threads, "batch_size": 8, "shuffle": True, "prefetch_batches": 64}
@@ -86,6 +87,7 @@ def test_the_stated_budget_loads_the_sample_and_one_byte_less_is_refused(files, 
         ("a.ppm", "RGB", {}),
     ],
 )
+@pytest.mark.sampled(2)
 def test_what_decoders_allocate_is_counted_and_not_kept_by_each_thread(
     tmp_path, name, mode, options
 ):

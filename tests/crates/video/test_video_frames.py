@@ -101,7 +101,7 @@ def check(path, expected=None, each=False):
 
 
 @pytest.mark.parametrize("name", ENCODED)
-@pytest.mark.sampled(2)
+@pytest.mark.sampled(3)
 def test_each_codec_and_structure(tmp_path, name):
     path = encode(tmp_path / name, ENCODED[name], passes=1 + ("hidden" in name))
     # Xvid's encoder never writes the last two.
@@ -196,7 +196,7 @@ def test_the_best_of_several_streams_and_tags_that_are_not_text(tmp_path):
 
 
 @pytest.mark.parametrize("part", range(4))
-@pytest.mark.sampled(2)
+@pytest.mark.sampled(4)
 def test_real_videos(real_data, part):
     paths = sorted([*real_data.glob("videos/*"), *real_data.glob("clips/*")])
     assert len(paths) >= 24

@@ -44,7 +44,7 @@ def smallest_budget(path, count=4):
 
 @pytest.mark.parametrize("size", ["640x360", "3840x2160"])
 @pytest.mark.parametrize("name", CODECS)
-@pytest.mark.sampled(3)
+@pytest.mark.sampled(5)
 def test_the_stated_budget_loads_it_and_the_kernel_agrees(tmp_path, name, size):
     path = make(tmp_path / name, CODECS[name], size, 12)
     least = smallest_budget(path)

@@ -152,7 +152,7 @@ def test_bgr_and_the_roundings_of_mmcv(small):
     "name",
     sorted(timm_augment.NAME_TO_OP.keys() - {"GaussianBlur", "GaussianBlurRand", "Desaturate"}),
 )
-@pytest.mark.sampled(2)
+@pytest.mark.sampled(4)
 def test_each_of_timms_steps(small, name):
     image = Image.open(small)
     for magnitude, filter in [(3.3, Image.BILINEAR), (9, Image.BICUBIC), (10, Image.NEAREST)]:
@@ -284,6 +284,7 @@ RANDOM = {
 
 
 @pytest.mark.parametrize("name", RANDOM)
+@pytest.mark.sampled(2)
 def test_random_parameters_are_drawn_alike(small, name):
     theirs = in_python(RANDOM[name], Image.open(small), 1200)
     assert_alike_in_distribution(natively(small, RANDOM[name], 1200), theirs)

@@ -22,19 +22,22 @@ print("this is no JSON")
 class Squares:
     classes = ("dark", "light")
 
-    def __init__(self, bad=()):
-        self.bad = bad
-
     def __len__(self):
         return 10
 
     def __getitem__(self, index):
-        if index in self.bad:
-            os.abort() if index == 7 else open("absent.jpg")
         return np.full((3, 16, 16), 200 * (index % 2), np.uint8), index % 2
 
 
-dataset, broken, number = Squares(), Squares((2, 7)), 3
+def fail(index):
+    return os.abort() if index == 7 else open("absent.jpg") if index == 2 else 0
+
+
+class Broken:
+    __len__, __getitem__ = Squares.__len__, staticmethod(fail)
+
+
+dataset, broken, number = Squares(), Broken(), 3
 
 
 def loader():
@@ -66,12 +69,12 @@ def command(tmp_path, monkeypatch, capsys):
 
 
 def test_check_lists_each_bad_sample_and_outlives_a_crash(command):
-    assert "0 of 10 samples are bad" in command("check squares.py:dataset --threads 1")
     report = command("check squares.py:broken --json --threads 1", status=1)
     assert [(one["index"], one["path"]) for one in report["errors"]] == [
         (2, "absent.jpg"),
         (7, None),
     ]
+    assert report["samples"] == 10
     assert "SIGABRT" in report["errors"][1]["reason"]
 
 

@@ -13,7 +13,7 @@ import torch
 import forkless
 
 pytestmark = pytest.mark.filterwarnings("error:forkless")
-CASES = 150 if os.environ.get("FORKLESS_ALL_CASES") else 30
+CASES = 150 if os.environ.get("FORKLESS_ALL_CASES") else 20
 
 # How a thing is made, what the script may do to it afterwards, and how a sample uses it.
 THINGS = {

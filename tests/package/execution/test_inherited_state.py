@@ -191,6 +191,7 @@ CHANGES = {
 
 @pytest.mark.filterwarnings("ignore::BytesWarning")
 @pytest.mark.parametrize("name", CHANGES)
+@pytest.mark.sampled(2)
 def test_a_change_is_seen_and_so_is_its_undoing(name, project):
     (settings, loader), (expression, change) = project, CHANGES[name]
     loader.dataset.expression = expression

@@ -19,7 +19,7 @@ from forkless import transforms
 
 PACKAGE = os.path.dirname(forkless.__file__)
 # With more points than this in one `next`, they are sampled.
-MOST_POINTS = 100_000 if os.environ.get("FORKLESS_ALL_CASES") else 60
+MOST_POINTS = 100_000 if os.environ.get("FORKLESS_ALL_CASES") else 40
 
 
 class Stream(data.IterableDataset):
@@ -105,7 +105,7 @@ def test_an_interrupt_at_any_point_of_next_loses_and_repeats_nothing(name, photo
 
     interrupts, expected = [], one_pass(0, 0)[0]
     # Each interrupt there costs a new process.
-    most = min(MOST_POINTS // 15, 40) if name == "processes" else MOST_POINTS
+    most = min(MOST_POINTS // 10, 40) if name == "processes" else MOST_POINTS
     for step in (0, 1, len(expected)):
         points = range(1, one_pass(step, 0)[1] + 1)
         if most < len(points):

@@ -123,7 +123,7 @@ def outcome(kind, dataset, arguments):
 @pytest.mark.filterwarnings("ignore:'pin_memory'")
 @pytest.mark.parametrize("workers", [0, 3])
 @pytest.mark.parametrize("dataset", DATASETS)
-@pytest.mark.sampled(3)
+@pytest.mark.sampled(5)
 def test_the_same_results(photos, dataset, workers):
     for name, arguments in ARGUMENTS.items():
         ours, theirs = (

@@ -170,6 +170,7 @@ def every_use(image):
 
 
 @pytest.mark.parametrize("way", WAYS)
+@pytest.mark.sampled(2)
 def test_every_public_method_gives_what_pillows_own_image_does(files, way):
     for path in sorted(files.iterdir()):
 

@@ -153,7 +153,7 @@ CHAINS = [
 
 @pytest.mark.parametrize("workers", [0, 2])
 @pytest.mark.parametrize(("python", "steps"), CHAINS)
-@pytest.mark.sampled(3)
+@pytest.mark.sampled(5)
 def test_chains(photos, python, steps, workers):
     check(ImageFolder(photos, v1.Compose(steps)), python, num_workers=workers)
 

@@ -18,7 +18,12 @@ _BATCHES_PLANNED = 3
 
 def check(source: Source, arguments: argparse.Namespace) -> tuple[Json, list[str]]:
     """In worker processes where it can, so that a crash is one bad sample."""
-    options = {"on_error": "raise", "max_errors": None, "collate_fn": _nothing, "isolate": True}
+    options: Json = {
+        "on_error": "raise",
+        "max_errors": None,
+        "collate_fn": _nothing,
+        "isolate": True,
+    }
     options["num_workers"] = source.options["num_workers"] or _native.cores()
     with source.of_single_samples(**options) as loader:
         if "Workers: calling thread" not in loader.explain() and not source.options.get(

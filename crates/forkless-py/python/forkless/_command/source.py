@@ -31,7 +31,7 @@ class Source:
 
     def of_single_samples(self, **changes: UserData) -> DataLoader[UserData]:
         """Each batch is one sample as the dataset gives it."""
-        own = {"batch_size": None, "collate_fn": _as_it_is, "mix": None}
+        own: Json = {"batch_size": None, "collate_fn": _as_it_is, "mix": None}
         return DataLoader(self.dataset, **self.options | own | changes)
 
 

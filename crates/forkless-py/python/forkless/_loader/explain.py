@@ -155,8 +155,8 @@ def _best_change(
         return "crop and resize before the first step in Python, so that it sees fewer pixels"
     if not route.parts:
         return (
-            "load with forkless.decode_image(path, transform) inside the dataset, or use one of "
-            "forkless's datasets, with a rule of forkless.frames for video"
+            "use one of forkless's datasets. Or, where its calls do not run natively, load with "
+            "forkless.decode_image(path, transform) or forkless.decode_video inside the dataset"
         )
     return None
 

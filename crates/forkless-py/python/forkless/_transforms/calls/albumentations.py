@@ -116,7 +116,7 @@ class _Pending:
             if image.is_bgr:
                 steps.insert(steps.index(TO_TENSOR) if self._is_float else len(steps), _TO_BGR)
         else:
-            source = runs.plan_of_array(image).source
+            source = runs.plan_of_array(as_array(image)).source
         layout, stream = "CHW" if self._is_tensor else "HWC", _native.Stream(0)
         chain = _native.Chain(to_json({"transforms": steps, "layout": layout}))
         if not self._is_tensor:

@@ -46,13 +46,13 @@ def _open(original: Hook, reader: object, *arguments: object, **options: Library
 
 
 def _get_batch(original: Hook, reader: LibraryObject, indices: LibraryObject) -> LibraryObject:
-    vars(reader).pop(_OWED, None)
+    reader.__dict__.pop(_OWED, None)
     if (path := vars(reader).get(_PATH)) and context.calls():
         indices = reader._validate_indices(indices)
         with contextlib.suppress(*NATIVE_FAILURES):
             if indices.ndim == 1 and indices.size and _may_serve(original, reader, path):
                 frames = sys.modules["decord.ndarray"].array(_decode(path, indices.tolist()))
-                vars(reader)[_OWED] = functools.partial(original, indices=indices[-1:])
+                reader.__dict__[_OWED] = functools.partial(original, indices=indices[-1:])
                 return sys.modules["decord.bridge"].bridge_out(frames)
     return original(reader, indices)
 

@@ -9,11 +9,11 @@ import functools
 import sys
 import threading
 import types
-from collections.abc import Callable
 
 from forkless._base import context
 from forkless._base.inspection import is_of_package, library_class
-from forkless._base.types import Function, LibraryObject
+from forkless._base.redirecting import Hook
+from forkless._base.types import LibraryObject
 from forkless._transforms import timm, torchvision
 from forkless._transforms.calls import albumentations, decord, opencv, pillow, stand_in
 
@@ -59,7 +59,7 @@ def _is_imported(module: str) -> bool:
     return spec is not None and not getattr(spec, "_initializing", False)
 
 
-def _hook_calls(kind: LibraryObject, call: Function) -> None:
+def _hook_calls(kind: LibraryObject, call: Hook) -> None:
     """A method that the script has put there stays, so that worker processes inherit it."""
     own = vars(kind).get("__call__")
     package = kind.__module__.split(".")[0]
@@ -71,12 +71,12 @@ def _hook_calls(kind: LibraryObject, call: Function) -> None:
 class _CallInWorkers:
     """A class's ``__call__``. Outside a worker it gives the very method that the class had."""
 
-    def __init__(self, owner: LibraryObject, own: Function | None, call: Function) -> None:
+    def __init__(self, owner: LibraryObject, own: Hook | None, call: Hook) -> None:
         self._owner, self._own, self._call = owner, own, call
         self._package = owner.__module__.split(".")[0]
 
-    def __get__(self, instance: object, kind: LibraryObject) -> Callable[..., object]:
-        method: Function = self._own or super(self._owner, kind).__call__
+    def __get__(self, instance: object, kind: LibraryObject) -> Hook:
+        method: Hook = self._own or super(self._owner, kind).__call__  # type: ignore[misc]
         if instance is None:
             return method
         bound, sample = types.MethodType(method, instance), context.current.sample

@@ -58,7 +58,7 @@ class Unread:
 
     __getattr__ = __eq__ = __hash__ = __bool__ = __repr__ = __iter__ = _refuse
     # `isinstance` asks for this.
-    __class__ = property(_refuse)  # type: ignore[assignment]
+    __class__ = property(_refuse)
 
 
 def as_array(image: LibraryObject) -> LibraryObject:

@@ -147,5 +147,5 @@ def _is_worth_it(kinds: set[str], given: Input, result: Form) -> bool:
 def is_a_tensor_of_pixels(value: UserData) -> bool:
     torch = sys.modules["torch"]
     is_dense = value.dtype is torch.uint8 and value.is_cpu and value.layout is torch.strided
-    shape = value.shape if is_dense and not value.is_nested else ()
+    shape: tuple[int, ...] = value.shape if is_dense and not value.is_nested else ()
     return len(shape) in (3, 4) and shape[-3] in (1, 3) and 0 not in shape

@@ -56,7 +56,7 @@ def _look_at(value: UserData) -> _Found | None:
     """None unless it is 8-bit pixels."""
     kind = type(value)
     if isinstance(value, deferred.Deferred):
-        channels = CHANNELS.get(value.mode)  # type: ignore[attr-defined]
+        channels = CHANNELS.get(value.mode)
         return (Input.DEFERRED, channels, None) if channels else None
     if kind is np.ndarray:
         is_pixels = value.dtype.char == "B" and value.ndim == 3 and value.size
