@@ -58,11 +58,11 @@ def with_weights(job: Job, folder: Path) -> Any:
 
 
 class Thumbnails:
-    """As CIFAR is loaded. An epoch has 12 times as many as of photos."""
+    """As CIFAR is loaded. An epoch has 8 times as many as of photos."""
 
     def __init__(self, job: Job, _: Path) -> None:
         small = [np.asarray(pil_loader(path).resize((32, 32))) for path in job.paths[:64]]
-        self.data = np.resize(small, (12 * len(job.paths), 32, 32, 3))
+        self.data = np.resize(small, (8 * len(job.paths), 32, 32, 3))
         steps = [v1.RandomCrop(32, padding=4), v1.RandomHorizontalFlip(), v1.ToTensor()]
         self.transform = v1.Compose([*steps, v1.Normalize(MEAN, STD)])
 

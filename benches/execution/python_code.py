@@ -90,7 +90,7 @@ def compare(job: Job, clips: list[str], names: list[str], rounds: int) -> None:
                     rate(loader, 0)
                 (idle, in_processes), rates = ratios_to_torch([usual, forced, torchs], 0, rounds)
                 place = usual.stats()["workers"]
-                (busy,), _ = ratios_to_torch([usual, torchs], 1500, rounds)
+                (busy,), _ = ratios_to_torch([usual, torchs], 1500, min(rounds, 3))
             held = 0 if place == "native" else share_holding_the_gil(dataset, size)
         cells = [title, place, f"{rates[0]:,.0f}", idle, busy, in_processes, f"{held:.0%}"]
         print(f"| {' | '.join(cells)} |", flush=True)

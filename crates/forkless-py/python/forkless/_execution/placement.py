@@ -132,6 +132,8 @@ class PlacedExecutor:
         return setup, pool
 
     def _give_up(self, place: Place, why: Unfit) -> None:
+        # Its frames would keep the loader alive, and so its workers and its memory.
+        why.__traceback__ = why.__cause__ = why.__context__ = None
         self._assessment.unfit[place] = why
         if not isinstance(why, NoRoom):
             self._resources.unfit[place] = why

@@ -29,6 +29,7 @@ from forkless._execution.processes.channel import Channel
 from forkless._execution.processes.inheritance import Inheritance, Inheritor
 from forkless._execution.processes.results import Packed, ResultFile
 from forkless._execution.snapshot import pickling, stand_ins
+from forkless._execution.snapshot.shared_file import OwnedFile
 from forkless._execution.worker import global_generators
 from forkless._execution.worker.fetch import NativePart
 from forkless._execution.worker.worker import Assignment, Worker
@@ -110,7 +111,7 @@ class _Child:
 
     def _receive(self) -> tuple[UserData, list[io.FileIO]]:
         message, descriptors = self._channel.receive()
-        return message, [io.FileIO(_out_of_the_way(one)) for one in descriptors]
+        return message, [OwnedFile(_out_of_the_way(one)) for one in descriptors]
 
     def _ask(self, *question: object) -> tuple[UserData, Sequence[io.FileIO]]:
         self._channel.send(question)

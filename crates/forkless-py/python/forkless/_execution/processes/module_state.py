@@ -245,7 +245,13 @@ def _flat(items: list[UserData]) -> list[object]:
     pairs = items and set(map(type, items)) == {tuple}
     inner = [part for item in items for part in item] if pairs else items
     if len(items) > 16 and set(map(type, inner)) <= _ATOMS:
-        return [zlib.crc32(marshal.dumps(items, 2))]
+        # In parts, as a copy of the whole may be large.
+        parts = (items[at : at + 64] for at in range(0, len(items), 64))
+        return [
+            functools.reduce(
+                lambda so_far, part: zlib.crc32(marshal.dumps(part, 2), so_far), parts, 0
+            )
+        ]
     return inner
 
 

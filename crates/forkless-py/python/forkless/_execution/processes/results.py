@@ -23,6 +23,7 @@ import numpy as np
 
 from forkless._base.errors import SampleError, sample_error_and
 from forkless._base.types import UserData
+from forkless._execution.snapshot.shared_file import OwnedFile
 from forkless._torch import collation, tensors
 
 # How many samples the worker has begun, and the position and the attempt of the latest.
@@ -47,7 +48,7 @@ class ResultFile:
         if descriptor is None:
             descriptor = os.memfd_create("forkless-batches")
             os.ftruncate(descriptor, _HEADER_BYTES)
-        self.file = io.FileIO(descriptor, "r+")
+        self.file = OwnedFile(descriptor, "r+")
         self._mapped = mmap.mmap(descriptor, 0)
         self._references = sys.getrefcount(self._mapped)
         self._samples = 0

@@ -229,6 +229,10 @@ class ProcessRunner:
         # The time for which the whole job is suspended does not count.
         passed, self._last_look = min(now - self._last_look, 0.5), now
         fits = self._account.cover(self._process.anonymous_bytes() + _OVERHEAD_BYTES)
+        if not fits and not self._is_loading and self._settled_bytes is not None:
+            # A new process lacks what this one has kept from earlier passes.
+            self._end_process()
+            raise _Lost("outgrew the budget", deserves_retry=True)
         if not fits and not self._is_loading and self._number == 0:
             raise no_room_for_a_process()
         if self._process.has_ended():

@@ -36,6 +36,7 @@ from forkless._execution.snapshot.records import (
     pack,
     stable_hash,
 )
+from forkless._execution.snapshot.shared_file import OwnedFile
 
 # Code with one of these names may reach any of its module's globals.
 _REACH_ANY_GLOBAL = {"globals", "eval", "exec"}
@@ -126,7 +127,7 @@ class _PortablePickler(SnapshotPickler):
     def _map_again(self, mapping: mappings.Mapping, value: object) -> Call:
         if mapping not in self._mapped_again:
             try:
-                file = self.outside(io.FileIO(mapping.open()))
+                file = self.outside(OwnedFile(mapping.open()))
             except OSError as error:
                 function, arguments = self.unpicklable(value, str(error))
                 return Call(function, *arguments)
@@ -152,7 +153,7 @@ class _PortablePickler(SnapshotPickler):
         return Call(PackedList, data, ends, len(records), block, codec)
 
     def descriptor(self, number: int) -> object:
-        return self.outside(io.FileIO(os.dup(number)))
+        return self.outside(OwnedFile(os.dup(number)))
 
     def reducer_override(self, value: UserData) -> UserData:
         kind = type(value)

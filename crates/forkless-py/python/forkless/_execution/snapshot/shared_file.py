@@ -17,10 +17,17 @@ _ALIGNMENT = 64
 _PIECE_BYTES = 4 << 20
 
 
+class OwnedFile(io.FileIO):
+    """It is meant to be closed with its last reference, so that gives no ResourceWarning."""
+
+    def __del__(self) -> None:
+        self.close()
+
+
 class SharedFile:
     def __init__(self, reserve: Callable[[int], None]) -> None:
         """``reserve`` is told of bytes before they are written, and raises if they do not fit."""
-        self.file = io.FileIO(os.memfd_create("forkless-dataset"), "r+")
+        self.file = OwnedFile(os.memfd_create("forkless-dataset"), "r+")
         self.size = 0
         self._reserve = reserve
 
