@@ -90,8 +90,8 @@ def _lowered_calls() -> Iterator[str]:
     ]:
         yield f"  Its calls of {', '.join(lowered)} run natively, where they have a native form."
     for name, version in untested.items():
-        tested = libraries.TESTED[name]
-        yield f"  Its calls of {name} do not, because that is at {version}, and only {tested}x has been tested."
+        tested = " and ".join(f"{start}x" for start in libraries.TESTED[name])
+        yield f"  Its calls of {name} do not, because that is at {version}, and only {tested} has been tested."
 
 
 def _reasons(

@@ -17,14 +17,14 @@ from forkless._base.types import LibraryObject
 from forkless._transforms import timm, torchvision
 from forkless._transforms.calls import albumentations, decord, opencv, pillow, stand_in
 
-# Each package's tested versions begin so.
+# Each package's tested versions begin with one of these.
 TESTED = {
-    "PIL": "13.0.",
-    "torchvision": "0.29.",
-    "timm": "1.0.",
-    "albumentations": "2.0.",
-    "cv2": "5.1.",
-    "decord": "0.6.",
+    "PIL": ("13.0.",),
+    "torchvision": ("0.29.",),
+    "timm": ("1.0.",),
+    "albumentations": ("2.0.",),
+    "cv2": ("5.1.",),
+    "decord": ("0.6.",),
 }
 _hooked: set[object] = set()
 _lock = threading.RLock()
