@@ -114,3 +114,29 @@ def test_a_pass_leaves_threads_that_the_gil_limits_and_gives_the_same(has_room, 
                 assert passes(loader) == expected
         assert loader.stats()["workers"] == ("processes" if has_room else "threads")
         assert "the GIL limits its threads" in loader.explain()
+
+
+class NotInstalled:
+    """As MONAI has in place of an optional library."""
+
+    def __getattr__(self, name):
+        raise ImportError("no module named cupy")
+
+    __call__ = __getattr__
+
+
+cupy = NotInstalled()
+
+
+def with_an_optional_library(index):
+    return cupy.asarray(index) if index < 0 else index
+
+
+def test_an_object_that_raises_when_it_is_examined_is_only_not_recognised():
+    loader = forkless.DataLoader(
+        Calls(with_an_optional_library, 4), 4, num_workers=1, output="numpy"
+    )
+    with loader:
+        assert [batch.tolist() for batch in loader] == [[0, 1, 2, 3]]
+        assert "with_an_optional_library uses cupy" in loader.explain()
+        assert "run natively, where" not in loader.explain()

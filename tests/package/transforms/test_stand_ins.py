@@ -245,7 +245,10 @@ def test_a_version_that_has_not_been_tested_is_left_alone(
     )
     assert list(loader) == [24]
     assert not native_calls
-    assert f"calls of {library.__name__} do not, because that is at 99.1.0" in loader.explain()
+    assert (
+        f"calls of {library.__name__} do not run natively, because that is at 99.1.0"
+        in loader.explain()
+    )
 
 
 def test_the_trainers_own_thread_sees_no_change(path, native_calls):

@@ -66,7 +66,7 @@ def plan(source: Source, arguments: argparse.Namespace) -> tuple[Json, list[str]
         loaded = sum(1 for _ in itertools.islice(batches, count))
         stats, explained = loader.stats(), loader.explain()
     report = {name: stats[name] for name in ("workers", "budget_bytes", "peak_bytes")}
-    lines = [f"Measured on the first {loaded} batches.", *explained.splitlines()]
+    lines = [f"Batches loaded for this measurement: {loaded}.", *explained.splitlines()]
     return report | {"batches": loaded, "explanation": explained}, lines
 
 

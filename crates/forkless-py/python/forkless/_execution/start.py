@@ -40,7 +40,7 @@ def start_pass(
         notes.warn_once(
             "exact", "exact has no effect, as the sampler divides the epoch. Leave that out"
         )
-    if route.parts:
+    if route.parts or config.isolate:
         _make_room_for_native_work(config)
     reader, pin = resources.prepare(config, route), pinning.pin_function(config)
     if config.persistent_workers and not native.can_run(config, route):

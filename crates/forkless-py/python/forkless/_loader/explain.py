@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Iterator
 
 from forkless import _native
@@ -22,9 +21,9 @@ from forkless._transforms.calls import libraries
 
 def explain(config: PassConfig, activity: Activity) -> str:
     route, resources = route_of(config), activity.resources
-    place, unfit = _place(config, route, resources)
+    place, unfit, reached = _place(config, route, resources)
     # The parts of a joined dataset often say the same.
-    lines = list(dict.fromkeys(_work(config, route, place)))
+    lines = list(dict.fromkeys(_work(config, route, place, reached)))
     if config.num_workers and place != "native":
         lines += _reasons(config, place, unfit, resources)
     lines += _memory(config, route, place, resources)
@@ -37,22 +36,22 @@ def explain(config: PassConfig, activity: Activity) -> str:
 
 def _place(
     config: PassConfig, route: Route, resources: Resources
-) -> tuple[Place, dict[Place, Unfit]]:
-    """Where the next pass would run, and why it could not run elsewhere."""
+) -> tuple[Place, dict[Place, Unfit], set[str]]:
+    """Where the next pass would run, why it could not run elsewhere, and the libraries that it reaches."""
     if can_run(config, route):
-        return "native", {}
+        return "native", {}, set()
     if not config.num_workers:
-        return "calling thread", {}
+        return "calling thread", {}, set()
     objects = objects_of(config, route, collate_fn_of(config, route))
     assessment = Assessment(config, objects, resources)
     # Only a pass finds out what fits in the budget.
     for place, why in resources.latest_unfit.items():
         if isinstance(why, NoRoom) and config.workers == "auto":
             assessment.unfit.setdefault(place, why)
-    return assessment.best_place(), assessment.unfit
+    return assessment.best_place(), assessment.unfit, assessment.findings.libraries
 
 
-def _work(config: PassConfig, route: Route, place: Place) -> Iterator[str]:
+def _work(config: PassConfig, route: Route, place: Place, reached: set[str]) -> Iterator[str]:
     workers = config.num_workers
     native = f"Native, on {_count(workers or _native.cores(), 'thread')}:"
     python = {
@@ -62,8 +61,7 @@ def _work(config: PassConfig, route: Route, place: Place) -> Iterator[str]:
     is_whole = place == "native"
     if not route.parts:
         yield f"{python} all of {type(config.dataset).__name__}, because {route.obstacle}."
-        if workers:
-            yield from _lowered_calls()
+        yield from _lowered_calls(reached)
     for part in route.parts:
         chain, steps = part.chain, part.chain.tail.given_steps
         yield f"{native} {', '.join(['read', 'decode', *chain.native_names] + ['collate'] * is_whole)}."
@@ -83,15 +81,16 @@ def _work(config: PassConfig, route: Route, place: Place) -> Iterator[str]:
         yield f"{python} {'collation' if is_default else f'the collate_fn {name_of(config.collate_fn)}'}."
 
 
-def _lowered_calls() -> Iterator[str]:
-    untested = libraries.untested()
-    if lowered := [
-        name for name in libraries.TESTED if name in sys.modules and name not in untested
-    ]:
+def _lowered_calls(reached: set[str]) -> Iterator[str]:
+    if reached & {"torchvision", "timm"}:
+        reached = reached | {"PIL"}
+    untested = {name: one for name, one in libraries.untested().items() if name in reached}
+    if lowered := [name for name in libraries.TESTED if name in reached - untested.keys()]:
         yield f"  Its calls of {', '.join(lowered)} run natively, where they have a native form."
     for name, version in untested.items():
         tested = " and ".join(f"{start}x" for start in libraries.TESTED[name])
-        yield f"  Its calls of {name} do not, because that is at {version}, and only {tested} has been tested."
+        why = f"that is at {version}, and only {tested} has been tested"
+        yield f"  Its calls of {name} do not run natively, because {why}."
 
 
 def _reasons(

@@ -104,7 +104,7 @@ class WorkerPool:
         return job
 
     def run(self, job: Job) -> None:
-        member, start, cpu = job.member, time.perf_counter(), time.thread_time()
+        member = job.member
         member.is_busy = True
         try:
             if not (job.is_cancelled or self.is_stopped):
@@ -118,7 +118,6 @@ class WorkerPool:
             job.error = error
         finally:
             member.is_busy = False
-            job.setup.run.count_python_work(time.perf_counter() - start, time.thread_time() - cpu)
         job.is_done = True
         if self._news.empty():
             self._news.put(None)
@@ -145,7 +144,12 @@ class WorkerPool:
             member.begun = weakref.ref(setup)
         if failure := member.failure or job.task.error:
             raise failure
-        return member.runner.load(job.task, is_cancelled)
+        # A worker's start does not count, or it would look like waiting for files.
+        start, cpu = time.perf_counter(), time.thread_time()
+        try:
+            return member.runner.load(job.task, is_cancelled)
+        finally:
+            setup.run.count_python_work(time.perf_counter() - start, time.thread_time() - cpu)
 
     def end_pass(self, *, keeps_copies: bool) -> None:
         self.is_in_use, self.give_way = False, None
@@ -163,6 +167,7 @@ class WorkerPool:
         try:
             if member.thread:
                 self._retired.append(member.thread)
+                _ending[member.thread] = weakref.ref(self.budget)
             else:
                 _end(member)
         finally:
@@ -205,6 +210,21 @@ def _end(member: Member) -> None:
 
 
 _pools: weakref.WeakSet[WorkerPool] = weakref.WeakSet()
+# The threads of workers that have been told to end, each with its budget.
+_ending: weakref.WeakKeyDictionary[threading.Thread, weakref.ref[Budget]]
+_ending = weakref.WeakKeyDictionary()
+
+
+def _wait_for_an_ending_worker(budget: Budget) -> bool:
+    """That of a loader which has just been dropped may still hold its memory."""
+    for thread in (reference() for reference in _ending.keyrefs()):
+        is_other = thread and thread is not threading.current_thread()
+        if thread and is_other and (its := _ending.get(thread)) and its() is budget:
+            _ending.pop(thread, None)
+            if thread.is_alive():
+                thread.join(_GRACE_SECONDS)
+                return True
+    return False
 
 
 def end_an_idle_worker(budget: Budget, *, spares_first: bool = False) -> bool:
@@ -212,6 +232,8 @@ def end_an_idle_worker(budget: Budget, *, spares_first: bool = False) -> bool:
 
     A persistent worker that the user's code may have changed is not ended.
     """
+    if _wait_for_an_ending_worker(budget):
+        return True
     for pool in list(_pools):
         is_idle = pool.budget is budget and not pool.is_in_use and pool.origin is None
         if is_idle and len(pool.members) > spares_first:

@@ -72,7 +72,13 @@ class Findings:
 
 def recognise(contents: Contents) -> Findings:
     recogniser = _Recogniser(contents)
-    recogniser.run()
+    try:
+        recogniser.run()
+    except Exception as error:
+        # An object may raise anything when it is asked for an attribute.
+        recogniser.findings.obstacle = recogniser.findings.obstacle or Unfit(
+            f"it reaches an object that cannot be examined ({error!r:.200})"
+        )
     return recogniser.findings
 
 
@@ -87,6 +93,7 @@ class _Recogniser:
         self._members_seen: set[tuple[int, str]] = set()
         self._stores: list[tuple[Store, types.FunctionType]] = []
         self._first_except: str | None = None
+        self._is_reading_installed_code = False
 
     def run(self) -> None:
         contents = self._contents
@@ -103,7 +110,10 @@ class _Recogniser:
                 self._add_members()
             if not self._waiting:
                 break
-            self._read(self._waiting.popleft())
+            function = self._waiting.popleft()
+            self._is_reading_installed_code = is_installed(function.__code__.co_filename)
+            self._read(function)
+            self._is_reading_installed_code = False
         else:
             self._refuse(f"it reaches over {_MAX_FUNCTIONS} functions")
         for store, function in self._stores:
@@ -119,6 +129,8 @@ class _Recogniser:
             )
 
     def _refuse(self, reason: str, advice: str = "") -> None:
+        # Nobody can follow advice on the code of a library that they have installed.
+        advice = "" if self._is_reading_installed_code else advice
         self.findings.obstacle = self.findings.obstacle or Unfit(reason, advice)
 
     def _keeps_state(self, owner: object, name: str) -> None:
@@ -280,7 +292,7 @@ class _Recogniser:
                 f"{how}, a cached function", "keep its results in an attribute of the dataset"
             )
             self._judge(value.__wrapped__, how)
-        elif any(getattr(value, "__self__", 0) is global_generator(n) for n in ("random", "numpy")):
+        elif _is_method_of_a_global_generator(value):
             self._refuse(
                 f"{how}, which draws from the generator that threads share",
                 "call it through its module, as random.random() or np.random.rand()",
@@ -325,6 +337,11 @@ class _Recogniser:
 
 
 _PICKLE_HELPERS = ("copyreg.", "torch._utils.", "cloudpickle.", "pyarrow.lib.")
+
+
+def _is_method_of_a_global_generator(value: UserData) -> bool:
+    is_bound = not is_written_in_python(type(value)) and hasattr(type(value), "__self__")
+    return is_bound and any(value.__self__ is global_generator(n) for n in ("random", "numpy"))
 
 
 def _has_data(kind: type, name: str) -> bool:
@@ -388,6 +405,9 @@ def _calls_back(kind: type) -> bool:
 
 def _name_in_library(value: UserData) -> str | None:
     """The full name of a library's function or class."""
+    if is_written_in_python(type(value)) and hasattr(type(value), "__getattr__"):
+        # Such as a placeholder for a library that is not installed, which raises when it is asked.
+        return None
     name = getattr(value, "__name__", None)
     if not (callable(value) and isinstance(name, str)):
         return None
