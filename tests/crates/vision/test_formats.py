@@ -2,11 +2,14 @@
 
 import io
 import os
+import struct
+import zlib
 
 import numpy as np
 import pytest
 from PIL import Image, ImageOps
 from support import chw, difference, picture, run, step
+from support.generated_images import png_chunk
 
 
 def as_pillow_gives_it(path, mode="RGB", exif=False):
@@ -153,3 +156,13 @@ def test_real_awkward_files(real_data, exif):
             if off.max() > 0:
                 wrong[path.name] = (off.max(), off.mean())
     assert not wrong
+
+
+@pytest.mark.parametrize("palette_bytes", [7, 49, 771])
+def test_a_png_palette_of_a_wrong_length_is_no_panic(tmp_path, palette_bytes):
+    header = struct.pack(">IIBBBBB", 1, 1, 8, 3, 0, 0, 0)
+    chunks = [(b"IHDR", header), (b"PLTE", b"a" * palette_bytes)]
+    chunks += [(b"IDAT", zlib.compress(bytes(2))), (b"IEND", b"")]
+    path = tmp_path / "a.png"
+    path.write_bytes(b"\x89PNG\r\n\x1a\n" + b"".join(png_chunk(*chunk) for chunk in chunks))
+    assert f"a palette of {palette_bytes} bytes" in run([path]).errors[0]["error"]

@@ -188,7 +188,8 @@ fn png(mut rest: &[u8]) -> Option<Intact> {
         was_pixels = name == b"IDAT";
         require(match name {
             b"IEND" => break,
-            b"IDAT" | b"PLTE" | b"tIME" | b"bKGD" | b"sBIT" | b"eXIf" => true,
+            b"PLTE" => data.len().is_multiple_of(3) && data.len() <= 3 * 256,
+            b"IDAT" | b"tIME" | b"bKGD" | b"sBIT" | b"eXIf" => true,
             b"tEXt" => data.len() < 1 << 20,
             // Pillow refuses one that inflates to over a megabyte.
             b"iCCP" | b"iTXt" | b"zTXt" => data.len() < 1000,
