@@ -15,6 +15,9 @@ from forkless import frames, transforms
 
 RELEASE = released.FIXTURES / "0.1.0"
 RESULTS = json.loads(lzma.decompress((RELEASE / "results.json.xz").read_bytes()))
+# It has the formats that have changed or been added since: states of version 2, and datasets.
+LATER = released.FIXTURES / "state-2"
+LATER_RESULTS = json.loads(lzma.decompress((LATER / "results.json.xz").read_bytes()))
 # What differs from the release on purpose, and why. Each has a test of what still holds.
 CHANGED = {
     "shards": "shards on disk now get a true permutation, where a batch was a few runs of neighbours",
@@ -52,6 +55,19 @@ def test_configs_give_the_same_batches(name):
 def test_states_resume_to_the_same_batches(name):
     for saved in RESULTS["states"][name]:
         assert released.resumed(name, saved["state"]) == saved["resumed"]
+
+
+def test_states_of_version_2_resume_to_the_same_batches():
+    states = [(name, one) for name, saved in LATER_RESULTS["states"].items() for one in saved]
+    of_version_2 = [(name, one) for name, one in states if one["state"]["version"] == 2]
+    assert len(of_version_2) > 20
+    for name, saved in of_version_2:
+        assert released.resumed(name, saved["state"]) == saved["resumed"], name
+
+
+def test_pickled_datasets_have_the_same_samples_and_labels():
+    datasets = pickle.loads((LATER / "datasets.pickle").read_bytes())
+    assert released.describe_datasets(datasets) == LATER_RESULTS["datasets"]
 
 
 def test_shards_finish_a_saved_epoch_in_the_order_that_it_had():

@@ -88,21 +88,25 @@ class GrowthMeter:
 
     def __init__(self, budget: Budget) -> None:
         self._ledger = budget._native
-        self._start: int | None = None
-        self._peak = 0
+        # The process's anonymous bytes, and the budget's native ones.
+        self._start: tuple[int, int] | None = None
+        self._growth = 0
 
-    def _uncharged_bytes(self) -> int:
-        return (_native.anonymous_bytes(None) or 0) - self._ledger.native_bytes()
+    def _now(self) -> tuple[int, int]:
+        return _native.anonymous_bytes(None) or 0, self._ledger.native_bytes()
 
     def start(self) -> None:
-        self._start = self._peak = self._uncharged_bytes()
+        self._start, self._growth = self._now(), 0
 
     def sample(self) -> None:
-        if self._start is not None:
-            self._peak = max(self._peak, self._uncharged_bytes())
+        if start := self._start:
+            anonymous, native = self._now()
+            # Native bytes that are given back may never have been resident here, as a helper's.
+            growth = anonymous - start[0] - max(native - start[1], 0)
+            self._growth = max(self._growth, growth)
 
     def stop(self) -> int:
         """The most that it has grown by since ``start``."""
         self.sample()
         start, self._start = self._start, None
-        return 0 if start is None else self._peak - start
+        return 0 if start is None else self._growth
