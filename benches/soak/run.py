@@ -178,7 +178,8 @@ class Soak:
         gc.collect()
         while self.budget.used_bytes or PROCESS.children():
             require(time.monotonic() < deadline, f"left over: {self.budget}, {PROCESS.children()}")
-            time.sleep(0.01)
+            time.sleep(0.1)
+            gc.collect()
         require(self.budget.peak_bytes <= 256 * MIB, "the budget was exceeded")
         memory = PROCESS.memory_info()
         return Usage(memory.rss - memory.shared, PROCESS.num_fds(), PROCESS.num_threads())

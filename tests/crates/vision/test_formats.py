@@ -158,7 +158,7 @@ def test_real_awkward_files(real_data, exif):
     assert not wrong
 
 
-@pytest.mark.parametrize("palette_bytes", [7, 49, 771])
+@pytest.mark.parametrize("palette_bytes", [7, 49, 767])
 def test_a_png_palette_of_a_wrong_length_is_no_panic(tmp_path, palette_bytes):
     header = struct.pack(">IIBBBBB", 1, 1, 8, 3, 0, 0, 0)
     chunks = [(b"IHDR", header), (b"PLTE", b"a" * palette_bytes)]

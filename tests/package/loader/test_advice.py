@@ -120,7 +120,8 @@ class NotInstalled:
     """As MONAI has in place of an optional library."""
 
     def __getattr__(self, name):
-        raise ImportError("no module named cupy")
+        # doctest, which looks through this module, asks for the second.
+        raise AttributeError(name) if name == "__wrapped__" else ImportError("no module named cupy")
 
     __call__ = __getattr__
 

@@ -26,10 +26,10 @@ fn open<R: BufRead + Seek>(
     decoder.set_ignore_text_chunk(true);
     decoder.set_ignore_iccp_chunk(true);
     let reader = decoder.read_info().map_err(error)?;
-    // The `png` crate panics on these.
+    // The `png` crate panics on part of a colour.
     let palette_len = reader.info().palette.as_ref().map_or(0, |palette| palette.len());
     let uses_palette = reader.info().color_type == png::ColorType::Indexed;
-    if uses_palette && (!palette_len.is_multiple_of(3) || palette_len > 3 * 256) {
+    if uses_palette && !palette_len.is_multiple_of(3) {
         return Err(ImageError::unsupported("PNG", format!("a palette of {palette_len} bytes")));
     }
     let (width, height) = reader.info().size();

@@ -219,8 +219,7 @@ class Fetcher:
             if not isinstance(error, SampleError | BudgetError) and hasattr(error, "add_note"):
                 error.add_note(f"forkless was loading sample {index!r:.100}")
             raise error
-        # The list of errors must not keep the frames' pixels alive.
-        traceback.clear_frames(error.__traceback__)
+        _drop_frames(error)
         if isinstance(error, SampleError):
             message = str(error)
         else:
@@ -258,6 +257,15 @@ class Fetcher:
             part.groups, native.fields, part.tail, output, first_row=True, info_from=native.path
         )
         return image, label if part.target_transform is None else part.target_transform(label)
+
+
+def _drop_frames(error: BaseException | None) -> None:
+    """They would keep their pixels alive, and the loader's workers and helpers. Their text stays."""
+    while error and error.__traceback__:
+        if hasattr(error, "add_note"):
+            error.add_note("".join(traceback.format_tb(error.__traceback__)).rstrip())
+        error.__traceback__ = None
+        error = error.__cause__ or error.__context__
 
 
 def _through_pillow(dataset: UserData, place: int, failure: SampleError) -> UserData:
