@@ -52,6 +52,10 @@ def with_paths(job: Job, folder: Path) -> Any:
     return WithPaths(as_a_folder(job, folder), pillow_chain(job))
 
 
+def plain_folder(job: Job, folder: Path) -> Any:
+    return datasets.ImageFolder(as_a_folder(job, folder), pillow_chain(job))
+
+
 def with_weights(job: Job, folder: Path) -> Any:
     chain = models.ResNet50_Weights.DEFAULT.transforms()
     return datasets.ImageFolder(as_a_folder(job, folder), chain)
@@ -128,6 +132,7 @@ def with_set_transform(job: Job, _: Path) -> Any:
 
 # Each is made of a job and an empty folder.
 DATASETS: dict[str, tuple[str, Callable[[Job, Path], Any]]] = {
+    "folder": ("torchvision's `ImageFolder` and training chain", plain_folder),
     "pandas": ("a pandas table, `Image.open` and torchvision's training chain", Table),
     "paths": ("a subclass of `ImageFolder` that also returns the path", with_paths),
     "weights": ("`ImageFolder` with `weights.transforms()`", with_weights),

@@ -86,13 +86,16 @@ def compare(job: Job, clips: list[str], names: list[str], rounds: int) -> None:
             forced: Any = forkless.DataLoader(dataset, size, True, workers="processes", **options)
             torchs = torch.utils.data.DataLoader(dataset, size, True, **options)
             with usual, forced:
-                for loader in (torchs, usual, forced):
-                    rate(loader, 0)
-                (idle, in_processes), rates = ratios_to_torch([usual, forced, torchs], 0, rounds)
+                rate(torchs, 0), rate(usual, 0)
+                loaders = [usual, torchs]
+                if usual.stats()["workers"] != "native":
+                    loaders.insert(1, forced)
+                    rate(forced, 0)
+                (idle, *in_processes), rates = ratios_to_torch(loaders, 0, rounds)
                 place = usual.stats()["workers"]
                 (busy,), _ = ratios_to_torch([usual, torchs], 1500, min(rounds, 3))
             held = 0 if place == "native" else share_holding_the_gil(dataset, size)
-        cells = [title, place, f"{rates[0]:,.0f}", idle, busy, in_processes, f"{held:.0%}"]
+        cells = [title, place, f"{rates[0]:,.0f}", idle, busy, "".join(in_processes), f"{held:.0%}"]
         print(f"| {' | '.join(cells)} |", flush=True)
 
 

@@ -62,7 +62,10 @@ impl ArrayHeader {
             .split_terminator(',')
             .map(|side| side.trim_end_matches('L').parse().map_err(|_| damaged()));
         let shape: Vec<usize> = shape.collect::<Result<_, _>>()?;
-        if shape.len() > 31 {
+        // As in NumPy, the other sides of an empty array must not overflow either.
+        let mut sides = shape.iter().map(|&side| side.max(1));
+        let extent = sides.try_fold(8_usize, usize::checked_mul);
+        if shape.len() > 31 || extent.is_none_or(|bytes| bytes > isize::MAX as usize) {
             return Err(damaged());
         }
 
@@ -138,4 +141,20 @@ fn element(text: &str) -> Option<Element> {
         _ => return None,
     };
     Some(Element { number, bits: 8 * usize::from(size - b'0'), is_big_endian: order == b'>' })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_empty_array_with_vast_sides_is_refused() {
+        let read = |shape: &str| {
+            let text = format!("{{'descr': '<f4', 'fortran_order': False, 'shape': ({shape})}}");
+            let file = [MAGIC, &[1, 0, text.len() as u8, 0], text.as_bytes()].concat();
+            ArrayHeader::read(&file[..], file.len() as u64).map(|header| header.shape).ok()
+        };
+        assert_eq!(read("4444, 4444, 0"), Some(vec![4444, 4444, 0]));
+        assert_eq!(read("444444444444, 444444444444, 0"), None);
+    }
 }

@@ -88,25 +88,24 @@ class GrowthMeter:
 
     def __init__(self, budget: Budget) -> None:
         self._ledger = budget._native
-        # The process's anonymous bytes, and the budget's native ones.
-        self._start: tuple[int, int] | None = None
-        self._growth = 0
+        self._start: int | None = None
+        self._peak = 0
 
-    def _now(self) -> tuple[int, int]:
-        return _native.anonymous_bytes(None) or 0, self._ledger.native_bytes()
+    def _uncharged_bytes(self) -> int | None:
+        """None if the kernel's figure cannot be read, as when there is no free descriptor."""
+        anonymous = _native.anonymous_bytes(None)
+        return None if anonymous is None else anonymous - self._ledger.native_bytes()
 
     def start(self) -> None:
-        self._start, self._growth = self._now(), 0
+        self._start = self._uncharged_bytes()
+        self._peak = self._start or 0
 
     def sample(self) -> None:
-        if start := self._start:
-            anonymous, native = self._now()
-            # Native bytes that are given back may never have been resident here, as a helper's.
-            growth = anonymous - start[0] - max(native - start[1], 0)
-            self._growth = max(self._growth, growth)
+        if self._start is not None and (now := self._uncharged_bytes()) is not None:
+            self._peak = max(self._peak, now)
 
     def stop(self) -> int:
         """The most that it has grown by since ``start``."""
         self.sample()
         start, self._start = self._start, None
-        return 0 if start is None else self._growth
+        return 0 if start is None else self._peak - start
