@@ -11,6 +11,7 @@ import functools
 import os
 import sys
 import weakref
+from collections.abc import Callable
 from typing import NoReturn
 
 import numpy as np
@@ -36,8 +37,8 @@ class Unread:
 
     def __init__(self, file: _native.Encoded, is_bgr: bool) -> None:
         self.file, self.is_bgr = file, is_bgr
-        if (calls := context.calls()) and calls.unread is not None:
-            calls.unread.append(weakref.ref(self))
+        if (unread := _unread_files()) is not None:
+            unread.append(weakref.ref(self))
 
     @property
     def shape(self) -> tuple[int, int, int]:
@@ -52,8 +53,8 @@ class Unread:
 
     def _refuse(self, *_: object) -> NoReturn:
         # It stays alive, so the sample is loaded again even if a library catches this.
-        if (calls := context.calls()) and calls.unread is not None:
-            calls.unread.append(lambda: self)
+        if (unread := _unread_files()) is not None:
+            unread.append(lambda: self)
         raise Error("an image from cv2.imread has been kept beyond its sample. Keep a copy of it")
 
     __getattr__ = __eq__ = __hash__ = __bool__ = __repr__ = __iter__ = _refuse
@@ -76,14 +77,20 @@ def install() -> None:
         redirect_attributes(
             cv2,
             {name: functools.partial(hook, own[name]) for name, hook in hooks.items()},
-            lambda: bool((calls := context.calls()) and calls.unread is not None),
+            lambda: _unread_files() is not None,
         )
+
+
+def _unread_files() -> list[Callable[[], object]] | None:
+    """This sample's files whose decoding is put off, or ``None`` if none may be."""
+    calls = context.calls()
+    return calls.unread if calls else None
 
 
 def _read(original: Hook, *arguments: LibraryObject, **options: object) -> LibraryObject:
     flags = arguments[1:] or (_IMREAD_COLOR,)
     is_plain = arguments and not options and flags in ((_IMREAD_COLOR,), (_IMREAD_COLOR_RGB,))
-    is_allowed = (calls := context.calls()) and calls.unread is not None
+    is_allowed = _unread_files() is not None
     if is_plain and is_allowed and isinstance(arguments[0], str | os.PathLike):
         file = _native.Encoded.of_file(os.fsdecode(arguments[0]))
         if file and file.orientation() == 1:
