@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import functools
 import os
 import statistics
 import tempfile
@@ -13,13 +14,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 
 import forkless
 from benches.decoding.compare import videos
 from benches.decoding.peers import BATCH_SIZE, photos, pillow_chain
 from benches.execution.own_datasets import DATASETS, with_decord
+from benches.intervals import Ratio, interleaved
 from benches.job import Job
 from forkless import _native
 
@@ -39,12 +40,12 @@ def rate(loader: Any, loops: int) -> float:
     return len(loader.dataset) / (time.perf_counter() - start)
 
 
-def ratios_to_torch(loaders: list[Any], loops: int, rounds: int) -> tuple[list[str], np.ndarray]:
-    """With the median rates. torch's loader is the last."""
-    rates = np.array([[rate(loader, loops) for loader in loaders] for _ in range(rounds)])
-    ratios = (rates[:, :-1] / rates[:, -1:]).T
-    cells = [f"{np.median(one):.2f}x ({min(one):.2f} to {max(one):.2f})" for one in ratios]
-    return cells, np.median(rates, axis=0)
+def ratios_to_torch(loaders: dict[str, Any], loops: int, rounds: int) -> tuple[list[Ratio], float]:
+    """Of each loader but torch's, with the median rate of the first."""
+    runs = {name: functools.partial(rate, loader, loops) for name, loader in loaders.items()}
+    own = [name for name in loaders if name != "torch"]
+    rates = interleaved(runs, [(name, "torch") for name in own], rounds)
+    return [Ratio.of(rates[name], rates["torch"]) for name in own], statistics.median(rates[own[0]])
 
 
 def share_holding_the_gil(dataset: Any, batch_size: int) -> float:
@@ -87,15 +88,16 @@ def compare(job: Job, clips: list[str], names: list[str], rounds: int) -> None:
             torchs = torch.utils.data.DataLoader(dataset, size, True, **options)
             with usual, forced:
                 rate(torchs, 0), rate(usual, 0)
-                loaders = [usual, torchs]
-                if usual.stats()["workers"] != "native":
-                    loaders.insert(1, forced)
-                    rate(forced, 0)
-                (idle, *in_processes), rates = ratios_to_torch(loaders, 0, rounds)
+                loaders = {"usual": usual, "torch": torchs}
                 place = usual.stats()["workers"]
-                (busy,), _ = ratios_to_torch([usual, torchs], 1500, min(rounds, 3))
+                forced_too = {} if place == "native" else {"processes": forced}
+                for loader in forced_too.values():
+                    rate(loader, 0)
+                (idle, *in_processes), own_rate = ratios_to_torch(loaders | forced_too, 0, rounds)
+                (busy,), _ = ratios_to_torch(loaders, 1500, rounds)
             held = 0 if place == "native" else share_holding_the_gil(dataset, size)
-        cells = [title, place, f"{rates[0]:,.0f}", idle, busy, "".join(in_processes), f"{held:.0%}"]
+        ratios = [str(idle), str(busy), "".join(map(str, in_processes))]
+        cells = [title, place, f"{own_rate:,.0f}", *ratios, f"{held:.0%}"]
         print(f"| {' | '.join(cells)} |", flush=True)
 
 
@@ -140,7 +142,7 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("--videos", type=Path, help="a folder of videos, for one more dataset")
     parser.add_argument("--samples", type=int, default=1024)
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=20, help="at most")
     parser.add_argument("--dataset", action="append", choices=DATASETS, help="default: all")
     arguments = parser.parse_args()
     warnings.simplefilter("once")

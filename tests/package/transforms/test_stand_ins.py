@@ -440,3 +440,19 @@ def test_our_compose_takes_a_decoded_image_or_clip_in_one_native_call(monkeypatc
     for given in (image, np.array(image), tensor, torch.stack([tensor] * 2)):
         assert (ours(given) == expected(image)).all()
     assert len(calls) == 4
+
+
+@pytest.mark.filterwarnings("ignore:one batch takes")
+def test_a_budget_that_refuses_a_native_call_changes_no_draw(tmp_path, native_calls):
+    # Its coefficients alone take 12 MB.
+    picture(2000, 2000).save(path := tmp_path / "a.jpg", progressive=True)
+    with pytest.raises(forkless.BudgetError):
+        list(forkless.DataLoader(forkless.ImageFolder(tmp_path, TRAINING), memory_budget="4MiB"))
+    dataset = Calls(lambda _: TRAINING(Image.open(path)), 2)
+    options = {"num_workers": 1, "workers": "threads", "seed": 0}
+    small, large = (
+        list(forkless.DataLoader(dataset, memory_budget=size, **options))
+        for size in ("4MiB", "1GiB")
+    )
+    assert len(native_calls) == 4
+    assert_same(small, large)

@@ -12,7 +12,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Protocol, TypeAlias
 
 import numpy as np
 
@@ -24,6 +24,8 @@ from forkless._base.types import LibraryObject, Output
 
 # The packages whose calls workers lower, as their versions have been tested.
 LOWERED_LIBRARIES: set[str] = set()
+# What a native call takes as its ``context``.
+NativeCall: TypeAlias = tuple[_native.Stream, _native.Budget, _native.Reader | None]
 
 
 @dataclass(frozen=True)
@@ -173,10 +175,7 @@ def calls() -> Calls | None:
     return sample.loading.calls if sample else None
 
 
-def for_native(
-    own_stream: _native.Stream | None = None,
-) -> tuple[_native.Stream, _native.Budget, _native.Reader | None]:
-    """What a native call takes as its ``context``."""
+def for_native(own_stream: _native.Stream | None = None) -> NativeCall:
     if sample := current.sample:
         return own_stream or stream(), sample.loading.budget._native, sample.loading.reader
     return own_stream or stream(), default_budget()._native, None

@@ -9,6 +9,7 @@ import numpy as np
 
 from forkless import _native
 from forkless._base import context
+from forkless._base.errors import BudgetError
 from forkless._base.rows import Row
 from forkless._base.types import Json
 from forkless._transforms.steps import Step, native_chain, to_json
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 CHANNELS = {"RGB": "rgb", "L": "gray"}
 # A file that is used more often, as for many crops, is decoded whole and once.
 _MOST_PARTIAL_DECODES = 2
+_NO_LIMIT = 1 << 62
 
 
 class Source:
@@ -48,9 +50,20 @@ class Source:
     def run(
         self, chain: _native.Chain, stream: _native.Stream, row: Row | None = None
     ) -> list[_native.Array]:
-        call, contents = context.for_native(stream), self.contents
+        self.decodes += 1
+        call = context.for_native(stream)
+        try:
+            return self._run(chain, call, row)
+        except BudgetError:
+            # The library would take more memory still, and make other draws. Like its memory, this
+            # is measured and charged to the worker.
+            return self._run(chain, (stream, _native.Budget(_NO_LIMIT, False), None), row)
+
+    def _run(
+        self, chain: _native.Chain, call: context.NativeCall, row: Row | None
+    ) -> list[_native.Array]:
+        contents = self.contents
         if not isinstance(contents, bytes):
-            self.decodes += 1
             if self.decodes <= _MOST_PARTIAL_DECODES:
                 return chain.on_source(contents, call, row)
             (whole,) = native_chain([], **self.options("HWC")).on_source(contents, call)

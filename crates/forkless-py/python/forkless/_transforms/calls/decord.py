@@ -73,7 +73,7 @@ def _decode(path: str, indices: list[int]) -> np.ndarray:
     return np.asarray(_native.Chain(to_json(options)).on_source(path, _context())[0])
 
 
-def _context() -> tuple[_native.Stream, _native.Budget, _native.Reader | None]:
+def _context() -> context.NativeCall:
     """decord has read the file in this process, so helpers are used only if they were asked for."""
     calls = context.calls()
     reader = context.reader() if calls and calls.rules.isolates else None

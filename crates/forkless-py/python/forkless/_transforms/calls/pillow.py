@@ -23,6 +23,9 @@ from forkless._transforms.image_plans import ImagePlan, Source
 
 # Reading one of these to its end has no effect but that.
 _PLAIN_FILES = (io.BytesIO, io.BufferedReader, io.FileIO, tarfile.ExFileObject, zipfile.ZipExtFile)
+_SIGNATURES = (b"\xff\xd8\xff", b"\x89PN")
+# It is read without a look at its kind first, since each call hands the GIL over.
+_SMALL_FILE_BYTES = 1 << 20
 _NOTED_METHODS = ("convert", "crop", "resize", "transpose", "copy", "load", "tobytes")
 
 
@@ -66,13 +69,13 @@ def _read_path(path: LibraryObject) -> _native.Encoded | None:
 def _read_file(file: LibraryObject) -> _native.Encoded | None:
     if type(file) not in _PLAIN_FILES or not file.seekable():
         return None
+    size = file.seek(0, os.SEEK_END)
     file.seek(0)
-    if not file.read(3).startswith((b"\xff\xd8\xff", b"\x89PN")):
-        return None
-    if file.seek(0, os.SEEK_END) > _native.MAX_ENCODED_BYTES:
-        return None
-    file.seek(0)
-    return _native.Encoded.of_bytes(file.read())
+    if size > _SMALL_FILE_BYTES:
+        if size > _native.MAX_ENCODED_BYTES or not file.read(3).startswith(_SIGNATURES):
+            return None
+        file.seek(0)
+    return _native.Encoded.of_bytes(file.read(size))
 
 
 def _opened(original: Hook, file: _native.Encoded, name: str | bytes) -> LibraryObject:
