@@ -35,9 +35,9 @@ SLOW := crates/cli/test_inspecting.py crates/core/test_memory.py crates/data/tes
 	package/command package/datasets/test_native_python.py package/execution \
 	package/loader/test_advice.py package/loader/test_interrupts.py package/loader/test_like_torch.py \
 	package/loader/test_watch.py package/sampling/test_passes_like_torch.py \
-	package/sampling/test_ranks_agree.py package/sampling/test_torchrun.py package/torch \
+	package/sampling/test_ranks_agree.py package/sampling/test_torchrun.py package/tasks package/torch \
 	package/transforms/test_deferred_images.py package/transforms/test_stand_ins.py \
-	project/test_docs.py project/test_recipes.py project/test_soak.py
+	project/test_docs.py project/test_recipes.py project/test_soak.py project/test_task_configs.py
 PICTURES := target/pictures
 PACKAGE := crates/forkless-py/python/forkless
 
@@ -46,7 +46,7 @@ define use_module
 	cp --remove-destination target/$(1)/lib_native.so $(PACKAGE)/_native.abi3.so
 endef
 
-.PHONY: demo check test test-all test-install lint debug bench bench-video bench-video-memory bench-recipes bench-unchanged bench-scale bench-cgroup bench-python bench-top1 bench-engine release kernels fuzz soak sanitize dist crates setup
+.PHONY: demo check test test-all test-install lint debug bench bench-video bench-video-memory bench-recipes bench-unchanged bench-tasks bench-scale bench-cgroup bench-python bench-top1 bench-engine release kernels fuzz soak sanitize dist crates setup
 
 demo: ALSO := -p forkless-examples
 demo: release
@@ -97,11 +97,12 @@ bench-video: SCRIPT := decoding/compare
 bench-video: override OPTIONS += --pipeline spread --pipeline window
 bench-recipes: SCRIPT := recipes/compare
 bench-unchanged: SCRIPT := recipes/unchanged
+bench-tasks: SCRIPT := tasks/compare
 bench-scale: SCRIPT := storage/scale
 bench-cgroup: SCRIPT := engine/cgroup
 bench-python: SCRIPT := execution/python_code
 bench-top1: SCRIPT := decoding/top1
-bench bench-video bench-recipes bench-unchanged bench-scale bench-cgroup bench-python bench-top1: release
+bench bench-video bench-recipes bench-unchanged bench-tasks bench-scale bench-cgroup bench-python bench-top1: release
 	@test -n "$(DATA)" || { echo "usage: make $@ DATA=folder"; exit 2; }
 	@scripts/setup.sh peers
 	$(BENCH) benches/$(SCRIPT).py "$(DATA)" $(OPTIONS)

@@ -39,17 +39,17 @@ rust_is_recent() {
 
 install_with_uv() {
     .venv/bin/python -m pip install --quiet uv==0.13.15 &&
-        .venv/bin/uv pip install --quiet --system-certs --python .venv/bin/python --requirement "$1"
+        .venv/bin/uv pip install --quiet --system-certs --python .venv/bin/python --requirement "$@"
 }
 
-# Quick when the file has not changed since it was last installed.
+# Quick when the file has not changed since it was last installed. Further arguments are for pip.
 install_requirements() {
     local stamp=".venv/installed-${1//\//-}"
     cmp -s "$1" "$stamp" && return
     echo "==> Installing $1 into .venv ($2)"
     # uv takes a quarter of pip's time, but does not know an index that pip has been told of.
-    if .venv/bin/python -m pip config list | grep -q 'index' || ! install_with_uv "$1"; then
-        .venv/bin/python -m pip install --quiet --no-compile --requirement "$1"
+    if .venv/bin/python -m pip config list | grep -q 'index' || ! install_with_uv "$1" "${@:3}"; then
+        .venv/bin/python -m pip install --quiet --no-compile --requirement "$1" "${@:3}"
     fi
     cp "$1" "$stamp"
 }
@@ -96,4 +96,5 @@ packages=$(.venv/bin/python -c 'import site; print(site.getsitepackages()[0])')
 ln -sfn "$packages/torch" .venv/libtorch
 echo "$PWD/crates/forkless-py/python" >"$packages/forkless.pth"
 install_requirements requirements-test.txt "torch and its CUDA libraries take about 6 GB"
+install_requirements requirements-references.txt "15 MB" --no-deps
 if [ "${1:-}" = peers ]; then install_requirements benches/requirements.txt "about 1 GB"; fi

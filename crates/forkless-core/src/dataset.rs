@@ -17,6 +17,7 @@ use crate::{
     extra_memory::ExtraMemory,
     field::{FieldSpec, FieldSpecs, Fit},
     hooks::Hooks,
+    order::BatchContext,
     stats::StageTimes,
     sys::release_freed_heap,
 };
@@ -165,6 +166,13 @@ impl Needs {
         self.change_last(|field| field.fill = fill)
     }
 
+    /// Adds a field that is like the first of `other`, but for its name and its shape.
+    #[doc(hidden)]
+    pub fn field_like(mut self, other: &Self, name: Cow<'static, str>, shape: &[usize]) -> Self {
+        self.fields.push(FieldSpec { name, shape: shape.into(), ..other.fields[0].clone() });
+        self
+    }
+
     fn change_last(mut self, change: impl FnOnce(&mut FieldSpec)) -> Self {
         if let Some(last) = self.fields.last_mut() {
             change(last);
@@ -222,6 +230,7 @@ impl<'a> Slot<'a> {
 /// The sample being loaded.
 pub struct Sample<'a> {
     pub(crate) index: u64,
+    pub(crate) batch: BatchContext,
     pub(crate) rng: Rng,
     pub(crate) times: StageTimes,
     pub(crate) cancelled: &'a AtomicBool,
@@ -237,6 +246,12 @@ impl<'a> Sample<'a> {
     /// The sample's index in the dataset.
     pub fn index(&self) -> u64 {
         self.index
+    }
+
+    /// What it knows of its batch.
+    #[doc(hidden)]
+    pub fn batch(&mut self) -> &mut BatchContext {
+        &mut self.batch
     }
 
     /// The sample's own random stream, which depends on the seed, the epoch and its position.
@@ -275,6 +290,12 @@ impl<'a> Sample<'a> {
     #[doc(hidden)]
     pub fn try_spare_buffer(&self, name: &'static str, len: usize) -> Option<crate::Buffer> {
         if self.was_refused { None } else { self.budget.try_spare_buffer(name, len) }
+    }
+
+    /// Whether an earlier attempt was refused memory, so that this one must take none that is spare.
+    #[doc(hidden)]
+    pub fn was_refused(&self) -> bool {
+        self.was_refused
     }
 
     /// Runs `work` and counts its time under `stage` in the loader's stats.

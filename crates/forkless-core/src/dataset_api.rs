@@ -8,7 +8,7 @@ pub use crate::{
     error::ErrorInFile,
     hooks::{FieldRows, Hooks, ReadAheadGuard},
     locking::lock,
-    order::ShardLayout,
+    order::{BatchContext, ShardLayout},
     single_sample::{load_one_sample, try_load_one_sample},
     sys::release_freed_heap,
     trouble::{Retries, Trouble, timeout},

@@ -6,10 +6,10 @@ use std::{
 };
 
 use crate::{
-    Budget, Error, LoaderOptions, Unequal,
+    Error, LoaderOptions, Unequal,
     budget::Class,
-    engine::{Demand, DynDataset},
-    order::EpochKey,
+    engine::{Demand, DynDataset, Engine},
+    order::{Buckets, EpochKey},
     single_sample::load_one_sample,
 };
 
@@ -50,11 +50,12 @@ struct Cost {
 pub(crate) fn forecast(
     dataset: &dyn DynDataset,
     options: &LoaderOptions,
-    budget: &Budget,
-    threads: u64,
+    buckets: Option<&Buckets>,
+    engine: &Engine,
     count: u64,
     on_sample: &(dyn Fn() + Sync),
 ) -> Result<Forecast, Error> {
+    let (budget, threads) = (engine.budget(), engine.threads() as u64);
     let len = dataset.len();
     let count = count.min(len);
     let key = EpochKey::new(options.seed, 0);
@@ -65,6 +66,7 @@ pub(crate) fn forecast(
         let mut demand = Demand::default();
         let plan = |sample: &mut crate::Sample<'_>| {
             sample.index = index;
+            sample.batch.bucket = buckets.and_then(|buckets| buckets.shape_of(index));
             dataset.plan(sample, &mut |sample, needs, _| {
                 demand = Demand { needs, extra: sample.extra.asked, planning: sample.extra.peak };
                 Ok(())

@@ -2,7 +2,7 @@
 
 use std::any::Any;
 
-use crate::{DType, Rng, order::ShardLayout};
+use crate::{Budget, DType, Error, Rng, order::ShardLayout};
 
 /// Mixing, shards, read-ahead and the cache. The defaults suit a dataset that has none of them.
 pub trait Hooks {
@@ -38,6 +38,11 @@ pub trait Hooks {
     /// Starts reading these samples' files, for as long as the result is kept. It never waits.
     fn read_ahead(&self, _indices: &[u64]) -> ReadAheadGuard {
         Box::new(())
+    }
+
+    /// The height and width of every sample before any transform, or zeros where it is unreadable.
+    fn picture_sizes(&self, _budget: &Budget) -> Result<Vec<[u32; 2]>, Error> {
+        Err(Error::InvalidArgument("buckets are for forkless's datasets of pictures".into()))
     }
 
     /// Its cache's hits and misses.

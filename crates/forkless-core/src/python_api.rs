@@ -5,6 +5,6 @@ pub use crate::{
     budget::PoolUser,
     engine::{Consumer, Engine, MAX_LISTED_ERRORS, MAX_REPLACEMENTS, PassSettings, WaitOutcome},
     monitor::{Monitor, PythonWork},
-    order::{BatchOrder, EpochKey, Order, Schedule, ShardOrder},
+    order::{BatchOrder, Buckets, EpochKey, Grouping, Order, Schedule, ShardOrder},
     sys::{release_freed_heap, trim_heap},
 };

@@ -67,6 +67,7 @@ fn load<P, T>(
         let extra = ExtraMemory::new(budget.ledger(), Access::default(), held);
         let mut sample = Sample {
             index: 0,
+            batch: Default::default(),
             rng: rng.clone(),
             times: StageTimes::default(),
             cancelled: &cancelled,

@@ -17,7 +17,7 @@ pub struct LoaderState {
     version: u32,
     /// The epoch that it is in.
     pub epoch: u64,
-    /// How many samples of that epoch the ranks have received between them.
+    /// How many samples of that epoch the ranks have received between them, or with buckets, batches.
     pub position: u64,
     /// Text, since many readers of JSON round large numbers.
     seed: String,
@@ -78,7 +78,7 @@ impl LoaderState {
                 self.len, own.len
             )
         } else if self.knows_its_files() && self.fingerprint != own.fingerprint {
-            "it is from other data: the files' names, labels or order differ. Start a new epoch instead".into()
+            "it is from other data: the files' names, labels or order differ, or the subset, weights or buckets do. Start a new epoch instead".into()
         } else if self.order != own.order && self.shard_order().and(own.shard_order()).is_none() {
             format!(
                 "its order is {}, but this loader's is {}. Keep it as it was until the epoch ends",

@@ -37,6 +37,11 @@ pub fn text(bytes: &[u8]) -> Result<Cow<'_, str>, &'static str> {
     Charset::detect(bytes).decode(bytes)
 }
 
+/// `text` with the line ends of Windows and of old Macs as line feeds.
+pub fn with_line_feeds(text: &str) -> String {
+    text.replace("\r\n", "\n").replace('\r', "\n")
+}
+
 /// A file or an object, read through [`as_utf8`].
 pub(crate) fn open_text(path: &Path) -> io::Result<impl Read> {
     as_utf8(open_stream(path, version_of(path)?)?)

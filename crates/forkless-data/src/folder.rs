@@ -62,7 +62,7 @@ impl IndexSource for ClassFolders {
         match self.kind {
             // The extensions of videos are not another library's, and so may grow.
             Kind::Videos => format!("folder Videos {:?}", self.kind.extensions()),
-            kind @ (Kind::Images | Kind::Rasters | Kind::Arrays | Kind::Texts) => {
+            kind @ (Kind::Images | Kind::Rasters | Kind::Arrays | Kind::Texts | Kind::Captions) => {
                 format!("folder {kind:?}")
             }
         }

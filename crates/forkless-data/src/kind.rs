@@ -38,6 +38,8 @@ pub enum Kind {
     Arrays,
     /// Texts, and numbers written out.
     Texts,
+    /// Texts alone, such as captions or labels.
+    Captions,
 }
 
 impl Kind {
@@ -66,6 +68,11 @@ impl Kind {
         })
     }
 
+    /// Whether `path` is named like a sample itself, and so is no manifest.
+    pub fn is_named_like(self, path: &Path) -> bool {
+        self.could_be(path.as_os_str().as_bytes())
+    }
+
     pub(crate) fn extensions(self) -> &'static [&'static str] {
         match self {
             Self::Images => IMAGES,
@@ -73,6 +80,7 @@ impl Kind {
             Self::Rasters => RASTERS,
             Self::Arrays => &["npy"],
             Self::Texts => &["txt", "cls", "json"],
+            Self::Captions => &["txt"],
         }
     }
 
@@ -88,7 +96,7 @@ impl Kind {
             Self::Videos => &[VIDEOS, OTHER_VIDEOS],
             Self::Rasters => &[OTHER_IMAGES, FOREIGN_IMAGES, &["npz"]],
             Self::Arrays => &[&["npz"]],
-            Self::Texts => &[],
+            Self::Texts | Self::Captions => &[],
         };
         let found = related.iter().find_map(|extensions| find_extension(name, extensions));
         found.filter(|_| !name.starts_with(b"._"))
@@ -98,7 +106,9 @@ impl Kind {
     pub(crate) fn could_be(self, cell: &[u8]) -> bool {
         let others = match self {
             Self::Videos => OTHER_VIDEOS,
-            Self::Images | Self::Rasters | Self::Arrays | Self::Texts => OTHER_IMAGES,
+            Self::Images | Self::Rasters | Self::Arrays | Self::Texts | Self::Captions => {
+                OTHER_IMAGES
+            }
         };
         has_extension(cell, self.extensions()) || has_extension(cell, others)
     }

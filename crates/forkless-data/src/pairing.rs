@@ -5,7 +5,7 @@ use std::{os::unix::ffi::OsStrExt, path::Path};
 
 use forkless_core::{Budget, Error, SourceError};
 
-use crate::{Index, Kind, NO_LABEL, Packed, folder::scan_tree};
+use crate::{Index, Kind, NO_LABEL, Names, Packed, folder::scan_tree};
 
 /// Files are partners if they have the same key: their subfolder, and their stem or the part of
 /// the name that `*` matches.
@@ -58,6 +58,47 @@ pub fn pair_files(
     Ok(indexes)
 }
 
+/// Indexes each folder or pattern, with the file of each of the `names` in turn. A name may have
+/// its subfolder, and an extension. A file of names is found from `root`.
+pub fn name_files(
+    sources: &[(&Path, Kind)],
+    names: &Names,
+    root: &Path,
+    budget: &Budget,
+) -> Result<Vec<Index>, Error> {
+    let mut listings = Vec::new();
+    for &(source, kind) in sources {
+        let mut listing = Listing::read(source, kind, budget)?;
+        listing.files.sort_by(|a, b| listing.naming.stem(a).cmp(&listing.naming.stem(b)));
+        listings.push((listing, Packed::new(budget)));
+    }
+    names.for_each(root, |name| {
+        let name = name.replace('\\', "/");
+        for (listing, chosen) in &mut listings {
+            chosen.push(listing.file_named(&name)?, NO_LABEL);
+        }
+        Ok(())
+    })?;
+    listings.into_iter().map(|(listing, chosen)| Index::new(listing.folder, chosen)).collect()
+}
+
+/// A pattern's folder, and what stands before its `*` and after it.
+pub(crate) fn split_pattern(source: &Path) -> Result<(&Path, [&[u8]; 2]), SourceError> {
+    let name = source.file_name().unwrap_or_default().as_bytes();
+    let parts: Vec<&[u8]> = name.split(|&byte| byte == b'*').collect();
+    let folder =
+        source.parent().filter(|folder| folder != &Path::new("")).unwrap_or(Path::new("."));
+    match parts[..] {
+        [before, after] if !folder.as_os_str().as_bytes().contains(&b'*') => {
+            Ok((folder, [before, after]))
+        }
+        _ => {
+            let problem = "a pattern has one *, in the file's name. Subfolders are searched anyway";
+            Err(SourceError::new(source, None, problem))
+        }
+    }
+}
+
 /// The files of one source, in the order of their keys.
 struct Listing<'a> {
     source: &'a Path,
@@ -74,6 +115,10 @@ enum Naming<'a> {
 }
 
 impl Naming<'_> {
+    fn stem(self, path: &[u8]) -> Option<&[u8]> {
+        Some(self.key(path)?.1)
+    }
+
     fn key(self, path: &[u8]) -> Option<Key<'_>> {
         let (folder, name) =
             path.split_at(memchr::memrchr(b'/', path).map_or(0, |slash| slash + 1));
@@ -97,17 +142,8 @@ impl<'a> Listing<'a> {
         let (folder, naming) = if source.is_dir() {
             (source, Naming::Stem(kind))
         } else {
-            let name = source.file_name().unwrap_or_default().as_bytes();
-            let parts: Vec<&[u8]> = name.split(|&byte| byte == b'*').collect();
-            let folder =
-                source.parent().filter(|folder| folder != &Path::new("")).unwrap_or(Path::new("."));
-            if parts.len() != 2 || folder.as_os_str().as_bytes().contains(&b'*') {
-                return refuse(
-                    "a pattern has one *, in the file's name. Subfolders are searched anyway"
-                        .into(),
-                );
-            }
-            (folder, Naming::Pattern(parts[0], parts[1]))
+            let (folder, [before, after]) = split_pattern(source)?;
+            (folder, Naming::Pattern(before, after))
         };
         let (all, left_out) = scan_tree(folder, kind, budget)?;
         // A pattern leaves files out on purpose.
@@ -144,6 +180,32 @@ impl<'a> Listing<'a> {
 
     fn key<'p>(&self, path: &'p [u8]) -> Key<'p> {
         self.naming.key(path).expect("only files with a key are listed")
+    }
+
+    /// The files must be in the order of their stems.
+    fn file_named(&self, name: &str) -> Result<&[u8], String> {
+        let (folder, last) = name.split_at(name.rfind('/').map_or(0, |slash| slash + 1));
+        let folder = folder.trim_start_matches("./").as_bytes();
+        let without_extension =
+            last.rsplit_once('.').filter(|_| Kind::Images.could_be(last.as_bytes()));
+        for stem in [last].into_iter().chain(without_extension.map(|parts| parts.0)) {
+            let of_stem = self.files.equal_by(|path| self.key(path).1.cmp(stem.as_bytes()));
+            let found: Vec<&[u8]> = of_stem.collect();
+            let exact = found.iter().find(|path| self.key(path).0 == folder);
+            match (exact, &found[..]) {
+                (Some(&path), _) => return Ok(path),
+                (None, &[path]) if folder.is_empty() => return Ok(path),
+                (None, &[first, second, ..]) if folder.is_empty() => {
+                    let [first, second] = [first, second].map(String::from_utf8_lossy);
+                    return Err(format!(
+                        "{name:?} may be {first:?} or {second:?} in {:?}. Put its subfolder before it",
+                        self.source
+                    ));
+                }
+                (None, _) => {}
+            }
+        }
+        Err(format!("{name:?} has no file in {:?}. Add the file, or remove the name", self.source))
     }
 
     fn has(&self, key: Key<'_>) -> bool {

@@ -7,7 +7,7 @@ use rayon::{ThreadBuilder, ThreadPoolBuilder, prelude::*};
 
 /// Runs `work` on each item, on up to `threads` threads. Gives the results in the order of the
 /// items, or the error of the first item that fails.
-pub(crate) fn try_map<T: Sync, R: Send, E: Send>(
+pub fn try_map<T: Sync, R: Send, E: Send>(
     items: &[T],
     threads: usize,
     work: impl Fn(&T) -> Result<R, E> + Sync,

@@ -13,7 +13,8 @@ const FIRST_REPORT_AFTER: Duration = Duration::from_secs(2);
 const TERMINAL_INTERVAL: Duration = Duration::from_secs(1);
 const LOG_INTERVAL: Duration = Duration::from_secs(60);
 
-pub(crate) struct Progress {
+/// How far the indexing of one source has come.
+pub struct Progress {
     source: String,
     next_report: Instant,
     /// Made at the first report. It clears its line when it is dropped.
@@ -21,6 +22,7 @@ pub(crate) struct Progress {
 }
 
 impl Progress {
+    /// It shows nothing yet.
     pub fn new(source: &Path) -> Self {
         let source = format!("{:?}", crate::without_secrets(source));
         Self { source, next_report: Instant::now() + FIRST_REPORT_AFTER, bar: None }

@@ -7,6 +7,7 @@ use forkless::{
     Dataset as _, Frames,
     python_api::{Joined, Recordset},
 };
+use forkless_core::dataset_api::BatchContext;
 use pyo3::{exceptions::PyIndexError, prelude::*};
 
 use crate::{
@@ -33,23 +34,32 @@ impl Dataset {
             .collect()
     }
 
+    #[getter]
+    fn is_a_mosaic(&self) -> bool {
+        self.0.is_a_mosaic()
+    }
+
     /// `options` is the `mix` of a config, as JSON.
     fn mixed(&self, options: &str) -> PyResult<Self> {
         self.0.clone().mixed(parse(options)?).map(Self).map_err(convert)
     }
 
     /// A sample's fields. Each column of videos may have a function that gives its frames for a
-    /// frame count and a rate.
+    /// frame count and a rate. `batch` has the candidates and the bucket of a `BatchOrder`.
     fn load(
         &self,
         py: Python<'_>,
         index: u64,
         choosers: Vec<Option<Py<PyAny>>>,
+        batch: (Vec<u64>, Option<[usize; 2]>),
         context: Context<'_>,
     ) -> PyResult<Vec<Array>> {
-        if index >= self.0.len() {
+        let (candidates, bucket) = batch;
+        if candidates.iter().chain([&index]).any(|&index| index >= self.0.len()) {
             return Err(PyIndexError::new_err("dataset index out of range"));
         }
+        let candidates = (!candidates.is_empty()).then(|| candidates.into());
+        let batch = BatchContext { candidates, bucket, is_in_order: false };
         let choices: Vec<Arc<Choice>> = choosers.iter().map(|_| Arc::default()).collect();
         let rules = choosers
             .into_iter()
@@ -58,6 +68,7 @@ impl Dataset {
         let dataset = if choices.is_empty() { self.0.clone() } else { self.0.with_frames(rules) };
         let path = dataset.path(index);
         let result = load(py, path.as_deref(), context, Default::default(), |reader, sample| {
+            *sample.batch() = batch.clone();
             dataset.clone().read_by(reader).plan_at(index, sample)
         });
         // An exception from the user's function is raised as it is, in place of the sample's error.

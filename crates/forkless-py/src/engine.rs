@@ -99,12 +99,14 @@ impl Pass {
         indices: Vec<u64>,
         capacity: usize,
         candidates: Vec<u64>,
+        bucket: Option<[usize; 2]>,
     ) -> PyResult<()> {
         if indices.is_empty() || indices.iter().chain(&candidates).any(|&index| index >= self.len) {
             return Err(PyIndexError::new_err("dataset index out of range"));
         }
         let capacity = capacity.max(indices.len());
-        let order = BatchOrder { first_position, indices, capacity, candidates };
+        let candidates = (!candidates.is_empty()).then(|| candidates.into());
+        let order = BatchOrder { first_position, indices, capacity, candidates, bucket };
         if let Some(consumer) = &*self.lock(py)? {
             consumer.order(order);
         }

@@ -2,6 +2,7 @@
 //! It never links libtorch, and none of its threads takes the GIL.
 
 mod array;
+mod buckets;
 mod budget;
 mod chain;
 mod cuda;
@@ -31,6 +32,7 @@ mod _native {
     #[pymodule_export]
     use crate::{
         array::Array,
+        buckets::{Buckets, Grouping},
         budget::{Budget, PoolUser, Reservation, parse_size},
         chain::{Chain, plain_video, probe},
         cuda::Pinning,

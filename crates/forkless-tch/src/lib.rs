@@ -24,11 +24,26 @@ use tch::Tensor;
 pub trait IntoTensor {
     /// A contiguous CPU tensor with the field's shape and type.
     fn into_tensor(self) -> Tensor;
+
+    /// One tensor for each sample, as for boxes, whose number differs. They are views of one buffer.
+    /// Those of a padded field keep their padding.
+    fn into_sample_tensors(self) -> Vec<Tensor>;
 }
 
 impl IntoTensor for Field {
     fn into_tensor(self) -> Tensor {
         hand_over::tensor(self)
+    }
+
+    fn into_sample_tensors(self) -> Vec<Tensor> {
+        if !self.is_list() {
+            return self.into_tensor().unbind(0);
+        }
+        let sides = |shape: &Vec<usize>| shape.iter().map(|&side| side as i64).collect();
+        let shapes: Vec<Vec<i64>> = self.sample_shapes().iter().map(sides).collect();
+        let lens: Vec<i64> = shapes.iter().map(|shape| shape.iter().product()).collect();
+        let parts = self.into_tensor().split_with_sizes(lens, 0);
+        parts.iter().zip(shapes).map(|(part, shape)| part.view(&shape[..])).collect()
     }
 }
 

@@ -76,6 +76,8 @@ enum Rule {
         #[serde(default)]
         random: bool,
         fps: Option<f64>,
+        #[serde(default = "one")]
+        clips: u64,
     },
     Clips {
         clips: u64,
@@ -126,7 +128,7 @@ impl Frames {
 
     /// `count` frames in a row from the middle of the video. A short video repeats its last.
     pub fn window(count: u64) -> Self {
-        Self::by(Rule::Window { count, step: 1, random: false, fps: None })
+        Self::by(Rule::Window { count, step: 1, random: false, fps: None, clips: 1 })
     }
 
     /// Several clips of `count` frames, one from each equal part of the video. Where a part is too
@@ -179,6 +181,18 @@ impl Frames {
         self
     }
 
+    /// Takes so many windows, evenly spaced from the first frame to the last, as for testing. With
+    /// more than one, window `k` is the field `clip.k`.
+    pub fn repeated(mut self, windows: u64) -> Self {
+        match &mut self.rule {
+            Rule::Window { clips, .. } => *clips = windows,
+            Rule::Indices { .. } | Rule::Segments { .. } | Rule::Clips { .. } | Rule::Custom(_) => {
+                self.misplaced = Some("repeated")
+            }
+        }
+        self
+    }
+
     /// Says what is wrong with the arguments.
     #[doc(hidden)]
     pub fn validate(&self) -> Result<(), String> {
@@ -187,7 +201,8 @@ impl Frames {
         }
         match self.rule {
             Rule::Indices { ref indices } => check_count(indices.len() as u64),
-            Rule::Clips { clips: clips @ (0 | 257..), .. } => {
+            Rule::Clips { clips: clips @ (0 | 257..), .. }
+            | Rule::Window { clips: clips @ (0 | 257..), .. } => {
                 Err(format!("clips is {clips}, but must be from 1 to 256"))
             }
             Rule::Clips { clips, count, step: 1.., .. } => check_count(count.saturating_mul(clips)),
@@ -200,7 +215,11 @@ impl Frames {
             Rule::Window { fps: Some(fps), .. } if !(fps > 0.0 && fps.is_finite()) => {
                 Err(format!("fps is {fps}, but must be above 0"))
             }
-            Rule::Segments { count, .. } | Rule::Window { count, .. } => check_count(count),
+            Rule::Window { clips: 2.., random: true, .. } => {
+                Err("several windows are evenly spaced; for random places, use Clips".into())
+            }
+            Rule::Window { count, clips, .. } => check_count(count.saturating_mul(clips)),
+            Rule::Segments { count, .. } => check_count(count),
             Rule::Custom(_) => Ok(()),
         }
     }
@@ -209,7 +228,9 @@ impl Frames {
     #[doc(hidden)]
     pub fn clip_count(&self) -> Option<usize> {
         match self.rule {
-            Rule::Clips { clips, .. } => Some(clips as usize),
+            Rule::Clips { clips, .. } | Rule::Window { clips: clips @ 2.., .. } => {
+                Some(clips as usize)
+            }
             Rule::Indices { .. }
             | Rule::Segments { .. }
             | Rule::Window { .. }
@@ -246,25 +267,38 @@ impl Frames {
             Rule::Segments { count, .. } => {
                 (0..count).map(|at| (2 * at + 1) * total / (2 * count)).collect()
             }
-            Rule::Window { count, step, random, fps: None } => {
+            Rule::Window { count, step, random, fps: None, clips } => {
                 let step = step.min(total);
-                let starts = total.saturating_sub((count - 1) * step).max(1);
-                let start = if random { rng.below(starts) } else { (starts - 1) / 2 };
-                (0..count).map(|at| (start + at * step).min(total - 1)).collect()
+                let places = total.saturating_sub((count - 1) * step).max(1);
+                let start = |clip: u64| match clips {
+                    1 if random => rng.below(places),
+                    1 => (places - 1) / 2,
+                    // As MMAction2 rounds.
+                    _ => (clip as f64 * ((places - 1) as f64 / (clips - 1) as f64))
+                        .round_ties_even() as u64,
+                };
+                let window =
+                    |start: u64| (0..count).map(move |at| (start + at * step).min(total - 1));
+                (0..clips).map(start).flat_map(window).collect()
             }
-            Rule::Window { count, random, fps: Some(fps), .. } => {
+            Rule::Window { count, random, fps: Some(fps), clips, .. } => {
                 let times = video
                     .times
                     .ok_or("a folder of frames has no times; give a step in place of fps")?;
                 let on_screen =
                     |time: f64| times.partition_point(|&at| at <= time + ROUNDING).max(1) - 1;
                 let latest_start = times[times.len() - 1] - (count - 1) as f64 / fps;
-                let start = if random {
-                    rng.below(on_screen(latest_start) as u64 + 1) as usize
-                } else {
-                    on_screen((times[0] + latest_start) / 2.0)
+                let start = |clip: u64| match clips {
+                    1 if random => rng.below(on_screen(latest_start) as u64 + 1) as usize,
+                    1 => on_screen((times[0] + latest_start) / 2.0),
+                    _ => on_screen(
+                        times[0] + (latest_start - times[0]) * clip as f64 / (clips - 1) as f64,
+                    ),
                 };
-                (0..count).map(|at| on_screen(times[start] + at as f64 / fps) as u64).collect()
+                let window = |start: usize| {
+                    (0..count).map(move |at| on_screen(times[start] + at as f64 / fps) as u64)
+                };
+                (0..clips).map(start).flat_map(window).collect()
             }
         };
         Ok(chosen.into_iter().map(|frame| frame as u32).collect())

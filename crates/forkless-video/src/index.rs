@@ -15,6 +15,8 @@ pub struct VideoIndex {
     pub(crate) packets: Vec<Packet>,
     /// The packet of each frame, in the order of showing.
     pub(crate) frames: Vec<u32>,
+    /// If this is a part of an index: the frames that it leaves out at the start.
+    pub(crate) frames_before: u32,
     /// When each frame is shown, in seconds after the first.
     pub(crate) times: Vec<f64>,
     /// Where decoding can start, in ascending order. The first is for frame 0.
@@ -134,6 +136,21 @@ impl VideoIndex {
         let Self { stream, packets, frames, times, start_points, .. } = self;
         let lists = size_of_val(&**packets) + size_of_val(&**frames) + size_of_val(&**times);
         (size_of::<Self>() + stream.extradata.len() + lists + size_of_val(&**start_points)) as u64
+    }
+
+    /// The frame from which a decoder must start, to reach `frame`.
+    pub fn key_frame_for(&self, frame: u32) -> u32 {
+        self.start_point_for(frame).frame
+    }
+
+    /// The last start point before `frame` from which on nothing earlier is referred to. A part of
+    /// an index may lack it.
+    pub(crate) fn clean_start_for(&self, frame: u32) -> Option<StartPoint> {
+        let before = self.start_points.partition_point(|entry| entry.frame <= frame);
+        let is_clean = |point: &&StartPoint| self.packets[point.packet as usize].is_clean_start;
+        let clean =
+            self.start_points[1..before].iter().rfind(is_clean).filter(|_| !self.is_measured);
+        clean.or((self.frames_before == 0).then(|| &self.start_points[0])).copied()
     }
 
     /// The last start point from which `frame` can be reached.

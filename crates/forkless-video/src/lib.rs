@@ -17,6 +17,7 @@ mod frames;
 mod index;
 mod memory;
 mod mp4;
+mod part;
 #[cfg(feature = "ffmpeg")]
 mod scan;
 

@@ -24,6 +24,11 @@ impl Size {
         Self { height, width }
     }
 
+    /// With both sides `factor` times as long.
+    pub fn times(self, factor: usize) -> Self {
+        Self::new(self.height * factor, self.width * factor)
+    }
+
     /// The number of pixels.
     pub fn area(self) -> usize {
         self.height.saturating_mul(self.width)
@@ -64,6 +69,19 @@ impl Rect {
     pub fn union(&self, other: &Self) -> Self {
         let span = |a: &Range<usize>, b: &Range<usize>| a.start.min(b.start)..a.end.max(b.end);
         Self { rows: span(&self.rows, &other.rows), columns: span(&self.columns, &other.columns) }
+    }
+
+    /// Whether the centre of a box, given as left, top, right and bottom, is strictly inside it.
+    pub(crate) fn has_centre_of(&self, &[left, top, right, bottom]: &[f64; 4]) -> bool {
+        let is_within =
+            |at: f64, span: &Range<usize>| (span.start as f64) < at && at < span.end as f64;
+        is_within((left + right) / 2.0, &self.columns)
+            && is_within((top + bottom) / 2.0, &self.rows)
+    }
+
+    /// The same part of a picture that is `factor` times as large.
+    pub(crate) fn times(&self, factor: usize) -> Self {
+        Self::new(self.rows.start * factor, self.columns.start * factor, self.size().times(factor))
     }
 
     /// Its size.

@@ -24,7 +24,7 @@ pub use decode::{
     Header, MAX_PIXELS, Source, intact::Intact, npy::ArrayHeader, probe, raster::Raster,
 };
 pub use dense::{
-    Dense, Geometry,
+    Dense, Geometry, Nearest, Remap,
     instances::MaskMap,
     points::{mirrors, move_box, move_point},
 };
@@ -35,4 +35,4 @@ pub use mix::Mix;
 pub use op::{Affine, Colour, Filter, Interpolation, Op, Padding, PaddingMode, Rescaling};
 pub use plan::{Channels, Erasing, Layout, Output, Plan, Tone};
 pub use reduce::reduce;
-pub use transform::{Chain, Segment, public as transforms, public::*};
+pub use transform::{Arrangement, Chain, Segment, Subject, public as transforms, public::*};

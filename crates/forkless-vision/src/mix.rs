@@ -14,7 +14,8 @@ use crate::{
 };
 
 /// Blends each sample of a batch with the one before it, and their labels into a row of
-/// `num_classes` shares. One draw serves the whole batch.
+/// `num_classes` shares. Labels that are floats or rows are blended as they are. One draw serves the
+/// whole batch.
 ///
 /// ```
 /// # use forkless_vision::Mix;
@@ -40,7 +41,7 @@ impl Default for Mix {
 }
 
 impl Mix {
-    /// At least one of the two alphas must be set.
+    /// At least one of the two alphas must be set. `num_classes` may be 0 if the labels are no classes.
     pub fn new(num_classes: usize) -> Self {
         Self {
             num_classes,
@@ -88,7 +89,7 @@ impl Mix {
     pub fn validate(&self) -> Result<(), String> {
         let classes = self.num_classes;
         let alphas = [self.mixup_alpha, self.cutmix_alpha];
-        require((1..=1 << 24).contains(&classes), || {
+        require(classes <= 1 << 24, || {
             format!("num_classes is {classes}, but must be the number of classes")
         })?;
         require(
@@ -104,7 +105,26 @@ impl Mix {
         check_probability("label_smoothing", self.label_smoothing)
     }
 
-    /// A label before it is mixed.
+    /// Says why it cannot mix labels: classes with `None`, or else numbers of this shape.
+    #[doc(hidden)]
+    pub fn check_labels(&self, shape: Option<&[usize]>) -> Result<(), String> {
+        let classes = self.num_classes;
+        let Some(shape) = shape else {
+            return require(classes > 0, || {
+                "the labels are whole numbers, so give num_classes, or make them floats if they are no classes".into()
+            });
+        };
+        require(classes == 0 || shape.last() == Some(&classes), || {
+            format!(
+                "num_classes is {classes}, but a label has the shape {shape:?}. Leave it out, or give classes as whole numbers"
+            )
+        })?;
+        require(self.label_smoothing == 0.0, || {
+            "label_smoothing is for one class for each sample. Smooth other labels yourself".into()
+        })
+    }
+
+    /// A class before it is mixed.
     #[doc(hidden)]
     pub fn one_hot(&self, label: i64) -> Result<Vec<f32>, String> {
         let classes = self.num_classes;
@@ -120,7 +140,7 @@ impl Mix {
         Ok(shares)
     }
 
-    /// Mixes images or clips, and their rows from `one_hot`.
+    /// Mixes images or clips, and their labels, which are float32.
     #[doc(hidden)]
     pub fn apply(
         &self,

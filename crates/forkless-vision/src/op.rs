@@ -91,6 +91,10 @@ pub enum Colour {
     Saturation(f32),
     /// Turns the hue by this many 256ths of the circle.
     Hue(u8),
+    /// These three are as torchvision makes them of a tensor. The hue is a share of the circle.
+    TensorContrast(f32),
+    TensorSaturation(f32),
+    TensorHue(f32),
     AutoContrast,
     Equalize,
     /// The channel that each one is taken from.
@@ -100,7 +104,10 @@ pub enum Colour {
 impl Colour {
     /// Whether each pixel's result depends on the whole image.
     pub(crate) fn is_global(self) -> bool {
-        matches!(self, Self::Contrast(_) | Self::AutoContrast | Self::Equalize)
+        matches!(
+            self,
+            Self::Contrast(_) | Self::TensorContrast(_) | Self::AutoContrast | Self::Equalize
+        )
     }
 }
 
@@ -131,6 +138,8 @@ pub enum Op {
     Affine(Affine),
     Colour(Colour),
     Filter(Filter),
+    /// Changes no pixel, and drops the boxes whose centres are outside it.
+    KeepBoxesIn(Rect),
 }
 
 impl Op {
@@ -141,11 +150,40 @@ impl Op {
             Self::Resize(size, _)
             | Self::Rescale(Rescaling { size, .. })
             | Self::Affine(Affine { size, .. }) => *size,
-            Self::FlipHorizontal | Self::FlipVertical | Self::Colour(_) | Self::Filter(_) => size,
+            Self::FlipHorizontal
+            | Self::FlipVertical
+            | Self::Colour(_)
+            | Self::Filter(_)
+            | Self::KeepBoxesIn(_) => size,
             Self::Transpose => size.transposed(),
             Self::Pad(p) => {
                 Size::new(p.top + size.height + p.bottom, p.left + size.width + p.right)
             }
+        }
+    }
+
+    /// The same op for an image that is `factor` times as large.
+    pub(crate) fn enlarge(&mut self, factor: usize) {
+        match self {
+            Self::Crop(rect) | Self::KeepBoxesIn(rect) => *rect = rect.times(factor),
+            Self::Resize(size, _) => *size = size.times(factor),
+            Self::Pad(Padding { left, top, right, bottom, .. }) => {
+                [left, top, right, bottom].into_iter().for_each(|side| *side *= factor);
+            }
+            Self::Affine(Affine {
+                to_source: Matrix([_, _, across, _, _, down]), size, ..
+            }) => {
+                *across *= factor as f64;
+                *down *= factor as f64;
+                *size = size.times(factor);
+            }
+            Self::Filter(Filter::Blur { reach, sigma }) => {
+                *reach = reach.times(factor);
+                *sigma *= factor as f32;
+            }
+            Self::FlipHorizontal | Self::FlipVertical | Self::Transpose => {}
+            Self::Colour(_) | Self::Filter(Filter::Sharpness(_)) => {}
+            Self::Rescale(_) => unreachable!("a plan is enlarged before it is reduced"),
         }
     }
 

@@ -174,6 +174,15 @@ impl Plan {
         Program::compile(self).window
     }
 
+    /// Makes it do the same to an image that is `factor` times as large.
+    pub fn enlarge(&mut self, factor: usize) {
+        self.source = self.source.times(factor);
+        self.ops.iter_mut().for_each(|op| op.enlarge(factor));
+        for erasing in &mut self.output.erasings {
+            erasing.rect = erasing.rect.times(factor);
+        }
+    }
+
     /// Makes a plan that was drawn for an upright image fit the image as it is stored.
     pub fn orient(&mut self, orientation: u8) {
         self.source = self.source.oriented(orientation);

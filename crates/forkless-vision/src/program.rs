@@ -110,6 +110,7 @@ impl Program {
                     self.push(Kernel::Remap { rows, columns, fill: [0; 3] });
                 }
             }
+            Op::KeepBoxesIn(_) => {}
             Op::Transpose => self.push(Kernel::Transpose),
             &Op::Pad(Padding { left, top, mode, fill, .. }) => {
                 let rows = AxisMap::pad(input.height, top, mode, rows);

@@ -105,6 +105,7 @@ impl Picture {
             Op::Rescale(rescaling) => self.resized(rescaling),
             Op::FlipHorizontal => self.generate(size, |y, x, c| self.at(y, width - 1 - x, c)),
             Op::FlipVertical => self.generate(size, |y, x, c| self.at(height - 1 - y, x, c)),
+            Op::KeepBoxesIn(_) => self.generate(size, |y, x, c| self.at(y, x, c)),
             Op::Transpose => self.transposed(),
             Op::Pad(pad) => self.generate(size, |y, x, c| {
                 let y = fold_inside(y as isize - pad.top as isize, height as isize, pad.mode);

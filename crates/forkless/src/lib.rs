@@ -53,11 +53,11 @@ pub use forkless_core::{
     OnError, Reservation, Rng, Sample, SampleError, Slot, SlowSample, SourceError, Stage, Stats,
     Unequal,
 };
-pub use forkless_data::Classes;
+pub use forkless_data::{Classes, Names};
 pub use forkless_video::Frames;
 pub use forkless_vision::{Channels, Layout, Mix};
 pub use probe::{Header, probe};
-pub use record::{BoxFormat, Column, Files, Info};
+pub use record::{BoxFormat, Column, Files, Info, Windows};
 
 /// Image transforms, with torchvision's names, arguments and defaults.
 pub mod transforms {

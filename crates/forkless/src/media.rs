@@ -84,6 +84,13 @@ impl Media {
         self.stored_size().oriented(self.orientation())
     }
 
+    /// The same file with only the part of a long video's index that `wanted` needs, if there is one.
+    pub fn narrowed(&self, wanted: &PictureRequest) -> Option<Self> {
+        let MediaHeader::Video(index) = &self.header else { return None };
+        let part = index.part(wanted.pictures.first()?.0..=wanted.pictures.last()?.0)?;
+        Some(Self { file: self.file.clone(), header: MediaHeader::Video(part.into()) })
+    }
+
     pub fn header_bytes(&self) -> u64 {
         if let MediaHeader::Video(index) = &self.header { index.bytes() } else { 0 }
     }

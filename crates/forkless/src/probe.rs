@@ -1,6 +1,6 @@
 //! `forkless::probe`, which tells users the size and length of a file without loading it.
 
-use std::path::Path;
+use std::{ops::Range, path::Path};
 
 use forkless_core::{
     BoxError, Budget, Error, Needs, Rng, Sample, SourceError, dataset_api::load_one_sample,
@@ -8,7 +8,11 @@ use forkless_core::{
 use forkless_data::{Place, list_frames};
 use forkless_vision::Channels;
 
-use crate::{job::Reader, pillow::Conversion};
+use crate::{
+    job::Reader,
+    pillow::Conversion,
+    record::{File, segment_of},
+};
 
 /// What [`probe`] finds.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -50,6 +54,17 @@ pub fn plain_video(reader: &Reader, path: &Path, budget: &Budget) -> Option<(u64
     let index = load_one_sample(budget, &mut Rng::new(0), plan, |index, _, _| Ok(index));
     let index = index.ok()?.ok()?;
     Some((index.timeline().count, index.plain_kind()?))
+}
+
+/// The frames of a video's file, or of its segment.
+pub(crate) fn frames_of(
+    reader: &Reader,
+    file: &File,
+    sample: &mut Sample<'_>,
+) -> Result<Range<u32>, BoxError> {
+    let index = reader.probe_video(&file.place, forkless_video::MAX_PIXELS, sample)?.1;
+    let (first, timeline) = segment_of(&index, file.segment)?;
+    Ok(first..first + timeline.count as u32)
 }
 
 fn read_header(reader: &Reader, path: &Path, sample: &mut Sample<'_>) -> Result<Header, BoxError> {

@@ -61,6 +61,15 @@ impl Budget {
         lock(&self.0.memo.0).by_use.get(key)?.0.clone().downcast().ok()
     }
 
+    /// Drops what `remember` was given for `key`.
+    #[doc(hidden)]
+    pub fn forget(&self, key: &Key) {
+        let mut entries = lock(&self.0.memo.0);
+        let entry = entries.by_use.pop(key);
+        entries.bytes -= entry.as_ref().map_or(0, |entry| entry.1.bytes());
+        drop(entries);
+    }
+
     /// Keeps a value of `bytes` while a loader uses the budget and there is room. It never waits.
     #[doc(hidden)]
     pub fn remember<T: Any + Send + Sync>(&self, key: Key, value: Arc<T>, bytes: u64) {

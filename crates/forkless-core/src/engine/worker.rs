@@ -20,6 +20,7 @@ use crate::{
     error::ErrorInFile,
     extra_memory::ExtraMemory,
     hooks::{FieldRows, Hooks},
+    order::BatchContext,
     stats::StageTimes,
     sys::release_freed_heap,
     trouble::{Retries, Trouble},
@@ -65,6 +66,7 @@ pub(super) struct Claim {
     pub job: Job,
     pub batch: u64,
     position: u64,
+    context: BatchContext,
     pub capacity: usize,
     exclusive: Option<u64>,
     /// Whether this claim is the one that `State::retrying` stands for.
@@ -173,6 +175,7 @@ fn claim(pass: &Pass, state: &mut State) -> Option<Claim> {
     let claim = Claim {
         batch: pending.id,
         position: pending.order.first_position + job.row as u64,
+        context: pending.order.context(job.row, job.index),
         capacity: pending.order.capacity,
         exclusive: state.exclusive_for(at),
         retrying: job.refused.is_some(),
@@ -213,6 +216,7 @@ fn load(pass: &Arc<Pass>, claim: &mut Claim) -> (Outcome, StageTimes) {
     let ledger = engine.budget.ledger();
     let mut sample = Sample {
         index: claim.job.index,
+        batch: claim.context.clone(),
         rng: pass.settings.key.stream(claim.position, claim.job.attempt),
         times: StageTimes::default(),
         cancelled: &pass.cancelled,

@@ -3,11 +3,11 @@
 
 use std::{fmt, iter::FusedIterator, sync::Arc, time::Instant};
 
-use super::LoaderInner;
+use super::{LoaderInner, epochs::Orders};
 use crate::{
     Batch, Error,
     engine::{Consumer, PassSettings, WaitOutcome},
-    order::{BatchOrder, Schedule},
+    order::Schedule,
 };
 
 /// One pass over a dataset, from [`DataLoader::iter`](crate::DataLoader::iter).
@@ -29,7 +29,7 @@ pub struct Batches {
 
 enum Progress {
     NotStarted,
-    Running(Consumer, Schedule, Box<dyn Iterator<Item = BatchOrder> + Send>),
+    Running(Consumer, Schedule, Orders),
     Ended,
 }
 
@@ -46,19 +46,13 @@ impl Batches {
     }
 
     fn start(&mut self) -> Progress {
-        let LoaderInner { engine, dataset, options, .. } = &*self.loader;
+        let LoaderInner { engine, dataset, options, epochs, .. } = &*self.loader;
         let (number, start) = self.loader.cursor().begin();
         self.number = number;
         let settings = PassSettings::new(dataset.clone(), options, start.epoch);
-        let schedule = options.schedule(dataset.len(), start.samples);
-        let order = settings.key.order(
-            dataset.len(),
-            options.shuffle,
-            dataset.hooks().shards(),
-            start.shard_order,
-        );
-        let orders = (0..schedule.steps()).map(move |step| order.batch(&schedule, step));
-        Progress::Running(Consumer::start(engine.clone(), settings), schedule, Box::new(orders))
+        let orders = epochs.clone().orders(settings.key, start);
+        let consumer = Consumer::start(engine.clone(), settings);
+        Progress::Running(consumer, epochs.schedule(start.samples), orders)
     }
 }
 

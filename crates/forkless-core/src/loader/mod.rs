@@ -2,6 +2,7 @@
 //! which passes are started.
 
 mod batches;
+mod epochs;
 
 use std::{
     fmt,
@@ -10,6 +11,7 @@ use std::{
 };
 
 pub use batches::Batches;
+use epochs::Epochs;
 
 use crate::{
     Batch, Budget, Dataset, Error, LoaderOptions, LoaderState, OnError, SampleError, Stats,
@@ -30,6 +32,7 @@ pub(crate) struct LoaderInner {
     pub engine: Arc<Engine>,
     pub dataset: Arc<dyn DynDataset>,
     pub options: LoaderOptions,
+    epochs: Arc<Epochs>,
     cursor: Mutex<Cursor>,
 }
 
@@ -46,6 +49,8 @@ impl DataLoader {
             dataset: Arc::new(dataset),
             budget: budget.clone(),
             options: LoaderOptions::default(),
+            subset: None,
+            weights: None,
         }
     }
 
@@ -63,13 +68,13 @@ impl DataLoader {
     /// Where the latest pass is, by the batches that it has delivered. Once it has given `None`,
     /// that is the start of the next epoch.
     pub fn state_dict(&self) -> LoaderState {
-        let LoaderInner { dataset, options, .. } = &*self.0;
+        let LoaderInner { dataset, options, epochs, .. } = &*self.0;
         let position = self.0.cursor().get();
         LoaderState::new(
             position,
             options,
-            dataset.len(),
-            dataset.hooks().fingerprint(),
+            epochs.len(),
+            epochs.fingerprint(),
             dataset.hooks().shards(),
         )
     }
@@ -84,7 +89,7 @@ impl DataLoader {
 
     /// The number of batches that this rank gets in a whole pass.
     pub fn len(&self) -> u64 {
-        self.0.options.schedule(self.0.dataset.len(), 0).steps()
+        self.0.epochs.schedule(0).steps()
     }
 
     /// Whether a pass has no batches.
@@ -110,8 +115,8 @@ impl DataLoader {
     /// The memory that it will take, going by the headers of `count` samples.
     #[doc(hidden)]
     pub fn forecast(&self, count: u64, on_sample: &(dyn Fn() + Sync)) -> Result<Forecast, Error> {
-        let LoaderInner { engine, dataset, options, .. } = &*self.0;
-        forecast(&**dataset, options, engine.budget(), engine.threads() as u64, count, on_sample)
+        let LoaderInner { engine, dataset, options, epochs, .. } = &*self.0;
+        forecast(&**dataset, options, epochs.buckets(), engine, count, on_sample)
     }
 
     /// The samples that were skipped or replaced: each once, by index, and at most 1,000.
@@ -141,6 +146,8 @@ pub struct DataLoaderBuilder {
     dataset: Arc<dyn DynDataset>,
     budget: Budget,
     options: LoaderOptions,
+    subset: Option<Vec<u64>>,
+    weights: Option<Vec<f64>>,
 }
 
 impl DataLoaderBuilder {
@@ -153,6 +160,26 @@ impl DataLoaderBuilder {
     /// Whether each epoch has an order of its own. The default is the dataset's order.
     pub fn shuffle(mut self, shuffle: bool) -> Self {
         self.options.shuffle = shuffle;
+        self
+    }
+
+    /// Loads only these samples, in this order unless it is shuffled. No other replaces a bad one.
+    pub fn subset(mut self, indices: impl IntoIterator<Item = u64>) -> Self {
+        self.subset = Some(indices.into_iter().collect());
+        self
+    }
+
+    /// Draws each epoch's samples with replacement, each as often as its weight says. There is a
+    /// weight for each sample of the subset, or else of the dataset, and an epoch has as many draws.
+    pub fn weights(mut self, weights: impl IntoIterator<Item = f64>) -> Self {
+        self.weights = Some(weights.into_iter().collect());
+        self
+    }
+
+    /// Gives each batch pictures whose proportions are nearest to one of these heights and widths.
+    /// They are resized to cover it and cropped to it, before their transforms. By default there are none.
+    pub fn buckets(mut self, shapes: impl IntoIterator<Item = [usize; 2]>) -> Self {
+        self.options.buckets = shapes.into_iter().collect();
         self
     }
 
@@ -242,14 +269,22 @@ impl DataLoaderBuilder {
     /// Checks the settings and starts the threads.
     pub fn build(self) -> Result<DataLoader, Error> {
         self.options.validate()?;
-        let Self { dataset, budget, options } = self;
+        let Self { dataset, budget, options, subset, weights } = self;
         if options.unequal == Unequal::List && dataset.hooks().combines() {
             return Err(Error::InvalidArgument(
                 "samples in a list cannot be mixed; pad them, or give them one size".into(),
             ));
         }
+        let epochs =
+            Epochs::new(dataset.clone(), options.clone(), subset, weights, &budget)?.into();
         let engine = Engine::new(budget, options.threads, Arc::<Monitor>::default())?;
         engine.monitor.watch_memory(options.watch_memory);
-        Ok(DataLoader(Arc::new(LoaderInner { engine, dataset, options, cursor: Mutex::default() })))
+        Ok(DataLoader(Arc::new(LoaderInner {
+            engine,
+            dataset,
+            options,
+            epochs,
+            cursor: Mutex::default(),
+        })))
     }
 }

@@ -1,11 +1,15 @@
 //! Which sample comes at each position of an epoch, and which random stream it gets. The loader and
 //! the Python package both take their order from here.
 
+mod buckets;
 mod dealt_runs;
 mod schedule;
 mod shards;
 mod whole_runs;
 
+use std::sync::Arc;
+
+pub use buckets::{Buckets, Grouping};
 use dealt_runs::DealtRuns;
 pub use schedule::Schedule;
 pub use shards::{ShardLayout, ShardOrder};
@@ -17,6 +21,10 @@ const SHUFFLE: u64 = 1;
 const SAMPLE: u64 = 2;
 const REPLACEMENT: u64 = 3;
 const RANK: u64 = 4;
+const WEIGHTED: u64 = 5;
+/// Neighbours in a batch whose indices rise by at most this are taken to be in order. Ranks that
+/// take samples in turn leave such gaps.
+const MOST_GAP_IN_ORDER: u64 = 64;
 
 /// The source of every random choice in one epoch.
 #[derive(Clone, Copy, Debug)]
@@ -64,6 +72,11 @@ impl EpochKey {
         Rng::new(key(&[self.0, SAMPLE, position, attempt.into()]))
     }
 
+    /// A number from 0 up to 1.
+    pub(crate) fn weighted_draw(self, position: u64) -> f64 {
+        Rng::new(key(&[self.0, WEIGHTED, position])).uniform(0.0, 1.0)
+    }
+
     pub fn replacement(self, position: u64, attempt: u32, len: u64) -> u64 {
         Rng::new(key(&[self.0, REPLACEMENT, position, attempt.into()])).below(len)
     }
@@ -93,18 +106,6 @@ impl Order {
             Arrangement::Shuffled(permutation) => permutation.index_at(position),
             Arrangement::DealtRuns(shuffle) => shuffle.index_at(position),
             Arrangement::WholeRuns(shuffle) => shuffle.index_at(position),
-        }
-    }
-
-    /// A rank's batch at one step. It covers the same positions whatever fails in the others.
-    pub fn batch(&self, schedule: &Schedule, step: u64) -> BatchOrder {
-        let positions = schedule.positions(step);
-        let capacity = self.len.min(schedule.batch_size) as usize;
-        BatchOrder {
-            first_position: positions.start,
-            indices: positions.map(|position| self.index_at(position)).collect(),
-            capacity,
-            candidates: Vec::new(),
         }
     }
 }
@@ -157,19 +158,43 @@ pub struct BatchOrder {
     pub indices: Vec<u64>,
     /// Rows to allocate. A short last batch takes a full buffer, which the pool already has.
     pub capacity: usize,
-    /// The samples that may replace a bad one. With none, all of the dataset's may.
-    pub candidates: Vec<u64>,
+    /// The samples that may replace a bad one, or join one in a mosaic. With `None`, all may.
+    pub candidates: Option<Arc<[u64]>>,
+    /// The height and width that its pictures are fitted to.
+    pub bucket: Option<[usize; 2]>,
 }
 
 impl BatchOrder {
     /// The sample that stands in for a row's own at one attempt.
     pub fn replacement(&self, key: EpochKey, row: usize, attempt: u32, dataset_len: u64) -> u64 {
         let draw = |count| key.replacement(self.first_position + row as u64, attempt, count);
-        match self.candidates.len() {
-            0 => draw(dataset_len),
-            count => self.candidates[draw(count as u64) as usize],
+        match &self.candidates {
+            None => draw(dataset_len),
+            Some(candidates) => candidates[draw(candidates.len() as u64) as usize],
         }
     }
+
+    /// What the sample `index` is told when it is loaded into `row`.
+    pub(crate) fn context(&self, row: usize, index: u64) -> BatchContext {
+        let around = &self.indices[row.saturating_sub(1)..self.indices.len().min(row + 2)];
+        let rises = |pair: &[u64]| (1..=MOST_GAP_IN_ORDER).contains(&pair[1].wrapping_sub(pair[0]));
+        let is_in_order = match around {
+            [_] => index == self.first_position,
+            _ => index == self.indices[row] && around.windows(2).all(rises),
+        };
+        BatchContext { candidates: self.candidates.clone(), bucket: self.bucket, is_in_order }
+    }
+}
+
+/// What a sample knows of its batch.
+#[derive(Clone, Debug, Default)]
+#[allow(missing_docs)]
+pub struct BatchContext {
+    /// As in [`BatchOrder`], like `bucket`.
+    pub candidates: Option<Arc<[u64]>>,
+    pub bucket: Option<[usize; 2]>,
+    /// Whether the samples seem to come in the dataset's order. No result may depend on it.
+    pub is_in_order: bool,
 }
 
 #[cfg(test)]

@@ -110,6 +110,19 @@ pub struct Annotation {
 }
 
 impl CocoImage {
+    /// An image that has only boxes: each one's label, and its left, top, width and height.
+    pub(crate) fn of_boxes(boxes: impl Iterator<Item = (i64, [f32; 4])>) -> Self {
+        let annotation = |(label, bbox)| Annotation {
+            bbox,
+            category: Id::Number(label),
+            label,
+            iscrowd: 0,
+            keypoints: Vec::new(),
+            segmentation: None,
+        };
+        Self { id: Id::Number(0), size: [0; 2], annotations: boxes.map(annotation).collect() }
+    }
+
     /// Its id, unless that is text.
     pub fn number(&self) -> Option<i64> {
         self.id.number()

@@ -59,6 +59,8 @@ enum Target {
     /// Another rank has saved the index meanwhile.
     Found(File, Summary),
     Failed(Error),
+    /// They are only counted, up to this one.
+    Search(u64),
 }
 
 pub(crate) struct IndexBuilder<'a> {
@@ -73,6 +75,8 @@ pub(crate) struct IndexBuilder<'a> {
     class_memory: Vec<Reservation>,
     class_bytes: u64,
     len: u64,
+    /// The line that the latest row is from, if the source has lines.
+    pub line: u64,
     progress: Progress,
     start: Instant,
 }
@@ -126,6 +130,15 @@ pub(super) fn repair(source: &dyn IndexSource, source_state: &[u8]) -> io::Resul
     ).into())
 }
 
+/// The line of `source` that a row is from. An index keeps none, as only errors need them.
+pub(super) fn line_of(source: &dyn IndexSource, row: u64) -> Option<u64> {
+    let budget = Budget::new(u64::MAX);
+    let mut builder =
+        IndexBuilder { target: Target::Search(row), ..IndexBuilder::new(source, &budget) };
+    source.fill(&mut builder).ok()?;
+    builder.is_done().then_some(builder.line)
+}
+
 pub(crate) fn absolute(path: &Path) -> std::path::PathBuf {
     if is_address(path) {
         return path.into();
@@ -164,6 +177,7 @@ impl<'a> IndexBuilder<'a> {
             class_memory: Vec::new(),
             class_bytes: 0,
             len: 0,
+            line: 0,
             progress: Progress::new(source.path()),
             start: Instant::now(),
         }
@@ -192,12 +206,17 @@ impl<'a> IndexBuilder<'a> {
             }
             Target::Found(file, summary) => Ok(Built::Saved(file, summary)),
             Target::Failed(error) => Err(error),
+            Target::Search(_) => unreachable!("a search builds nothing"),
         }
     }
 
     /// Whether more rows would make no difference.
     pub fn is_done(&self) -> bool {
-        matches!(self.target, Target::Found(..) | Target::Failed(_))
+        match self.target {
+            Target::Memory(_) | Target::File(..) => false,
+            Target::Found(..) | Target::Failed(_) => true,
+            Target::Search(row) => self.len > row,
+        }
     }
 
     pub fn len(&self) -> u64 {
@@ -214,7 +233,7 @@ impl<'a> IndexBuilder<'a> {
                 Ok(Err(cause)) => self.target = Target::Failed(unwritable(pending, &cause)),
                 Err(refusal) => self.target = Target::Failed(refusal),
             },
-            Target::Found(..) | Target::Failed(_) => {}
+            Target::Found(..) | Target::Failed(_) | Target::Search(_) => {}
         }
         if self.len.is_multiple_of(1 << 12) {
             self.report_and_save_if_due();

@@ -8,6 +8,7 @@ mod contents;
 mod locations;
 mod packed;
 mod saved;
+mod saved_bytes;
 
 use std::{
     borrow::Cow,
@@ -27,9 +28,10 @@ pub use contents::IndexContents;
 use forkless_core::{Error, Reservation};
 pub use packed::Packed;
 use saved::Summary;
+pub use saved_bytes::SavedBytes;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use crate::{Segment, join, without_secrets};
+use crate::{Segment, join, manifest::Manifest, without_secrets};
 
 const OWNER: &str = "the index";
 
@@ -50,6 +52,8 @@ pub struct Index {
     new_labels: Vec<i64>,
     /// Whether a row has a segment after its path.
     pub(crate) has_segments: bool,
+    /// The manifest that it was read from.
+    pub(crate) manifest: Option<Arc<Manifest>>,
     /// Lets `classes` see when it has been dropped.
     pub(crate) alive: Arc<()>,
 }
@@ -77,6 +81,7 @@ impl Index {
             memory,
             new_labels: Vec::new(),
             has_segments: false,
+            manifest: None,
             alive: Arc::default(),
         }
     }
@@ -108,6 +113,12 @@ impl Index {
         let (path, segment) = self.split(&row);
         let label = self.new_labels.get(label as usize).copied().unwrap_or(label);
         Ok((join(&self.root, path), label, segment))
+    }
+
+    /// The manifest that lists a sample, and the line. The file is read again for it.
+    pub fn line_of(&self, index: u64) -> Option<(PathBuf, u64)> {
+        let manifest = self.manifest.as_deref()?;
+        Some((without_secrets(manifest.path()), builder::line_of(manifest, index)?))
     }
 
     /// A sample's path in a form that may be written to a file. If only a signed `root` makes it

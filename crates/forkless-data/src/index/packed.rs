@@ -126,6 +126,17 @@ impl Packed {
         self.entries().binary_search_by(|entry| compare(path_of(&self.paths, entry))).is_ok()
     }
 
+    /// The paths that `compare` finds equal, on the same terms.
+    pub(crate) fn equal_by(
+        &self,
+        compare: impl Fn(&[u8]) -> Ordering,
+    ) -> impl Iterator<Item = &[u8]> {
+        let entries = self.entries();
+        let first = entries.partition_point(|entry| compare(path_of(&self.paths, entry)).is_lt());
+        let rest = entries[first..].iter().map(|entry| path_of(&self.paths, entry));
+        rest.take_while(move |path| compare(path).is_eq())
+    }
+
     /// Replaces each label `n` by `labels[n]`. An empty list changes nothing.
     pub(super) fn relabel(&mut self, labels: &[i64]) {
         if labels.is_empty() {

@@ -216,7 +216,7 @@ fn no_samples(line: u64, kind: Kind) -> Problem {
         Kind::Videos => "video",
         Kind::Rasters => "mask, depth map or flow",
         Kind::Arrays => "array",
-        Kind::Texts => "text file",
+        Kind::Texts | Kind::Captions => "text file",
     };
     let remedy = "Write one `path label` a line, with each file's extension, and check `root`";
     (line, format!("no line names a {what}. {remedy}"))

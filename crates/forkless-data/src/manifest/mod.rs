@@ -27,7 +27,7 @@ use crate::{
     Classes, Index, Kind, NO_LABEL, Segment,
     classes::{Numbering, compare_with_others},
     encoding::Charset,
-    index::{CHECKED_STRICTLY, IndexBuilder, IndexSource, LARGE_BYTES, load},
+    index::{CHECKED_STRICTLY, IndexBuilder, IndexSource, LARGE_BYTES, absolute, load},
     store::{Version, version_of},
 };
 use columns::Columns;
@@ -85,6 +85,7 @@ pub fn read_manifest(
         version,
         allowed: None,
     };
+    let for_errors = Manifest { path: absolute(manifest), root: absolute(root), ..source.clone() };
     let mut index = match &options.classes {
         None | Some(Classes::Own) => load(source, budget)?,
         Some(Classes::Names(names)) => {
@@ -94,6 +95,7 @@ pub fn read_manifest(
         }
     };
     index.has_segments = options.has_segments();
+    index.manifest = Some(for_errors.into());
     if !options.labels_are_unused {
         compare_with_others(
             &index,
@@ -128,7 +130,7 @@ fn load_with_classes(source: Manifest, names: &[String], budget: &Budget) -> Res
 }
 
 #[derive(Clone)]
-struct Manifest {
+pub(crate) struct Manifest {
     path: PathBuf,
     root: PathBuf,
     options: ManifestOptions,
@@ -330,10 +332,15 @@ impl<'a> Reader<'a> {
         mut add: impl FnMut(&mut Self, &[u8], &mut IndexBuilder<'_>) -> Result<(), String>,
     ) -> Result<(), SourceError> {
         for line in already_read {
+            if index.is_done() {
+                break;
+            }
+            index.line = line.number;
             add(self, &line.text, index).map_err(|problem| self.error(line.number, problem))?;
         }
         let mut line = Line::default();
         while !index.is_done() && self.lines.read(&mut line)? {
+            index.line = line.number;
             add(self, &line.text, index).map_err(|problem| self.error(line.number, problem))?;
         }
         Ok(())

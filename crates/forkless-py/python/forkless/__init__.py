@@ -31,12 +31,15 @@ from forkless._datasets.fields import (
     Keypoints,
     Masks,
     PerBox,
+    Texts,
     Videos,
 )
 from forkless._datasets.images import ImageFolder, ImageList
+from forkless._datasets.mosaic import Mosaic
 from forkless._datasets.records import Records
 from forkless._datasets.shards import TarShards
 from forkless._datasets.videos import VideoFolder, VideoList
+from forkless._datasets.windows import VideoWindows
 from forkless._native import VERSION
 from forkless._transforms.decoding import decode_image, probe
 
@@ -66,12 +69,15 @@ __all__ = [
     "ManifestError",
     "Masks",
     "MemoryGrowthWarning",
+    "Mosaic",
     "PerBox",
     "Records",
     "SampleError",
     "TarShards",
+    "Texts",
     "VideoFolder",
     "VideoList",
+    "VideoWindows",
     "Videos",
     "decode_image",
     "decode_video",

@@ -25,6 +25,14 @@ from forkless._transforms.colour import (
     ToBgr,
 )
 from forkless._transforms.containers import Compose, EachFrame, RandomApply, RandomChoice, Views
+from forkless._transforms.detection import (
+    Letterbox,
+    RandomIoUCrop,
+    RandomResize,
+    RandomShortestSize,
+    RandomZoomOut,
+    ScaleJitter,
+)
 from forkless._transforms.floats import Normalize, RandomErasing, ToTensor
 from forkless._transforms.geometry import (
     CenterCrop,
@@ -58,6 +66,7 @@ __all__ = [
     "GaussianBlur",
     "Grayscale",
     "InterpolationMode",
+    "Letterbox",
     "MixUp",
     "MultiScaleCrop",
     "Normalize",
@@ -75,14 +84,19 @@ __all__ = [
     "RandomGrayscale",
     "RandomHorizontalFlip",
     "RandomInvert",
+    "RandomIoUCrop",
     "RandomPairRotation",
     "RandomPairShift",
     "RandomPosterize",
+    "RandomResize",
     "RandomResizedCrop",
     "RandomRotation",
+    "RandomShortestSize",
     "RandomSolarize",
     "RandomVerticalFlip",
+    "RandomZoomOut",
     "Resize",
+    "ScaleJitter",
     "SpreadCrops",
     "TenCrop",
     "TimmAugment",

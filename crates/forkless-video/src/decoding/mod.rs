@@ -32,7 +32,10 @@ pub(crate) fn decode(
     let part = index.part_for(window);
     let mut converter = Converter::default();
     let (rgb, scratch) = scratch.split_at_mut(Source::part_layout(padded(part.size())).1);
+    let frames: &[u32] =
+        &frames.iter().map(|frame| frame - index.frames_before).collect::<Vec<_>>();
     let mut deliver = |number: u32, frame: &Frame| {
+        let number = index.frames_before + number;
         let visited = if size_of(frame) == index.size() {
             let part = converter.convert(frame, &part, rgb)?;
             visit(number, Source::Part(&part, rgb))
@@ -52,8 +55,10 @@ pub(crate) fn decode(
         )
     };
     match decode_frames(Strategy::Shortest) {
-        // A frame may depend on more earlier frames than the headers say, so try again from the start.
-        Err(VideoError::Damaged(_)) => decode_frames(Strategy::Sequential),
+        // A frame may depend on more earlier frames than the headers say, so try again from further back.
+        Err(VideoError::Damaged(_)) if index.clean_start_for(frames[0]).is_some() => {
+            decode_frames(Strategy::Sequential)
+        }
         result => result,
     }
 }

@@ -17,7 +17,7 @@ pub(super) type Deliver<'f> = &'f mut dyn FnMut(u32, &Frame) -> Result<(), Video
 pub(super) enum Strategy {
     /// Starts at key frames, and leaves out what nothing refers to.
     Shortest,
-    /// Decodes everything from the start.
+    /// Decodes everything, from where nothing earlier can matter.
     Sequential,
 }
 
@@ -32,7 +32,7 @@ pub(super) fn decode_frames(
     while let Some(&first) = wanted.first() {
         let start = match strategy {
             Strategy::Shortest => index.start_point_for(first),
-            Strategy::Sequential => index.start_points[0],
+            Strategy::Sequential => index.clean_start_for(first).expect("the caller has checked"),
         };
         // A frame joins this run unless it has a start point beyond the packets needed so far. In a
         // measured stream we cannot tell where a run will stop, so only a distant one ends it.
@@ -96,7 +96,8 @@ impl Run<'_> {
             .zip(&index.frames[start.frame as usize..])
             .take((end - start.packet) as usize + 256);
         let mut expected = candidates.filter(|(_, packet)| self.sends(**packet)).peekable();
-        let missing = |frame: u32| Log::damage(format!("frame {frame} is missing"));
+        let missing =
+            |frame: u32| Log::damage(format!("frame {} is missing", index.frames_before + frame));
         let mut has_reached_start = false;
 
         let mut on_frame = |packet: u32, decoded: &Frame| {

@@ -60,6 +60,7 @@ pub(crate) fn scan(
         packets,
         is_measured: predicted.is_none(),
         frames: predicted.unwrap_or_default(),
+        frames_before: 0,
         times: Vec::new(),
         start_points: vec![StartPoint { packet: first as u32, frame: 0 }],
         demuxer_bytes,

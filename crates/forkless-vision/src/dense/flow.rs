@@ -46,7 +46,7 @@ impl Flow<'_> {
         let to_source = first.inverse().then(Matrix::shift(-0.5, -0.5));
         let first_to_second =
             if first == second { Matrix::IDENTITY } else { first.inverse().then(second) };
-        let pixel_map = PixelMap::new(&geometry.ops, self.size, false);
+        let pixel_map = PixelMap::new(&geometry.ops, self.size, false, super::Nearest::Pillow);
         let mut places = vec![0; result.width];
         let (us, vs) = vectors.split_at_mut(result.area());
 

@@ -2,7 +2,7 @@
 
 use bytemuck::cast_slice_mut;
 
-use super::{Geometry, pixel_map::PixelMap};
+use super::{Geometry, Nearest, pixel_map::PixelMap};
 use crate::{Memory, Size};
 
 /// For each pixel of a view, the pixel of the source that it shows. It is worked out once for all masks.
@@ -20,8 +20,8 @@ impl<'a> MaskMap<'a> {
     }
 
     /// `scratch` is aligned for a `usize`.
-    pub fn new(view: &Geometry, source: Size, scratch: &'a mut [u8]) -> Self {
-        let pixel_map = PixelMap::new(&view.ops, source, true);
+    pub fn new(view: &Geometry, source: Size, nearest: Nearest, scratch: &'a mut [u8]) -> Self {
+        let pixel_map = PixelMap::new(&view.ops, source, true, nearest);
         let places: &mut [usize] =
             cast_slice_mut(&mut scratch[..Self::memory(view, source).scratch]);
         for (y, row) in places.chunks_mut(view.size(source).width).enumerate() {

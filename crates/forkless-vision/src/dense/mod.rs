@@ -5,10 +5,15 @@ mod flow;
 pub(crate) mod instances;
 mod pixel_map;
 pub(crate) mod points;
+mod remap;
+
+use std::sync::Arc;
 
 use bytemuck::{Pod, cast_slice_mut};
 use forkless_core::DType;
-use pixel_map::PixelMap;
+pub use pixel_map::Nearest;
+use pixel_map::{OUTSIDE, PixelMap};
+pub use remap::Remap;
 
 use crate::{
     ImageError, Memory, Op, Raster, Size,
@@ -34,6 +39,13 @@ impl Geometry {
         self.ops.iter().fold(source, |size, op| op.output_size(size))
     }
 
+    /// Whether it leaves out or warps a part of an image of `source`.
+    pub fn cuts_or_warps(&self, source: Size) -> bool {
+        pixel_map::with_inputs(&self.ops, source).any(|(op, size)| {
+            matches!(op, Op::Affine(_)) || matches!(op, Op::Crop(rect) if rect.size() != size)
+        })
+    }
+
     /// Puts in front the operations that turn a file of this EXIF orientation upright.
     #[must_use]
     pub fn oriented(mut self, orientation: u8) -> Self {
@@ -49,12 +61,14 @@ impl Geometry {
 }
 
 /// What the numbers of a [`Raster`] mean.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 #[allow(missing_docs)]
 pub enum Dense {
     /// Class numbers. `fill` is the class of pixels outside the image.
     Mask {
         fill: i64,
+        remap: Option<Arc<Remap>>,
+        nearest: Nearest,
     },
     Depth {
         scale: f32,
@@ -65,8 +79,17 @@ pub enum Dense {
 }
 
 impl Dense {
+    /// The same, for a plane that [`to_plane`](Self::to_plane) has written.
+    #[must_use]
+    pub fn of_plane(&self) -> Self {
+        match *self {
+            Self::Mask { fill, nearest, .. } => Self::Mask { fill, remap: None, nearest },
+            Self::Depth { .. } | Self::Flow { .. } => self.clone(),
+        }
+    }
+
     /// The type and shape of a result of `size`.
-    pub fn field(self, Size { height, width }: Size) -> (DType, Vec<usize>) {
+    pub fn field(&self, Size { height, width }: Size) -> (DType, Vec<usize>) {
         match self {
             Self::Mask { .. } => (DType::I64, vec![height, width]),
             Self::Depth { .. } => (DType::F32, vec![height, width]),
@@ -75,7 +98,7 @@ impl Dense {
     }
 
     /// How many of the file's channels are read.
-    fn planes(self, raster: &Raster) -> Result<usize, ImageError> {
+    fn planes(&self, raster: &Raster) -> Result<usize, ImageError> {
         let Element { number, bits, .. } = raster.cells.element;
         match (self, raster.cells.channels, number) {
             (Self::Flow { .. }, 2.., Number::Float) => Ok(2),
@@ -93,7 +116,7 @@ impl Dense {
     }
 
     /// What [`execute`](Self::execute) needs, or why the file cannot be of this kind.
-    pub fn memory(self, raster: &Raster, views: &[Geometry]) -> Result<Memory, ImageError> {
+    pub fn memory(&self, raster: &Raster, views: &[Geometry]) -> Result<Memory, ImageError> {
         let scratch =
             raster.size.area().saturating_mul(4 * self.planes(raster)?).next_multiple_of(64);
         let heap = views
@@ -106,10 +129,13 @@ impl Dense {
 
     /// Decodes the file once, and writes every view. `outputs` has a field for each view. For flow,
     /// a second field for each view may follow, which gets the mask of valid vectors.
+    ///
+    /// With `overlays`, a mask or depth leaves the pixels outside its picture as they are.
     pub fn execute(
-        self,
+        &self,
         (raster, bytes): (&Raster, &[u8]),
         views: &[Geometry],
+        overlays: bool,
         scratch: &mut [u8],
         outputs: &mut [&mut [u8]],
     ) -> Result<(), ImageError> {
@@ -128,13 +154,22 @@ impl Dense {
         }
         let mut validities = validities.iter_mut().map(|field| &mut **field);
         for (view, output) in views.iter().zip(outputs) {
-            match self {
-                Self::Mask { fill } => pick(planes, size, view, output, |class| {
-                    class.map_or(fill, |class| class as i64)
-                }),
-                Self::Depth { scale } => pick(planes, size, view, output, |depth| {
-                    depth.map_or(0.0, |depth| depth * scale)
-                }),
+            match *self {
+                Self::Mask { fill, ref remap, .. } => {
+                    let outside = (!overlays).then_some(fill);
+                    match remap {
+                        None => {
+                            self.pick(planes, size, view, output, outside, |class| class as i64)
+                        }
+                        Some(remap) => self.pick(planes, size, view, output, outside, |class| {
+                            remap.get(class as i64)
+                        }),
+                    }
+                }
+                Self::Depth { scale } => {
+                    let outside = (!overlays).then_some(0.0);
+                    self.pick(planes, size, view, output, outside, |depth| depth * scale);
+                }
                 Self::Flow { scale } => {
                     let flow = flow::Flow {
                         planes,
@@ -153,19 +188,25 @@ impl Dense {
     /// if every value fits in one, and otherwise as floats. `plane` must have room for floats.
     /// Returns how many bytes it has used.
     pub fn to_plane(
-        self,
+        &self,
         (raster, bytes): (&Raster, &[u8]),
         geometry: &Geometry,
         scratch: &mut [u8],
         plane: &mut [u8],
     ) -> Result<usize, ImageError> {
-        let fill = match self {
-            Self::Mask { fill } => fill as f32,
-            Self::Depth { .. } | Self::Flow { .. } => 0.0,
+        let (fill, remap) = match self {
+            Self::Mask { fill, remap, .. } => (*fill as f32, remap.as_deref()),
+            Self::Depth { .. } | Self::Flow { .. } => (0.0, None),
         };
-        pick(self.decode(raster, bytes, scratch)?, raster.size, geometry, plane, |value| {
-            value.unwrap_or(fill)
-        });
+        let convert = |value: f32| remap.map_or(value, |remap| remap.get(value as i64) as f32);
+        self.pick(
+            self.decode(raster, bytes, scratch)?,
+            raster.size,
+            geometry,
+            plane,
+            Some(fill),
+            convert,
+        );
         let is_a_byte = |value: &f32| f32::from(nearest_byte(*value)).to_bits() == value.to_bits();
         if !cast_slice_mut(plane).iter().all(is_a_byte) {
             return Ok(plane.len());
@@ -177,7 +218,7 @@ impl Dense {
     }
 
     fn decode<'a>(
-        self,
+        &self,
         raster: &Raster,
         bytes: &[u8],
         scratch: &'a mut [u8],
@@ -195,7 +236,7 @@ impl Dense {
     }
 
     /// All of the file is looked at, so that whether it loads does not depend on the crop.
-    fn check(self, raster: &Raster, planes: &[f32]) -> Result<(), ImageError> {
+    fn check(&self, raster: &Raster, planes: &[f32]) -> Result<(), ImageError> {
         let (first, others) = planes.split_at(raster.size.area());
         let place = |at: usize| {
             format!("at row {}, column {}", at / raster.size.width, at % raster.size.width)
@@ -225,22 +266,38 @@ impl Dense {
         }
         Ok(())
     }
-}
 
-/// Writes the nearest pixels of the first plane.
-fn pick<T: Pod>(
-    plane: &[f32],
-    source: Size,
-    view: &Geometry,
-    output: &mut [u8],
-    convert: impl Fn(Option<f32>) -> T,
-) {
-    let pixel_map = PixelMap::new(&view.ops, source, true);
-    let mut places = vec![0; view.size(source).width];
-    for (y, row) in cast_slice_mut::<u8, T>(output).chunks_mut(places.len()).enumerate() {
-        pixel_map.row(y, &mut places);
-        row.iter_mut()
-            .zip(&places)
-            .for_each(|(value, &place)| *value = convert(plane.get(place).copied()));
+    /// Writes the nearest pixels of the first plane, and `outside` where there is none.
+    fn pick<T: Pod>(
+        &self,
+        plane: &[f32],
+        source: Size,
+        view: &Geometry,
+        output: &mut [u8],
+        outside: Option<T>,
+        convert: impl Fn(f32) -> T,
+    ) {
+        let write = |row: &mut [T], places: &[usize], values: &[f32]| {
+            for (value, &place) in row.iter_mut().zip(places) {
+                *value =
+                    values.get(place).map_or(outside.unwrap_or(*value), |&found| convert(found));
+            }
+        };
+        let nearest = match *self {
+            Self::Mask { nearest, .. } => nearest,
+            Self::Depth { .. } | Self::Flow { .. } => Nearest::Pillow,
+        };
+        let pixel_map = PixelMap::new(&view.ops, source, true, nearest);
+        let mut places = vec![0; view.size(source).width];
+        for (y, row) in cast_slice_mut::<u8, T>(output).chunks_mut(places.len()).enumerate() {
+            match pixel_map.rows_and_columns() {
+                Some([rows, columns]) if rows[y] == OUTSIDE => write(row, columns, &[]),
+                Some([rows, columns]) => write(row, columns, &plane[rows[y] * source.width..]),
+                None => {
+                    pixel_map.row(y, &mut places);
+                    write(row, &places, plane);
+                }
+            }
+        }
     }
 }

@@ -2,6 +2,8 @@
 //! result back to the source pixel that it shows. Boxes and keypoints go from a point of the source
 //! to where it ends up.
 
+use serde::Deserialize;
+
 use crate::{
     Interpolation, Matrix, Op, PaddingMode, Rect, Size,
     kernels::{remap::AxisMap, resize::Resampling, warp::Grid},
@@ -33,7 +35,7 @@ pub(super) fn forward(op: &Op, size: Size) -> Matrix {
         Op::Transpose => Matrix([0.0, 1.0, 0.0, 1.0, 0.0, 0.0]),
         Op::Pad(padding) => Matrix::shift(padding.left as f64, padding.top as f64),
         Op::Affine(affine) => affine.to_source.inverse(),
-        Op::Colour(_) | Op::Filter(_) => Matrix::IDENTITY,
+        Op::Colour(_) | Op::Filter(_) | Op::KeepBoxesIn(_) => Matrix::IDENTITY,
         Op::Rescale(_) => unreachable!("{ONLY_PICTURES}"),
     }
 }
@@ -76,7 +78,35 @@ impl AxisTables {
     }
 }
 
-/// Which source pixel each pixel of a result shows. It is the one that Pillow's nearest filter
+/// Which source pixel a resize takes for a pixel of a mask.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Nearest {
+    /// The one under its centre.
+    #[default]
+    Pillow,
+    /// The one under its top left corner, as torchvision v2 does.
+    Torch,
+    /// Its `nearest-exact`, which differs from Pillow's where a centre lies on an edge.
+    TorchExact,
+}
+
+impl Nearest {
+    fn table(self, from: usize, to: usize) -> Vec<usize> {
+        match self {
+            Self::Pillow => {
+                Resampling::new(from, to, Interpolation::Nearest, 0..to).nearest().collect()
+            }
+            Self::Torch | Self::TorchExact => {
+                let offset = if self == Self::Torch { 0.0 } else { 0.5 };
+                let scale = from as f32 / to as f32;
+                (0..to).map(|at| (((at as f32 + offset) * scale) as usize).min(from - 1)).collect()
+            }
+        }
+    }
+}
+
+/// Which source pixel each pixel of a result shows. It is the one that the nearest filter
 /// would pick, if it ran each operation in turn.
 pub(super) struct PixelMap {
     last: AxisTables,
@@ -87,7 +117,7 @@ pub(super) struct PixelMap {
 
 impl PixelMap {
     /// Without `mirrors_padding`, all padding counts as outside the image, whatever its mode.
-    pub fn new(ops: &[Op], source: Size, mirrors_padding: bool) -> Self {
+    pub fn new(ops: &[Op], source: Size, mirrors_padding: bool, nearest: Nearest) -> Self {
         let steps: Vec<_> = with_inputs(ops, source).collect();
         let result = steps.last().map_or(source, |(op, size)| op.output_size(*size));
         let mut pixel_map = Self { last: AxisTables::new(result), warps: Vec::new(), source };
@@ -100,9 +130,7 @@ impl PixelMap {
                 Op::Crop(rect) => {
                     tables.prepend([rect.rows.clone().collect(), rect.columns.clone().collect()])
                 }
-                Op::Resize(..) => tables.prepend(sides.map(|(from, to)| {
-                    Resampling::new(from, to, Interpolation::Nearest, 0..to).nearest().collect()
-                })),
+                Op::Resize(..) => tables.prepend(sides.map(|(from, to)| nearest.table(from, to))),
                 Op::FlipHorizontal | Op::FlipVertical => tables.prepend([0, 1].map(|axis| {
                     let len = sides[axis].0;
                     origins(AxisMap::flip(len, (axis == 1) == (*op == Op::FlipHorizontal), 0..len))
@@ -126,7 +154,7 @@ impl PixelMap {
                         )),
                     }
                 }
-                Op::Colour(_) | Op::Filter(_) => {}
+                Op::Colour(_) | Op::Filter(_) | Op::KeepBoxesIn(_) => {}
                 Op::Rescale(_) => unreachable!("{ONLY_PICTURES}"),
             }
         }
@@ -138,6 +166,12 @@ impl PixelMap {
         let sides = |size: Size| 24 * (size.height + size.width) as u64;
         sides(source)
             + with_inputs(ops, source).map(|(op, size)| sides(op.output_size(size))).sum::<u64>()
+    }
+
+    /// The source's row for each of the result's, and likewise the columns, if that is all it does.
+    pub fn rows_and_columns(&self) -> Option<[&[usize]; 2]> {
+        let AxisTables { rows, columns, is_transposed } = &self.last;
+        (self.warps.is_empty() && !is_transposed).then_some([rows, columns])
     }
 
     /// Gives each pixel of a row of the result its place in a plane of the source, or [`OUTSIDE`].
@@ -204,7 +238,7 @@ mod tests {
         let to_source = Matrix([0.9, 0.4, -5.0, -0.4, 0.9, 6.0]);
         let warp = Affine { to_source, size, interpolation: Interpolation::Bilinear, fill: [0; 3] };
         let ops = [pad.clone(), Op::Affine(warp), Op::FlipHorizontal, pad];
-        let pixel_map = PixelMap::new(&ops, source, false);
+        let pixel_map = PixelMap::new(&ops, source, false, Nearest::Pillow);
         let mut inside = 0;
         for y in 0..28 {
             let mut short = [0; 38];

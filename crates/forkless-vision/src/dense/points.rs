@@ -13,6 +13,9 @@ pub fn move_box(corners: [f64; 4], ops: &[Op], source: Size) -> Option<[f64; 4]>
     };
     let mut moved = clip(corners, source)?;
     for (op, size) in with_inputs(ops, source) {
+        if matches!(op, Op::KeepBoxesIn(rect) if !rect.has_centre_of(&moved)) {
+            return None;
+        }
         let [left, top, right, bottom] = moved;
         let map = forward(op, size);
         let points = [[left, top], [right, top], [left, bottom], [right, bottom]]

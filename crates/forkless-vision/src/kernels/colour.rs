@@ -1,4 +1,4 @@
-//! Changes each pixel's colour, with Pillow's arithmetic. `execute` runs it for `Op::Colour`.
+//! Changes each pixel's colour, with Pillow's arithmetic or with that of torchvision's tensors. `execute` runs it for `Op::Colour`.
 
 use super::{
     rows::{Rows, RowsMut},
@@ -24,8 +24,12 @@ pub(crate) fn change(colour: Colour, from: Rows<'_>, part: &Rect, to: RowsMut<'_
         }
         Colour::Brightness(factor) => same_table(&|value| blend(0, value, factor)),
         Colour::Contrast(factor) => {
-            let mean = mean_luma(from);
+            let mean = (mean_of(from, luma) + 0.5) as u8;
             same_table(&|value| blend(mean, value, factor))
+        }
+        Colour::TensorContrast(factor) => {
+            let mean = mean_of(from, tensor_luma) as f32;
+            same_table(&|value| tensor_blend(mean, value, factor))
         }
         Colour::AutoContrast => histograms(from).map(|counts| stretched(&counts)),
         Colour::Equalize => histograms(from).map(|counts| equalized(&counts)),
@@ -47,6 +51,29 @@ pub(crate) fn change(colour: Colour, from: Rows<'_>, part: &Rect, to: RowsMut<'_
                 to,
                 #[inline(always)]
                 |pixel| turn_hue(pixel, shift),
+            );
+        }
+        Colour::TensorSaturation(factor) => {
+            return map_pixels(
+                wanted,
+                to,
+                #[inline(always)]
+                |[r, g, b]| {
+                    let gray = tensor_luma([r, g, b]).into();
+                    [
+                        tensor_blend(gray, r, factor),
+                        tensor_blend(gray, g, factor),
+                        tensor_blend(gray, b, factor),
+                    ]
+                },
+            );
+        }
+        Colour::TensorHue(turns) => {
+            return map_pixels(
+                wanted,
+                to,
+                #[inline(always)]
+                |pixel| turn_tensor_hue(pixel, turns),
             );
         }
         Colour::Permute(order) => {
@@ -76,6 +103,16 @@ pub(crate) fn change(colour: Colour, from: Rows<'_>, part: &Rect, to: RowsMut<'_
 #[inline(always)]
 pub(crate) fn luma([r, g, b]: [u8; 3]) -> u8 {
     ((19_595 * u32::from(r) + 38_470 * u32::from(g) + 7_471 * u32::from(b) + 0x8000) >> 16) as u8
+}
+
+#[inline(always)]
+fn tensor_luma([r, g, b]: [u8; 3]) -> u8 {
+    floor_byte(0.2989 * f32::from(r) + 0.587 * f32::from(g) + 0.114 * f32::from(b))
+}
+
+#[inline(always)]
+fn tensor_blend(base: f32, value: u8, factor: f32) -> u8 {
+    floor_byte(f32::from(value) * factor + base * (1.0 - factor))
 }
 
 /// `base` at a factor of 0, `value` at 1, and beyond it above that.
@@ -126,7 +163,8 @@ fn look_up(tables: &Tables, from: Rows<'_>, to: RowsMut<'_>) {
     }
 }
 
-fn mean_luma(image: Rows<'_>) -> u8 {
+#[inline(always)]
+fn mean_of(image: Rows<'_>, luma: impl Fn([u8; 3]) -> u8) -> f64 {
     let mut total = 0;
     vectorised(
         #[inline(always)]
@@ -149,7 +187,7 @@ fn mean_luma(image: Rows<'_>) -> u8 {
             }
         },
     );
-    (total as f64 / image.size.area() as f64 + 0.5) as u8
+    total as f64 / image.size.area() as f64
 }
 
 fn histograms(image: Rows<'_>) -> [[u64; 256]; 3] {
@@ -220,6 +258,26 @@ fn turn_hue([r, g, b]: [u8; 3], shift: u8) -> [u8; 3] {
     let hue = hue + f32::from(shift);
     let position = 6.0 * if hue >= 256.0 { hue - 256.0 } else { hue };
     let value = |offset| nearest_byte(high * (1.0 - saturation * dip(position + offset)));
+    [value(5.0 * 255.0), value(3.0 * 255.0), value(255.0)]
+}
+
+/// Through HSV in floats and back.
+#[inline(always)]
+fn turn_tensor_hue([r, g, b]: [u8; 3], turns: f32) -> [u8; 3] {
+    let (high, low) = (f32::from(r.max(g).max(b)), f32::from(r.min(g).min(b)));
+    let (r, g, b) = (f32::from(r), f32::from(g), f32::from(b));
+    let (sector, lead) = if r == high {
+        (0.0, g - b)
+    } else if g == high {
+        (2.0, b - r)
+    } else {
+        (4.0, r - g)
+    };
+    let hue = (sector + lead / if high > low { high - low } else { 1.0 }) / 6.0 + turns;
+    let position = 1530.0 * (hue - hue.floor());
+    // torch multiplies by just under 256, and truncates.
+    let value =
+        |offset| floor_byte((high - (high - low) * dip(position + offset)) * (255.999 / 255.0));
     [value(5.0 * 255.0), value(3.0 * 255.0), value(255.0)]
 }
 

@@ -23,6 +23,8 @@ pub struct ColorJitter {
     contrast: Numbers<f64>,
     saturation: Numbers<f64>,
     hue: Numbers<f64>,
+    /// Python sets it where torchvision would work on a tensor.
+    on_tensor: bool,
 }
 
 impl ColorJitter {
@@ -56,11 +58,24 @@ impl SimpleStep for ColorJitter {
             let range = range.spread(neutral);
             if range == [neutral; 2] { None } else { Some(within(range, rng)) }
         };
+        let [contrast, saturation, hue]: [fn(f64) -> Colour; 3] = if self.on_tensor {
+            [
+                |factor| Colour::TensorContrast(factor as f32),
+                |factor| Colour::TensorSaturation(factor as f32),
+                |turns| Colour::TensorHue(turns as f32),
+            ]
+        } else {
+            [
+                |factor| Colour::Contrast(factor as f32),
+                |factor| Colour::Saturation(factor as f32),
+                |turns| Colour::Hue((turns * 255.0) as i32 as u8),
+            ]
+        };
         let changes = [
             amount(&self.brightness, 1.0).map(|factor| Colour::Brightness(factor as f32)),
-            amount(&self.contrast, 1.0).map(|factor| Colour::Contrast(factor as f32)),
-            amount(&self.saturation, 1.0).map(|factor| Colour::Saturation(factor as f32)),
-            amount(&self.hue, 0.0).map(|turns| Colour::Hue((turns * 255.0) as i32 as u8)),
+            amount(&self.contrast, 1.0).map(contrast),
+            amount(&self.saturation, 1.0).map(saturation),
+            amount(&self.hue, 0.0).map(hue),
         ];
         plan.ops.extend(shuffled(changes, rng).into_iter().flatten().map(Op::Colour));
         Ok(())

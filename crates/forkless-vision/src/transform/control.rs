@@ -178,7 +178,7 @@ impl Step for EachFrame {
     ) -> Result<Vec<PartialView>, ImageError> {
         let position = context.position;
         let rng = &mut Rng::new(context.rng.next_u64().wrapping_add(position as u64));
-        self.transforms[..].extend(partial, &mut Context { rng, position })
+        self.transforms[..].extend(partial, &mut Context { rng, position, boxes: context.boxes })
     }
 }
 
@@ -215,6 +215,7 @@ pub(super) fn check_branches<'a>(
         state.is_erased |= end.is_erased;
         state.varies |= end.varies;
         state.moves_pixels |= end.moves_pixels;
+        state.needs_boxes |= end.needs_boxes;
         views.push(end.views);
     }
     Ok(views)

@@ -35,12 +35,16 @@ mod colour;
 mod control;
 mod crop;
 mod custom;
+mod detection;
 mod erase;
 mod flip;
+mod letterbox;
+mod mosaic;
 mod multi_scale;
 mod pad;
 mod pair;
 mod policy;
+mod rescale;
 mod resize;
 mod step;
 mod tone;
@@ -48,7 +52,8 @@ mod views;
 
 use std::{fmt, sync::Arc};
 
-pub use chain::Chain;
+pub use chain::{Chain, Subject};
+pub use mosaic::Arrangement;
 use serde::{Deserialize, Serialize};
 pub use step::Segment;
 use step::Step;
@@ -62,12 +67,16 @@ pub mod public {
         control::{Compose, EachFrame, RandomApply, RandomChoice},
         crop::{CenterCrop, RandomCrop, RandomResizedCrop},
         custom::{CustomTransform, Image, ImageMut},
+        detection::{RandomIoUCrop, RandomZoomOut},
         erase::{ErasingMode, RandomErasing},
         flip::{RandomHorizontalFlip, RandomVerticalFlip},
+        letterbox::Letterbox,
+        mosaic::Mosaic,
         multi_scale::MultiScaleCrop,
         pad::Pad,
         pair::{RandomPairRotation, RandomPairShift},
         policy::{AutoAugment, AutoAugmentPolicy, RandAugment, TimmAugment, TrivialAugmentWide},
+        rescale::{RandomResize, RandomShortestSize, ScaleJitter},
         resize::Resize,
         tone::{Normalize, ToTensor},
         views::{FiveCrop, SpreadCrops, TenCrop, Views},
@@ -116,6 +125,13 @@ transforms!(
     RandomCrop,
     RandomResizedCrop,
     MultiScaleCrop,
+    RandomResize,
+    RandomShortestSize,
+    ScaleJitter,
+    RandomZoomOut,
+    RandomIoUCrop,
+    Letterbox,
+    Mosaic,
     RandomHorizontalFlip,
     RandomVerticalFlip,
     Pad,

@@ -13,7 +13,7 @@ use crate::{ImageError, Interpolation, Op, Plan, Size};
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Resize {
-    size: Numbers<usize>,
+    size: Option<Numbers<usize>>,
     #[serde(default)]
     interpolation: Interpolation,
     max_size: Option<usize>,
@@ -25,11 +25,16 @@ impl Resize {
     /// `size` is `[height, width]`, or one number for the shorter side, keeping the proportions.
     pub fn new(size: impl Into<Numbers<usize>>) -> Self {
         Self {
-            size: size.into(),
+            size: Some(size.into()),
             interpolation: Interpolation::default(),
             max_size: None,
             round: false,
         }
+    }
+
+    /// Resizes the longer side to `max_size`, keeping the proportions.
+    pub fn longer_side(max_size: usize) -> Self {
+        Self { size: None, ..Self::new(0).max_size(max_size) }
     }
 
     /// The filter. The default is bilinear.
@@ -48,10 +53,13 @@ impl Resize {
     }
 
     fn output_size(&self, input: Size) -> Size {
-        let &[mut short] = self.size.as_slice() else { return self.size.size() };
         let divide = |a: usize, b: usize| (a + if self.round { b / 2 } else { 0 }) / b;
-        let mut long = divide(short * input.height.max(input.width), input.height.min(input.width));
-        if let Some(most) = self.max_size.filter(|&most| long > most) {
+        let (mut short, mut long) = (input.height.min(input.width), input.height.max(input.width));
+        if let Some(size) = &self.size {
+            let &[wanted] = size.as_slice() else { return size.size() };
+            (short, long) = (wanted, divide(wanted * long, short));
+        }
+        if let Some(most) = self.max_size.filter(|&most| long > most || self.size.is_none()) {
             (short, long) = (divide(most * short, long), most);
         }
         if input.width <= input.height { Size::new(long, short) } else { Size::new(short, long) }
@@ -60,9 +68,12 @@ impl Resize {
 
 impl SimpleStep for Resize {
     fn validate(&self, _: usize) -> Result<(), String> {
-        self.size.check_size()?;
+        let Some(size) = &self.size else {
+            return Numbers::One(self.max_size.ok_or("give a size, or a max_size")?).check_size();
+        };
+        size.check_size()?;
         let Some(most) = self.max_size else { return Ok(()) };
-        require(matches!(self.size.as_slice(), &[short] if short < most), || {
+        require(matches!(size.as_slice(), &[short] if short < most), || {
             format!("max_size is {most}, so size must be one number below that")
         })
     }

@@ -31,6 +31,7 @@ pub(super) struct ChainState {
     /// Whether a frame's position in its clip changes what is drawn.
     pub varies: bool,
     pub moves_pixels: bool,
+    pub needs_boxes: bool,
 }
 
 /// One view while its transforms are being drawn: the finished segments, and the plan that is still
@@ -45,6 +46,8 @@ pub(super) struct Context<'a> {
     pub rng: &'a mut Rng,
     /// The frame's place in its clip, or the image's among those of its record.
     pub position: usize,
+    /// As in `Subject`.
+    pub boxes: &'a [[f64; 4]],
 }
 
 /// What a simple transform works on, which decides where in a chain it may stand.

@@ -4,7 +4,7 @@
 use std::{path::PathBuf, time::Duration};
 
 use forkless_core::{Budget, Cache, DType, Error};
-use forkless_data::Classes;
+use forkless_data::{Classes, Names};
 use forkless_video::Frames;
 use forkless_vision::{Channels, Layout, Mix, Transform};
 use serde::Deserialize;
@@ -148,6 +148,12 @@ impl RecordsBuilder {
     /// Whether a file that lacks a partner in another folder is left out. By default it is an error.
     pub fn skip_unpaired(self, skip_unpaired: bool) -> Self {
         Self(Description { skip_unpaired, ..self.0 })
+    }
+
+    /// Takes from the columns' folders only the files of these stems, in this order. It is a list, or
+    /// the path of a file with one on each line.
+    pub fn names(self, names: impl Into<Names>) -> Self {
+        Self(Description { names: Some(names.into()), ..self.0 })
     }
 
     /// For COCO's JSON: whether there is a field `masks`, with a mask for each box. By default there is not.

@@ -4,12 +4,12 @@
 use std::sync::Arc;
 
 use forkless_core::{Budget, Cache, DType, Dataset, Error, dataset_api::CacheStore};
-use forkless_vision::{Chain, Layout};
+use forkless_vision::{Chain, Layout, Transform};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::{
     isolate::{DEFAULT_TIMEOUT, Helpers},
-    record::{KindName, OpenColumn, Planner, Recordset},
+    record::{KindName, OpenColumn, Planner, Recordset, Tiling},
     source::Description,
     storage::Storage,
 };
@@ -57,18 +57,51 @@ impl Description {
                 "frame_indices and layouts with a T are for videos. Give `frames`, or use CHW or HWC".into(),
             ));
         }
-        let chain = Chain::new(self.transforms.clone(), self.channels, self.dtype, self.layout)?;
-        let Self { exif, clip_deep_grey, reduced_decode, max_pixels, .. } = *self;
+        let mosaic = self.transforms.iter().enumerate().find_map(|(at, transform)| {
+            if let Transform::Mosaic(mosaic) = transform {
+                Some((at, mosaic.clone()))
+            } else {
+                None
+            }
+        });
+        let Some((at, mosaic)) = mosaic else {
+            return self.planner_of(&self.transforms, self.dtype, self.layout);
+        };
+        let invalid = |problem: &str| Error::InvalidArgument(format!("Mosaic: {problem}"));
+        mosaic.check_arguments(self.channels.count()).map_err(|problem| invalid(&problem))?;
+        let planner = self.planner_of(&self.transforms[..at], None, Layout::Hwc)?;
+        if !planner.chain.can_be_continued() || planner.chain.varies() {
+            return Err(invalid(
+                "the transforms before it must give one picture of 8-bit pixels. Put ToTensor and the like after it",
+            ));
+        }
+        let after = self.planner_of(&self.transforms[at + 1..], self.dtype, self.layout)?;
+        Ok(Planner { tiling: Some(Arc::new(Tiling { mosaic, planner })), ..after })
+    }
+
+    fn planner_of(
+        &self,
+        transforms: &[Transform],
+        dtype: Option<DType>,
+        layout: Layout,
+    ) -> Result<Planner, Error> {
+        let chain = Chain::new(transforms.into(), self.channels, dtype, layout)?;
+        let Self { exif, clip_deep_grey, reduced_decode, max_pixels, nearest_for_masks, .. } =
+            *self;
         let version = env!("CARGO_PKG_VERSION");
-        let prefix =
-            format!("{} {exif} {clip_deep_grey} {max_pixels:?} {version}", chain.describe_prefix());
+        let prefix = format!(
+            "{} {exif} {clip_deep_grey} {max_pixels:?} {nearest_for_masks:?} {version}",
+            chain.describe_prefix()
+        );
         Ok(Planner {
             chain,
             exif,
             clips_deep_grey: clip_deep_grey,
+            nearest_for_masks,
             reduced_decode,
             max_pixels,
             prefix_id: xxh3_64(prefix.as_bytes()),
+            tiling: None,
         })
     }
 

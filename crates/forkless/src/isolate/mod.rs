@@ -137,6 +137,11 @@ impl Helpers {
         Ok((threads as u64 * HELPER_BYTES <= room).then(|| helpers().into()))
     }
 
+    /// Whether a thread is waiting for one to be free.
+    pub(crate) fn are_awaited(&self) -> bool {
+        self.slots.are_awaited()
+    }
+
     pub(crate) fn take_images(&self) -> bool {
         self.scope == Scope::Everything
     }

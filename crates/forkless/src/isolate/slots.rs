@@ -28,6 +28,8 @@ struct State {
     count: u64,
     /// How many slots there may be.
     most: u64,
+    /// The threads that are waiting for one.
+    waiting: u64,
 }
 
 struct Slot {
@@ -49,7 +51,7 @@ impl HelperSlots {
 
     fn new(budget: &Budget, free: Vec<Slot>) -> Arc<Self> {
         let most = budget.limit_bytes() / 2 / HELPER_BYTES;
-        let state = State { count: free.len() as u64, free, most };
+        let state = State { count: free.len() as u64, free, most, waiting: 0 };
         let slots = Arc::new(Self {
             budget: budget.clone(),
             state: state.into(),
@@ -77,8 +79,14 @@ impl HelperSlots {
             if state.count == 0 {
                 return None;
             }
+            state.waiting += 1;
             state = self.returned.wait(state).unwrap_or_else(PoisonError::into_inner);
+            state.waiting -= 1;
         }
+    }
+
+    pub fn are_awaited(&self) -> bool {
+        self.lock().waiting > 0
     }
 
     fn lock(&self) -> MutexGuard<'_, State> {

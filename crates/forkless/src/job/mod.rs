@@ -3,6 +3,8 @@
 
 mod reader;
 mod render;
+mod saved_index;
+mod stream;
 
 use std::{
     ffi::{OsStr, OsString},
@@ -10,11 +12,17 @@ use std::{
 };
 
 use forkless_core::{BoxError, Sample, Stage, dataset_api::Trouble};
+use forkless_video::Host;
 use forkless_vision::{Memory, Source};
 pub use reader::Reader;
+use reader::SampleHost;
 pub(crate) use render::Render;
+pub(crate) use stream::{FrameStream, Window};
 
-use crate::media::{Media, PictureRequest};
+use crate::{
+    isolate::HelperLost,
+    media::{Media, PictureRequest},
+};
 
 /// The memory of one render and the copies of its plan. It matters when each frame has its own.
 const RENDER_BYTES: u64 = 4 << 10;
@@ -31,10 +39,15 @@ pub(crate) struct Picture {
     pub offset: usize,
 }
 
+/// Takes a picture's number, its source, and the scratch for its render.
+type EachWithScratch<'a> = &'a mut dyn FnMut(usize, Source<'_>, &mut [u8]) -> Result<(), BoxError>;
+
 #[derive(Debug)]
 pub(crate) struct Job {
     reader: Reader,
     media: Media,
+    /// The same with all of its index, if a helper is to be sent only a part of that.
+    whole: Option<Media>,
     wanted: PictureRequest,
     renders: Vec<Render>,
     pictures: Vec<Picture>,
@@ -47,7 +60,7 @@ pub(crate) struct Job {
 impl Job {
     pub fn new(
         reader: &Reader,
-        media: Media,
+        mut media: Media,
         mut renders: Vec<Render>,
         mut pictures: Vec<Picture>,
     ) -> Self {
@@ -60,8 +73,19 @@ impl Job {
             plans: renders.iter_mut().map(plan_of).collect(),
             pictures: pictures.iter().map(|picture| (picture.frame, picture.render)).collect(),
         };
+        let narrowed = if reader.isolates(&media) { media.narrowed(&wanted) } else { None };
+        let whole = narrowed.map(|narrowed| std::mem::replace(&mut media, narrowed));
         let reader_memory = reader.memory(&media, &wanted);
-        Self { reader: reader.clone(), media, wanted, renders, pictures, reader_memory, name: None }
+        Self {
+            reader: reader.clone(),
+            media,
+            whole,
+            wanted,
+            renders,
+            pictures,
+            reader_memory,
+            name: None,
+        }
     }
 
     pub fn named(self, name: impl Into<OsString>) -> Self {
@@ -75,7 +99,9 @@ impl Job {
             self.media.source(&self.wanted)
         };
         let renders = self.renders.iter().map(|render| render.memory(source));
-        let plans = Memory { scratch: 0, heap: (self.renders.len() as u64 - 1) * RENDER_BYTES };
+        let index = self.whole.as_ref().map_or(0, Media::header_bytes);
+        let plans =
+            Memory { scratch: 0, heap: index + (self.renders.len() as u64 - 1) * RENDER_BYTES };
         renders.fold(Memory::default(), Memory::max).plus(self.reader_memory).plus(plans)
     }
 
@@ -85,10 +111,9 @@ impl Job {
         scratch: &mut [u8],
         fields: &mut [&mut [u8]],
     ) -> Result<(), BoxError> {
-        let (for_reading, scratch) = scratch.split_at_mut(self.reader_memory.scratch);
         let start = Instant::now();
         let mut transforming = Duration::ZERO;
-        let mut each = |at: usize, source: Source<'_>| {
+        let mut each = |at: usize, source: Source<'_>, scratch: &mut [u8]| {
             let Picture { render, field, offset, .. } = self.pictures[at];
             let start = Instant::now();
             let decoding =
@@ -96,17 +121,38 @@ impl Job {
             transforming += start.elapsed() - decoding;
             Ok(())
         };
-        let reading = self
-            .reader
-            .decode(&self.media, &self.wanted, for_reading, sample, &mut each)
-            .map_err(|cause| match &self.name {
-                Some(name) => in_frame(name, cause),
-                None => cause,
-            })?;
+        let reading = self.decode(&mut SampleHost::new(sample), scratch, &mut each);
+        let reading = reading.map_err(|cause| match &self.name {
+            Some(name) => in_frame(name, cause),
+            None => cause,
+        })?;
         sample.add_time(Stage::Read, reading);
         sample.add_time(Stage::Decode, start.elapsed().saturating_sub(reading + transforming));
         sample.add_time(Stage::Transform, transforming);
         Ok(())
+    }
+
+    /// Returns how long reading took, if that is known.
+    fn decode(
+        &self,
+        host: &mut dyn Host,
+        scratch: &mut [u8],
+        each: EachWithScratch<'_>,
+    ) -> Result<Duration, BoxError> {
+        let (for_reading, scratch) = scratch.split_at_mut(self.reader_memory.scratch);
+        let mut each = |at, source: Source<'_>| each(at, source, scratch);
+        let result = self.reader.decode(&self.media, &self.wanted, for_reading, host, &mut each);
+        match (result, &self.whole) {
+            // A frame may depend on packets that are further back than the part reaches.
+            (Err(cause), Some(whole))
+                if !cause.is::<HelperLost>()
+                    && host.proceed()
+                    && host.reserve(4 * whole.header_bytes()) =>
+            {
+                self.reader.decode(whole, &self.wanted, for_reading, host, &mut each)
+            }
+            (result, _) => result,
+        }
     }
 }
 

@@ -7,6 +7,7 @@ use forkless_data::Place;
 use forkless_video::{Host, VideoIndex};
 use forkless_vision::Memory;
 
+use super::saved_index::SavedIndex;
 use crate::{
     isolate::Helpers,
     media::{EachPicture, Media, MediaHeader, PictureRequest, ReadAs},
@@ -24,10 +25,22 @@ pub struct Reader {
     pub storage: Storage,
 }
 
-/// A sample, as the decoders see it.
-struct SampleHost<'s, 'a> {
+/// A sample, as the decoders see it. What they have reserved is given back when it is dropped.
+pub(super) struct SampleHost<'s, 'a> {
     sample: &'s mut Sample<'a>,
     reserved: u64,
+}
+
+impl<'s, 'a> SampleHost<'s, 'a> {
+    pub fn new(sample: &'s mut Sample<'a>) -> Self {
+        Self { sample, reserved: 0 }
+    }
+}
+
+impl Drop for SampleHost<'_, '_> {
+    fn drop(&mut self) {
+        self.sample.release(self.reserved);
+    }
 }
 
 impl Host for SampleHost<'_, '_> {
@@ -85,7 +98,7 @@ impl Reader {
         read_as: ReadAs,
         sample: &mut Sample<'_>,
     ) -> Result<Media, BoxError> {
-        let mut host = SampleHost { sample, reserved: 0 };
+        let mut host = SampleHost::new(sample);
         let header = match self.helpers_for(&file, matches!(read_as, ReadAs::Video { .. })) {
             Some(helpers) => {
                 file.place = file.place.as_ref().map(Place::absolute).transpose()?;
@@ -96,11 +109,10 @@ impl Reader {
                 MediaHeader::probe(&file, read_as, &mut host)
             }
         };
-        host.sample.release(host.reserved);
         Ok(Media { file, header: header? })
     }
 
-    /// As `open` and `probe`, unless the budget still has the video's index.
+    /// As `open` and `probe`, unless the video's index is still in the budget, or has been saved.
     pub(crate) fn probe_video(
         &self,
         place: &Place,
@@ -118,7 +130,20 @@ impl Reader {
             file.place = Some(place.absolute()?);
             return Ok((Media { file, header: MediaHeader::Video(index.clone()) }, index));
         }
-        let (media, index) = self.scan_video(file, max_pixels, sample)?;
+        let saved = SavedIndex::of(&file, &key);
+        let (media, index) =
+            match saved.as_ref().map(|saved| saved.read(sample)).transpose()?.flatten() {
+                Some(index) => {
+                    let index = Arc::new(index);
+                    file.place = Some(place.absolute()?);
+                    (Media { file, header: MediaHeader::Video(index.clone()) }, index)
+                }
+                None => {
+                    let (media, index) = self.scan_video(file, max_pixels, sample)?;
+                    saved.map(|saved| saved.write(&index, sample)).transpose()?;
+                    (media, index)
+                }
+            };
         sample.budget().remember(key, index.clone(), index.bytes());
         Ok((media, index))
     }
@@ -167,19 +192,16 @@ impl Reader {
         media: &Media,
         wanted: &PictureRequest,
         scratch: &mut [u8],
-        sample: &mut Sample<'_>,
+        host: &mut dyn Host,
         each: EachPicture<'_>,
     ) -> Result<Duration, BoxError> {
-        let mut host = SampleHost { sample, reserved: 0 };
-        let read_time = match self.helpers_to_decode(media) {
-            Some(helpers) => helpers.decode(media, wanted, scratch, &mut host, each),
+        match self.helpers_to_decode(media) {
+            Some(helpers) => helpers.decode(media, wanted, scratch, host, each),
             None => {
                 let _in_flight = in_flight(media.file.place.as_ref());
-                media.decode(wanted, scratch, &mut host, each)
+                media.decode(wanted, scratch, host, each)
             }
-        };
-        host.sample.release(host.reserved);
-        read_time
+        }
     }
 }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use forkless_core::BoxError;
 use forkless_vision::{
-    Image, ImageMut, Interpolation, Memory, Op, Output, Plan, Segment, Size, Source,
+    Image, ImageMut, Interpolation, Memory, Op, Output, Plan, Rect, Segment, Size, Source,
 };
 
 /// The steps that make one view of a picture. There is one segment unless the chain has custom transforms.
@@ -29,6 +29,22 @@ impl Render {
 
     pub fn output_mut(&mut self) -> &mut Output {
         &mut self.0.last_mut().expect("a chain has a last segment").plan.output
+    }
+
+    /// Adds ops to its end.
+    pub fn append(&mut self, ops: &[Op]) {
+        self.0.last_mut().expect("a chain has a last segment").plan.ops.extend_from_slice(ops);
+    }
+
+    /// Makes it do the same to a picture of `size`, which is `factor` times as large. A few more rows
+    /// and columns than that are cut off first.
+    pub fn enlarge(&mut self, factor: usize, size: Size) {
+        self.0.iter_mut().for_each(|segment| segment.plan.enlarge(factor));
+        let plan = &mut self.0[0].plan;
+        if size != plan.source {
+            plan.ops.insert(0, Op::Crop(Rect::new(0, 0, plan.source)));
+            plan.source = size;
+        }
     }
 
     /// Makes it fit a picture that is stored turned.

@@ -80,6 +80,25 @@ pub struct File {
     pub label: i64,
     /// The part of a video that the sample is, unless it is all of it.
     pub segment: Option<Segment>,
+    /// The frames that it is, if it is one of a video's windows.
+    pub window: Option<WindowPlace>,
+}
+
+impl File {
+    pub fn whole(place: Place, label: i64) -> Self {
+        Self { place, label, segment: None, window: None }
+    }
+}
+
+/// Where a window is in its video, and where the others are. All are counts of frames.
+#[derive(Clone, Copy, Debug)]
+pub struct WindowPlace {
+    pub start: u32,
+    pub span: u32,
+    pub last_start: u32,
+    pub stride: u32,
+    /// A number that no other list of windows in this process has.
+    pub list: u64,
 }
 
 /// A file for each sample. A source whose files are not in a plain [`Index`] implements this.
@@ -91,6 +110,11 @@ pub trait FileList: Debug + Send + Sync {
     /// What errors call a sample's file.
     fn name(&self, index: u64) -> Option<PathBuf> {
         Some(self.file(index).ok()?.place.name())
+    }
+
+    /// The manifest that lists a sample, and the line. It is slow, and only for errors.
+    fn line_of(&self, index: u64) -> Option<(PathBuf, u64)> {
+        self.index()?.line_of(index)
     }
 
     /// A hash that tells this list from others, for saved states and the shared cache.
@@ -147,7 +171,7 @@ impl FileList for Index {
 
     fn file(&self, index: u64) -> io::Result<File> {
         let (path, label, segment) = self.get_with_segment(index)?;
-        Ok(File { place: Place::new(path), label, segment })
+        Ok(File { segment, ..File::whole(Place::new(path), label) })
     }
 
     fn fingerprint(&self) -> u64 {

@@ -1,7 +1,7 @@
 //! A sample that has been planned: its fields, and the tasks that will fill them. Each column's
 //! kind adds to it, and the engine runs it once the sample has its memory.
 
-use std::{borrow::Cow, fmt::Debug, mem, path::PathBuf, sync::Arc};
+use std::{borrow::Cow, fmt::Debug, mem, ops::Range, path::PathBuf, sync::Arc};
 
 use forkless_core::{BoxError, DType, Needs, Sample, Stage, dataset_api::ErrorInFile};
 use forkless_data::Blob;
@@ -121,6 +121,44 @@ impl Planned {
         self.tasks.push((Box::new(task), self.current_file.clone()));
     }
 
+    /// Adds one field that all of the `parts` write in turn. Each has one field, of the same shape.
+    pub(super) fn add_overlaid(&mut self, parts: Vec<Self>) {
+        let shape = parts[0].only_field().0.to_vec();
+        self.add_parts(&shape, parts, false);
+    }
+
+    /// Adds one field that has the rows of all the `parts`. Each has one field.
+    pub(super) fn add_concatenated(&mut self, parts: Vec<Self>) {
+        let mut shape = parts[0].only_field().0.to_vec();
+        shape[0] = parts.iter().map(|part| part.only_field().0[0]).sum();
+        self.add_parts(&shape, parts, true);
+    }
+
+    fn add_parts(&mut self, shape: &[usize], parts: Vec<Self>, follow_one_another: bool) {
+        let field = self.fields;
+        let name = self.names.get(field).cloned().unwrap_or_default();
+        self.needs = mem::take(&mut self.needs).field_like(&parts[0].needs, name, shape);
+        self.fields += 1;
+        let mut start = 0;
+        for planned in parts {
+            let (bytes, memory) = (start..start + planned.only_field().1, planned.memory);
+            if follow_one_another {
+                start = bytes.end;
+            }
+            self.add_task(Part { planned, field, bytes }, memory);
+        }
+    }
+
+    /// Its shape and its bytes.
+    fn only_field(&self) -> (&[usize], usize) {
+        let (dtype, shape) = self.needs.shapes().next().expect("a part has a field");
+        (shape, shape.iter().fold(dtype.size(), |bytes, &side| bytes.saturating_mul(side)))
+    }
+
+    pub(super) fn memory(&self) -> Memory {
+        self.memory
+    }
+
     /// For a sample whose fields go into memory of its caller's, and not into a batch.
     pub fn count_results_as_heap(&mut self) {
         let sizes = self.needs.shapes().map(|(dtype, shape)| {
@@ -151,11 +189,40 @@ impl Planned {
         scratch: &mut [u8],
         fields: &mut [&mut [u8]],
     ) -> Result<(), BoxError> {
+        self.run_tasks(sample, scratch, fields)?;
+        self.storage.finish(&self.file_keys, sample);
+        Ok(())
+    }
+
+    pub(super) fn run_tasks(
+        &self,
+        sample: &mut Sample<'_>,
+        scratch: &mut [u8],
+        fields: &mut [&mut [u8]],
+    ) -> Result<(), BoxError> {
         for (task, file) in &self.tasks {
             task.run(sample, scratch, fields).map_err(|cause| in_file(file.clone(), cause))?;
         }
-        self.storage.finish(&self.file_keys, sample);
         Ok(())
+    }
+}
+
+/// Fills some bytes of a field by the plan of another sample.
+#[derive(Debug)]
+struct Part {
+    planned: Planned,
+    field: usize,
+    bytes: Range<usize>,
+}
+
+impl Task for Part {
+    fn run(
+        &self,
+        sample: &mut Sample<'_>,
+        scratch: &mut [u8],
+        fields: &mut [&mut [u8]],
+    ) -> Result<(), BoxError> {
+        self.planned.run_tasks(sample, scratch, &mut [&mut fields[self.field][self.bytes.clone()]])
     }
 }
 

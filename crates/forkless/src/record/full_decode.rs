@@ -24,7 +24,8 @@ impl Recordset {
             Ok((1..=wanted).map(|at| (at * count / wanted - 1) as i64).collect())
         });
         let columns = self.with_frames(std::iter::repeat(Some(every_frame))).columns;
-        let planner = Planner { chain, reduced_decode: false, ..self.planner.clone() };
+        let planner =
+            Planner { chain, reduced_decode: false, tiling: None, ..self.planner.clone() };
         let full = Self::new(columns, planner)?.read_by(&self.reader);
         Ok(FullDecode { own: self.clone(), full })
     }
@@ -38,7 +39,8 @@ impl Dataset for FullDecode {
     }
 
     fn plan(&self, sample: &mut Sample<'_>) -> Result<(Planned, Needs), BoxError> {
-        self.own.plan(sample)?;
+        // A mosaic is made of the sample alone, so that it is not blamed for another.
+        self.own.plan_among(sample.index(), &|sample| sample.index(), sample)?;
         self.full.plan(sample)
     }
 

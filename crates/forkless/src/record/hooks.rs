@@ -1,7 +1,7 @@
 //! What records tell the engine: how to mix and shuffle them, and what to read ahead.
 
 use forkless_core::{
-    Rng,
+    Budget, Error, Rng,
     dataset_api::{FieldRows, Hooks, ReadAheadGuard, ShardLayout},
 };
 
@@ -79,6 +79,10 @@ impl Hooks for Recordset {
         self.reader
             .storage
             .read_ahead(indices.iter().flat_map(|&index| self.requests(index)).collect())
+    }
+
+    fn picture_sizes(&self, budget: &Budget) -> Result<Vec<[u32; 2]>, Error> {
+        self.read_sizes(budget)
     }
 
     fn cache_counts(&self) -> [u64; 2] {

@@ -3,12 +3,15 @@
 use std::{path::PathBuf, sync::Arc};
 
 use forkless_core::{
-    BoxError, Dataset, Needs, Rng, Sample, Slot,
+    BoxError, Budget, Dataset, Error, Needs, Rng, Sample, Slot,
     dataset_api::{FieldRows, Hooks, ReadAheadGuard},
 };
 
-use super::{Recordset, filling::Planned};
+use super::{Recordset, filling::Planned, plan_sample::draw_candidate};
 use crate::job::Reader;
+
+/// A mosaic's partner is drawn so many times, to find one in the same part.
+const PARTNER_TRIES: usize = 256;
 
 /// What torch's `ConcatDataset` and `Subset` make of datasets.
 #[derive(Clone, Debug)]
@@ -61,7 +64,12 @@ impl Dataset for Joined {
 
     fn plan(&self, sample: &mut Sample<'_>) -> Result<(Planned, Needs), BoxError> {
         let (part, index) = self.locate(sample.index());
-        self.parts[part].plan_at(index, sample).map(Planned::with_needs)
+        let draw_partner = |sample: &mut Sample<'_>| {
+            let mut drawn =
+                (0..PARTNER_TRIES).map(|_| self.locate(draw_candidate(self.len(), sample)));
+            drawn.find(|found| found.0 == part).map_or(index, |found| found.1)
+        };
+        self.parts[part].plan_among(index, &draw_partner, sample).map(Planned::with_needs)
     }
 
     fn execute(
@@ -99,6 +107,13 @@ impl Hooks for Joined {
         let all = self.parts.iter().map(Hooks::fingerprint).chain(chosen);
         all.reduce(|hash, more| xxhash_rust::xxh3::xxh3_64_with_seed(&more.to_le_bytes(), hash))
             .unwrap_or(0)
+    }
+
+    fn picture_sizes(&self, budget: &Budget) -> Result<Vec<[u32; 2]>, Error> {
+        let of_parts = self.parts.iter().map(|part| part.picture_sizes(budget));
+        let of_parts = of_parts.collect::<Result<Vec<_>, _>>()?;
+        let places = (0..self.len()).map(|index| self.locate(index));
+        Ok(places.map(|(part, index)| of_parts[part][index as usize]).collect())
     }
 
     fn reading_depth(&self) -> usize {

@@ -10,7 +10,7 @@
 //! | `planning` | drawing the transforms, and planning pictures and rasters by them |
 //! | `kinds` | one module for each kind of field |
 //! | `schema` | checking that columns fit together, and naming their fields |
-//! | `plan_sample`, `hooks` | a `Recordset`'s methods: planning a whole sample, mixing, reading ahead |
+//! | `plan_sample`, `mosaic`, `sizes`, `hooks` | a `Recordset`'s methods: planning a whole sample or several in one, sizes for buckets, mixing, reading ahead |
 //! | `joined`, `full_decode` | datasets that are made of `Recordset`s |
 
 mod caching;
@@ -20,16 +20,18 @@ mod full_decode;
 mod hooks;
 mod joined;
 mod kinds;
+mod mosaic;
 mod plan_sample;
 mod planning;
 mod preview;
 mod schema;
+mod sizes;
 mod values;
 
 use std::{borrow::Cow, path::PathBuf, sync::Arc};
 
 pub use files::{ColumnData, Files};
-pub(crate) use files::{File, FileList};
+pub(crate) use files::{File, FileList, WindowPlace};
 pub use filling::Planned;
 use forkless_core::{
     BoxError, Dataset, Error, Needs, Reservation, Sample, Slot, dataset_api::Hooks,
@@ -38,13 +40,14 @@ use forkless_data::Index;
 use forkless_video::Frames;
 use forkless_vision::Mix;
 pub use joined::Joined;
-use kinds::Kind;
-pub use kinds::{BoxFormat, Column, Info, OpenColumn, Pixels};
-pub(crate) use kinds::{KindName, Loading, Seconds};
+pub use kinds::{BoxFormat, Column, Info, OpenColumn, Pixels, Windows};
+pub(crate) use kinds::{Kind, KindName, Loading, Seconds};
 pub use planning::{Input, Planner};
+pub(crate) use planning::{Tiling, segment_of};
 pub use preview::DrawAs;
 use schema::Group;
 pub use values::Values;
+pub(crate) use values::of_each;
 
 use crate::{
     isolate::{HELPER_BYTES, Helpers},
@@ -68,9 +71,15 @@ pub struct Recordset {
 
 impl Recordset {
     /// Checks that the columns fit each other and the transforms.
-    pub fn new(columns: Arc<[OpenColumn]>, planner: Planner) -> Result<Self, Error> {
+    pub fn new(columns: Arc<[OpenColumn]>, mut planner: Planner) -> Result<Self, Error> {
         let len = schema::common_len(&columns).map_err(Error::InvalidArgument)?;
-        let groups = schema::groups(&columns, &planner.chain).map_err(Error::InvalidArgument)?;
+        let groups = schema::groups(&columns, &planner).map_err(Error::InvalidArgument)?;
+        if planner.tiling.is_some() {
+            mosaic::check(&columns, &planner).map_err(Error::InvalidArgument)?;
+        }
+        if columns.iter().any(|column| matches!(column.kind, Kind::YoloBoxes(_))) {
+            planner = planner.upright();
+        }
         let names = schema::field_names(&groups).into();
         Ok(Self {
             columns,
@@ -144,6 +153,11 @@ impl Recordset {
     /// The values that each channel's black and white have in a batch.
     pub fn black_and_white(&self) -> [[f32; 2]; 3] {
         preview::black_and_white(&self.planner.chain)
+    }
+
+    /// Whether each sample is joined with others.
+    pub fn is_a_mosaic(&self) -> bool {
+        self.planner.tiling.is_some()
     }
 
     /// Its list of samples, if the dataset is one folder or manifest.

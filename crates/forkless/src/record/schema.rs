@@ -3,10 +3,11 @@
 
 use std::borrow::Cow;
 
-use forkless_vision::{Chain, Mix};
+use forkless_vision::Mix;
 
 use super::{
-    kinds::{Kind, LABEL, OpenColumn, Requirement, Role},
+    kinds::{Kind, LABEL, OpenColumn, Requirement, Role, Sizing},
+    planning::Planner,
     preview::DrawAs,
 };
 
@@ -39,8 +40,14 @@ pub(super) fn common_len(columns: &[OpenColumn]) -> Result<u64, String> {
 }
 
 /// The groups of fields that the columns make, in order.
-pub(super) fn groups(columns: &[OpenColumn], chain: &Chain) -> Result<Vec<Group>, String> {
+pub(super) fn groups(columns: &[OpenColumn], planner: &Planner) -> Result<Vec<Group>, String> {
+    let chain = &planner.chain;
     check_companions(columns)?;
+    let of_tiles = planner.tiling.as_ref().map(|tiling| &tiling.planner.chain);
+    if of_tiles.into_iter().chain([chain]).any(|chain| chain.needs_boxes()) {
+        check_requirement(Requirement::Boxes, columns)
+            .map_err(|_| "RandomIoUCrop needs records with exactly one field of boxes")?;
+    }
     check_lists_beside_boxes(columns)?;
     let mut groups: Vec<Group> = Vec::new();
     for column in columns {
@@ -118,12 +125,22 @@ fn check_requirement(requirement: Requirement, columns: &[OpenColumn]) -> Result
             "a path or a label needs a field of files to go with",
         ),
         Requirement::Boxes => (
-            count(|column| matches!(column.kind, Kind::Boxes(_))) == 1,
+            count(|column| column.kind.boxes().is_some()) == 1,
             "values for each box need exactly one field of boxes",
+        ),
+        Requirement::YoloBoxes => (
+            count(|column| matches!(column.kind, Kind::YoloBoxes(_))) > 0,
+            "the column \"class\" is that of YOLO's files; give boxes in the format \"yolo\"",
+        ),
+        Requirement::CommonSize => (
+            count(|column| {
+                column.role().has_pixels() && column.properties().sizing == Sizing::Common
+            }) > 0,
+            "a picture with a scale, or a mask that is not resized, needs a picture without one to go with",
         ),
         Requirement::Videos => (
             count(|column| matches!(column.kind, Kind::Videos(_))) > 0,
-            "frame indices need videos to go with",
+            "frame indices and timestamps need videos to go with",
         ),
     };
     if is_met { Ok(()) } else { Err(problem) }
@@ -155,15 +172,17 @@ fn borrowed_if_usual(name: String) -> Cow<'static, str> {
 /// Checks that batches of these columns can be mixed by MixUp or CutMix.
 pub(super) fn check_mix(mix: &Mix, columns: &[OpenColumn], groups: &[Group]) -> Result<(), String> {
     mix.validate()?;
-    let has_classes =
-        columns.iter().any(|column| column.name == LABEL && column.properties().can_be_class);
+    let label = columns.iter().find(|column| column.name == LABEL).map(OpenColumn::properties);
     let has_pictures = columns.iter().any(|column| column.role() == Role::Picture);
-    if !has_classes || !has_pictures {
+    let Some(label) =
+        label.filter(|label| has_pictures && (label.can_be_class || label.target_shape.is_some()))
+    else {
         return Err(
-            "it needs images or clips, and a field named \"label\" with one class for each sample"
+            "it needs images or clips, and a field named \"label\" with a class, a float or a row of numbers for each sample"
                 .into(),
         );
-    }
+    };
+    mix.check_labels(label.target_shape)?;
     if columns.iter().any(|column| column.role().follows_pictures())
         || groups.iter().any(|group| !group.nesting.is_empty())
     {

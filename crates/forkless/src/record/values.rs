@@ -2,8 +2,10 @@
 
 use std::borrow::Cow;
 
+use bytemuck::{Pod, cast_slice, pod_read_unaligned};
 use forkless_core::DType;
-use forkless_data::CocoImage;
+use forkless_data::{Annotation, CocoImage};
+use half::{bf16, f16};
 
 /// An array whose rows are divided among samples. Each sample has one row, unless the array is
 /// ragged, in which case each has its own number of them.
@@ -12,7 +14,8 @@ pub struct Values {
     dtype: DType,
     row_shape: Vec<usize>,
     bytes: Vec<u8>,
-    len: u64,
+    /// The number of samples, unless it is that of the annotations.
+    len: Option<u64>,
     /// The row at which each sample ends, if the array is ragged.
     ends: Option<Vec<u64>>,
     /// If present, `bytes` and `ends` are empty, and this makes a sample's bytes from its annotations.
@@ -34,12 +37,12 @@ impl Values {
         if size != bytes.len() || !ends.iter().all(ends_fit) {
             return None;
         }
-        let len = ends.as_ref().map_or(rows, Vec::len) as u64;
+        let len = Some(ends.as_ref().map_or(rows, Vec::len) as u64);
         Some(Self { dtype, row_shape: row_shape.into(), bytes, len, ends, of_annotations: None })
     }
 
     /// A ragged array, in which each `T` is one row.
-    pub(crate) fn of_rows<T: bytemuck::Pod>(
+    pub(crate) fn of_rows<T: Pod>(
         dtype: DType,
         row_shape: &[usize],
         samples: impl IntoIterator<Item: AsRef<[T]>>,
@@ -47,10 +50,10 @@ impl Values {
         let mut bytes = Vec::new();
         let mut ends = Vec::new();
         for sample in samples {
-            bytes.extend_from_slice(bytemuck::cast_slice(sample.as_ref()));
+            bytes.extend_from_slice(cast_slice(sample.as_ref()));
             ends.push((bytes.len() / size_of::<T>()) as u64);
         }
-        let len = ends.len() as u64;
+        let len = Some(ends.len() as u64);
         Self {
             dtype,
             row_shape: row_shape.into(),
@@ -61,11 +64,10 @@ impl Values {
         }
     }
 
-    /// Values that are not in memory, but are made for each of `len` samples when it is planned.
+    /// Values that are not in memory, but are made for each sample when it is planned.
     pub(crate) fn of_annotations(
         dtype: DType,
         row_shape: &[usize],
-        len: u64,
         is_ragged: bool,
         bytes: fn(&CocoImage) -> Vec<u8>,
     ) -> Self {
@@ -74,10 +76,21 @@ impl Values {
             dtype,
             row_shape: row_shape.into(),
             bytes: Vec::new(),
-            len,
+            len: None,
             ends,
             of_annotations: Some(bytes),
         }
+    }
+
+    /// The left, top, right and bottom of each of a sample's annotations.
+    pub(crate) fn boxes_of_annotations() -> Self {
+        Self::of_annotations(DType::F32, &[4], true, |image| {
+            of_each(image, |&Annotation { bbox: [x, y, w, h], .. }| [x, y, x + w, y + h])
+        })
+    }
+
+    pub(crate) fn labels_of_annotations() -> Self {
+        Self::of_annotations(DType::I64, &[], true, |image| of_each(image, |it| it.label))
     }
 
     /// The bytes of all samples, as far as they are in memory.
@@ -85,7 +98,7 @@ impl Values {
         &self.bytes
     }
 
-    pub(crate) fn len(&self) -> u64 {
+    pub(crate) fn len(&self) -> Option<u64> {
         self.len
     }
 
@@ -131,6 +144,19 @@ impl Values {
         (shape, bytes.into())
     }
 
+    /// `bytes` of this array's type, as floats.
+    pub(crate) fn as_floats(&self, bytes: &[u8]) -> Vec<f32> {
+        let float = |element: &[u8]| match self.dtype {
+            DType::I64 => pod_read_unaligned::<i64>(element) as f32,
+            DType::F16 => f16::from_bits(pod_read_unaligned(element)).to_f32(),
+            DType::BF16 => bf16::from_bits(pod_read_unaligned(element)).to_f32(),
+            DType::F32 => pod_read_unaligned(element),
+            DType::F64 => pod_read_unaligned::<f64>(element) as f32,
+            _ => element[0].into(),
+        };
+        bytes.chunks(self.dtype.size()).map(float).collect()
+    }
+
     fn row_bytes(&self) -> usize {
         self.row_shape.iter().product::<usize>() * self.dtype.size()
     }
@@ -146,4 +172,9 @@ impl Values {
         let shape = [&[end - start], &self.row_shape[..]].concat();
         (shape, &self.bytes[start * row_bytes..end * row_bytes])
     }
+}
+
+/// The bytes of a value for each of an image's annotations.
+pub(crate) fn of_each<T: Pod>(image: &CocoImage, value: fn(&Annotation) -> T) -> Vec<u8> {
+    cast_slice(&image.annotations.iter().map(value).collect::<Vec<T>>()).into()
 }

@@ -6,12 +6,12 @@ use std::{
     sync::Arc,
 };
 
-use bytemuck::{Pod, cast_slice};
+use bytemuck::cast_slice;
 use forkless_core::{BoxError, Budget, DType, Error, Sample, dataset_api::folder_of};
-use forkless_data::{Annotation, CocoImage, CocoParts, NO_LABEL, Place};
+use forkless_data::{CocoImage, CocoParts, NO_LABEL, Place};
 
 use super::{DatasetSource, Description, fields, resolve};
-use crate::record::{Column, File, FileList, Files, Info, KindName, OpenColumn, Values};
+use crate::record::{Column, File, FileList, Files, Info, KindName, OpenColumn, Values, of_each};
 
 const DEFAULT_CONFIG: &str = r#"
 loader = { batch_size = 8, shuffle = true, unequal = "pad" }
@@ -78,21 +78,20 @@ pub(super) fn check_keys(description: &Description) -> Result<(), Error> {
 }
 
 fn columns(coco: forkless_data::Coco, description: &Description) -> Result<Vec<Column>, Error> {
-    let len = coco.len();
     let list = |name, kind, dtype, row_shape: &[usize], bytes| {
-        let values = Values::of_annotations(dtype, row_shape, len, true, bytes);
+        let values = Values::of_annotations(dtype, row_shape, true, bytes);
         Column::new(name, kind, Files::of_values(values))
     };
     let image_id = if coco.has_text_ids() {
         list("image_id", KindName::Text, DType::U8, &[], |image| image.name().into())
     } else {
         let bytes = |image: &CocoImage| image.number().unwrap_or_default().to_ne_bytes().into();
-        let values = Values::of_annotations(DType::I64, &[], len, false, bytes);
+        let values = Values::of_annotations(DType::I64, &[], false, bytes);
         Column::new("image_id", KindName::Numbers, Files::of_values(values))
     };
     let mut columns = vec![
-        list("boxes", KindName::Boxes, DType::F32, &[4], |image| of_each(image, corners)),
-        list("labels", KindName::PerBox, DType::I64, &[], |image| of_each(image, |a| a.label)),
+        Column::new("boxes", KindName::Boxes, Files::of_values(Values::boxes_of_annotations())),
+        Column::new("labels", KindName::PerBox, Files::of_values(Values::labels_of_annotations())),
         list("iscrowd", KindName::PerBox, DType::I64, &[], |image| of_each(image, |a| a.iscrowd)),
         image_id,
         Column::info("original_size", Info::OriginalSize),
@@ -122,23 +121,13 @@ fn columns(coco: forkless_data::Coco, description: &Description) -> Result<Vec<C
     Ok(columns)
 }
 
-fn corners(annotation: &Annotation) -> [f32; 4] {
-    let [x, y, width, height] = annotation.bbox;
-    [x, y, x + width, y + height]
-}
-
-/// The bytes of a value for each of an image's annotations.
-fn of_each<T: Pod>(image: &CocoImage, value: fn(&Annotation) -> T) -> Vec<u8> {
-    cast_slice(&image.annotations.iter().map(value).collect::<Vec<T>>()).into()
-}
-
 impl FileList for forkless_data::Coco {
     fn len(&self) -> u64 {
         self.len()
     }
 
     fn file(&self, index: u64) -> io::Result<File> {
-        Ok(File { place: Place::new(self.path(index)?), label: NO_LABEL, segment: None })
+        Ok(File::whole(Place::new(self.path(index)?), NO_LABEL))
     }
 
     fn fingerprint(&self) -> u64 {

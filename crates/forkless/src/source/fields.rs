@@ -13,17 +13,20 @@ use forkless_core::{
     dataset_api::{Address, folder_of, join, without_secrets},
 };
 use forkless_data::{
-    Index, Kind, ManifestOptions, NO_LABEL, Packed, can_be_paired, pair_files, read_manifest,
+    Index, Kind, ManifestOptions, NO_LABEL, Packed, can_be_paired, name_files, pair_files,
+    read_manifest,
 };
 use forkless_video::{HAS_FFMPEG, VideoError};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::{
     DatasetSource, Description,
+    partners::Partners,
     segments::Segments,
     unused::{self, Uses},
+    windows::WindowList,
 };
-use crate::record::{Column, ColumnData, KindName, Loading, OpenColumn};
+use crate::record::{Column, ColumnData, FileList, KindName, Loading, OpenColumn};
 
 pub(super) struct Fields;
 
@@ -72,6 +75,7 @@ pub(super) fn open_columns(
     let mut opened = Vec::new();
     let mut folders = Vec::new();
     let mut segments = Vec::new();
+    let mut windows = Vec::new();
     let mut uses = Uses::default();
     // Only the first column of files gives its labels to the record.
     let mut wants_labels = columns.iter().any(|column| column.kind == KindName::Label);
@@ -81,13 +85,22 @@ pub(super) fn open_columns(
         if is_cut {
             segments.push((at, column.start, column.end));
         }
+        windows.extend(column.windows.map(|of_column| (at, of_column)));
         if let Loading::FromFile(kind) = open.kind.loading() {
             let file_type = kind.file_type();
             match column.files.0 {
                 ColumnData::Path(path) => {
                     let path = join(root, &path);
                     if can_be_paired(&path) {
-                        folders.push(FolderColumn { at, path, file_type });
+                        let may_lack_files = column.kind == KindName::YoloBoxes;
+                        folders.push(FolderColumn { at, path, file_type, may_lack_files });
+                    } else if column.windows.is_some() && file_type.is_named_like(&path) {
+                        open.files = Some(Arc::new(index_of_paths(
+                            &open.name,
+                            &[path],
+                            Path::new(""),
+                            budget,
+                        )?));
                     } else {
                         let mut options = description.manifest_options(file_type);
                         if file_type != Kind::Videos || is_cut {
@@ -112,9 +125,22 @@ pub(super) fn open_columns(
         opened.push(open);
     }
     let has_lists = opened.iter().any(|column| column.files.is_some());
-    uses.paired_folders = folders.len() > usize::from(has_lists);
+    // A text's path follows from its picture's, unless both folders are to be listed and paired.
+    let has_other_folders = folders.iter().any(|folder| folder.file_type != Kind::Captions);
+    let (texts, folders): (Vec<_>, Vec<_>) = folders.into_iter().partition(|folder| {
+        folder.may_lack_files
+            || (folder.file_type == Kind::Captions && has_lists && !has_other_folders)
+    });
+    uses.paired_folders = folders.len() > usize::from(has_lists) && description.names.is_none();
+    uses.folders_of_fields = !folders.is_empty();
     unused::check(description, uses)?;
-    pair_folders(&folders, &mut opened, description.skip_unpaired, budget)?;
+    pair_folders(&folders, &mut opened, description, budget)?;
+    for FolderColumn { at, path, .. } in texts {
+        let pictures = opened.iter().find_map(|column| column.files.clone());
+        let pictures = pictures
+            .ok_or_else(|| invalid(&opened[at].name, "it needs files of images to go with"))?;
+        opened[at].files = Some(Arc::new(Partners::new(&path, pictures)?));
+    }
     for (at, start, end) in segments {
         let column = &mut opened[at];
         let files = column.files.take().expect("videos have files");
@@ -125,7 +151,14 @@ pub(super) fn open_columns(
     for column in &opened {
         if let (Loading::FromFile(kind), Some(index)) = (column.kind.loading(), column.index()) {
             check_can_play(kind.file_type(), index)?;
+            if matches!(column.kind, crate::record::Kind::YoloBoxes(_)) {
+                check_any_exists(&column.name, index)?;
+            }
         }
+    }
+    for (at, of_column) in windows {
+        let files = opened[at].files.take().expect("videos have files");
+        opened[at].files = Some(Arc::new(WindowList::new(files, of_column, budget)?));
     }
     Ok(opened)
 }
@@ -170,6 +203,17 @@ pub(super) fn check_can_play(file_type: Kind, files: &Index) -> Result<(), Error
     Err(Error::System(VideoError::NotBuilt.to_string()))
 }
 
+/// Refuses a list of label files that would make every image background.
+fn check_any_exists(name: &str, files: &Index) -> Result<(), Error> {
+    let mut places =
+        (0..files.len()).flat_map(|at| files.file(at)).map(|file| file.place).peekable();
+    let Some(first) = places.peek().map(|place| place.name()) else { return Ok(()) };
+    if places.any(|place| place.stamp().is_ok()) {
+        return Ok(());
+    }
+    Err(invalid(name, &format!("none of its files exists, such as {first:?}. Check the paths")))
+}
+
 fn invalid(name: &str, problem: &str) -> Error {
     Error::InvalidArgument(format!("field {name:?}: {problem}"))
 }
@@ -198,18 +242,25 @@ struct FolderColumn {
     at: usize,
     path: PathBuf,
     file_type: Kind,
+    may_lack_files: bool,
 }
 
 /// Lists the files of all folders together, so that files of one name become one sample.
 fn pair_folders(
     folders: &[FolderColumn],
     columns: &mut [OpenColumn],
-    skips_unpaired: bool,
+    description: &Description,
     budget: &Budget,
 ) -> Result<(), Error> {
     let Some(first) = folders.first() else { return Ok(()) };
     let paths: Vec<_> = folders.iter().map(|folder| (&*folder.path, folder.file_type)).collect();
-    for (folder, index) in folders.iter().zip(pair_files(&paths, skips_unpaired, budget)?) {
+    let indexes = match &description.names {
+        Some(names) => {
+            name_files(&paths, names, description.root.as_deref().unwrap_or(Path::new("")), budget)?
+        }
+        None => pair_files(&paths, description.skip_unpaired, budget)?,
+    };
+    for (folder, index) in folders.iter().zip(indexes) {
         columns[folder.at].files = Some(Arc::new(index));
     }
     for (at, column) in columns.iter().enumerate() {

@@ -51,7 +51,7 @@ pub(super) fn read_index(
     let manifest_of_videos = kind == Kind::Videos;
     unused::check(
         description,
-        Uses { manifest: true, manifest_of_videos, class_names: true, paired_folders: false },
+        Uses { manifest: true, manifest_of_videos, class_names: true, ..Uses::default() },
     )?;
     let root = description.root.as_deref().unwrap_or(folder_of(manifest));
     let index = read_manifest(manifest, root, &description.manifest_options(kind), budget)?;

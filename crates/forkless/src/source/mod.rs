@@ -9,9 +9,11 @@ mod fields;
 mod folder;
 mod labelled;
 mod manifest;
+mod partners;
 mod segments;
 mod shards;
 mod unused;
+mod windows;
 
 use std::{
     path::{Path, PathBuf},
@@ -19,9 +21,9 @@ use std::{
 };
 
 use forkless_core::{Budget, ByteSize, Cache, DType, Error, dataset_api::join};
-use forkless_data::{Classes, Index, ManifestOptions};
+use forkless_data::{Classes, Index, ManifestOptions, Names};
 use forkless_video::Frames;
-use forkless_vision::{Channels, Layout, Mix, Transform};
+use forkless_vision::{Channels, Layout, Mix, Nearest, Transform};
 use serde::{Deserialize, Deserializer, de::Error as _};
 
 use crate::record::{Column, ColumnData, Files, OpenColumn};
@@ -80,6 +82,7 @@ pub struct Description {
     /// The columns of a dataset of records.
     pub(crate) fields: Option<Vec<Column>>,
     pub(crate) skip_unpaired: bool,
+    pub(crate) names: Option<Names>,
     /// Patterns of the tar files whose members the fields are.
     #[serde(deserialize_with = "one_or_more")]
     pub shards: Vec<PathBuf>,
@@ -105,6 +108,8 @@ pub struct Description {
     pub(crate) exif: bool,
     /// Python sets it for the datasets of libraries that read with Pillow.
     pub(crate) clip_deep_grey: bool,
+    /// Python sets it for the resizes of torchvision v2.
+    pub(crate) nearest_for_masks: Nearest,
     pub(crate) reduced_decode: bool,
     pub(crate) max_pixels: Option<u64>,
     pub(crate) isolate: Option<bool>,

@@ -113,7 +113,7 @@ impl FileList for Members {
                 "its shard has no such member; a sample's files must follow one another, as after `tar --sort=name`, and have no other dot in their name",
             ));
         }
-        Ok(File { place, label: NO_LABEL, segment: None })
+        Ok(File::whole(place, NO_LABEL))
     }
 
     /// A member that is missing has a name too.

@@ -11,6 +11,7 @@ pub(super) struct Uses {
     pub manifest_of_videos: bool,
     pub class_names: bool,
     pub paired_folders: bool,
+    pub folders_of_fields: bool,
 }
 
 pub(super) fn check(description: &Description, uses: Uses) -> Result<(), Error> {
@@ -31,6 +32,11 @@ pub(super) fn check(description: &Description, uses: Uses) -> Result<(), Error> 
             "skip_unpaired",
             description.skip_unpaired,
             (uses.paired_folders, "fields that are each given a folder or a pattern"),
+        ),
+        (
+            "names",
+            description.names.is_some(),
+            (uses.folders_of_fields, "fields that are given a folder or a pattern"),
         ),
     ];
     match keys.into_iter().find(|&(_, is_given, (is_used, _))| is_given && !is_used) {

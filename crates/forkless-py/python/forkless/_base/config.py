@@ -6,12 +6,25 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from forkless import _native
 from forkless._base.budget import Budget, default_budget
 from forkless._base.cache import Cache
 from forkless._base.types import Function, Output, UserData
 
 if TYPE_CHECKING:
     import torch
+
+
+@dataclass
+class BucketShapes:
+    """A loader's ``buckets``, with the bucket of each sample once that has been worked out."""
+
+    shapes: list[tuple[int, int]]
+    # With what tells the dataset from others.
+    latest: tuple[object, _native.Buckets] | None = None
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return BucketShapes, (self.shapes,)
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +60,7 @@ class PassConfig:
 
     collate_fn: Function
     unequal: str
+    buckets: BucketShapes | None
     mix: Callable[..., UserData] | None
     output: Output
     pin_memory: bool

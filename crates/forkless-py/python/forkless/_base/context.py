@@ -79,6 +79,9 @@ class Sample:
     rng: np.random.Generator | None = None
     # The global generator that the user's code has seeded, and expects transforms to follow.
     seeded: str | None = None
+    # Whether it stands in for a bad sample, and then the size that its batch's pictures have.
+    is_replacement: bool = False
+    bucket: tuple[int, int] | None = None
 
 
 class Worker(Protocol):

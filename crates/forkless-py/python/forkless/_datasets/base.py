@@ -8,6 +8,8 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import Generic, TypeAlias, TypeVar, cast
 
+import numpy as np
+
 from forkless import _native
 from forkless._base import context
 from forkless._base.errors import SampleError
@@ -33,6 +35,8 @@ class Lowered:
 
 class NativeDataset(Generic[IndexT]):
     transform: Function | None
+    # Its samples' places in its native dataset, unless it has all of them.
+    _selection: np.ndarray | None = None
 
     @functools.cached_property
     def _index(self) -> IndexT:
@@ -83,6 +87,14 @@ class NativeDataset(Generic[IndexT]):
         """The fields that a batch of unequal samples does not simply list, or pad with zeros."""
         raise NotImplementedError
 
+    def _watched(self) -> list[object]:
+        """What it is lowered again for, when that changes."""
+        return [self.transform, *self._frames_rules()]
+
+    def _place_and_partners(self, index: int) -> tuple[int, list[int]]:
+        """A sample's place in the native dataset, and those that may join it. With none, all may."""
+        return index, []
+
     def _lower(self) -> Lowered:
         def lower() -> Lowered:
             chain = self._split()
@@ -90,7 +102,7 @@ class NativeDataset(Generic[IndexT]):
             return Lowered(chain, native, structure.groups_of(native))
 
         last: LastLowered[Lowered] = vars(self).setdefault("_last_lowered", LastLowered())
-        return last.get([self.transform, *self._frames_rules()], lower)
+        return last.get(self._watched(), lower)
 
     def __len__(self) -> int:
         raise NotImplementedError
@@ -98,8 +110,10 @@ class NativeDataset(Generic[IndexT]):
     def __getitem__(self, index: int) -> UserData:
         index = range(len(self))[operator.index(index)]
         lowered = self._lower()
+        place, partners = self._place_and_partners(index)
+        batch = partners, context.current.sample.bucket if context.current.sample else None
         try:
-            fields = lowered.native.load(index, self._choosers(), context.for_native())
+            fields = lowered.native.load(place, self._choosers(), batch, context.for_native())
             tail = lowered.chain.tail
             return self._item(lowered.groups, fields, tail, context.output(), first_row=False)
         except SampleError as error:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import json
 import math
+import operator
 import os
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -28,7 +29,17 @@ from forkless._transforms.steps import to_json
 Table: TypeAlias = tuple[str, Sequence[int], bytes, list[int] | None]
 Values: TypeAlias = Table | _native.Index | StrPath | None
 
-_INFO = ("index", "path", "label", "original_size", "size", "frame_indices", "key")
+_INFO = (
+    "index",
+    "path",
+    "label",
+    "original_size",
+    "size",
+    "crop",
+    "frame_indices",
+    "timestamps",
+    "key",
+)
 
 
 @dataclass
@@ -102,8 +113,16 @@ def _column(leaf: Leaf, folder: str | None) -> tuple[Json, Values]:
         return _plain_column(field)
     setting = {"type": field._kind(), **vars(field)}
     if isinstance(field, fields.Videos):
-        setting["frames"] = frames_table(field.frames)
+        setting["frames"] = (
+            None if isinstance(field, fields.Windows) else frames_table(field.frames)
+        )
         setting |= {"start": _seconds("start", field.start), "end": _seconds("end", field.end)}
+    if isinstance(field, fields.Masks):
+        setting |= {"remap": _remap(field.remap), "resize": as_flag("resize", field.resize)}
+    if isinstance(field, fields.Boxes) and _box_format(field) == "yolo":
+        setting |= {"format": "yolo", "files": setting.pop("values")}
+    if isinstance(field, fields.PerBox) and isinstance(field.values, str):
+        return setting, None
     if isinstance(field, fields.Keypoints):
         setting["per_box"] = as_flag("per_box", field.per_box)
     if isinstance(field, fields.Flows) and field.valid:
@@ -111,6 +130,8 @@ def _column(leaf: Leaf, folder: str | None) -> tuple[Json, Values]:
     if "files" in setting:
         return setting, _files(setting.pop("files"), folder)
     values = _rows(setting.pop("values"))
+    if isinstance(field, fields.Boxes) and isinstance(values, str | os.PathLike):
+        raise TypeError('it is a path. For YOLO\'s files, give format="yolo"')
     if isinstance(field, fields.PerBox):
         return setting, _table(values, is_ragged=True)
     if isinstance(field, fields.Boxes):
@@ -156,6 +177,17 @@ def _seconds(name: str, values: UserData) -> list[float | None] | None:
                 f"{name} is {value} in sample {at}. Give seconds, or None for no limit"
             )
     return seconds
+
+
+def _remap(pairs: UserData) -> dict[str, int] | None:
+    if pairs is None:
+        return None
+    try:
+        return {str(operator.index(old)): operator.index(new) for old, new in pairs.items()}
+    except (AttributeError, TypeError):
+        raise TypeError(
+            f"remap is {pairs!r:.100}, but must be a dict from class numbers to class numbers"
+        ) from None
 
 
 def _box_format(boxes: object) -> str | None:

@@ -14,11 +14,11 @@ files' stems, or by what the ``*`` stands for.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import ClassVar, TypeAlias
 
-from forkless._base.types import StrPath, UserData, public
+from forkless._base.types import Json, StrPath, UserData, public
 from forkless._datasets.frame_choice import Frames
 from forkless._datasets.labelled import Labelled
 
@@ -41,9 +41,15 @@ class Field:
 @public("forkless")
 @dataclass(eq=False, repr=False)
 class Images(Field):
-    """Images, in the records' channels, type and layout."""
+    """Images, in the records' channels, type and layout.
+
+    With a ``scale``, they are so many times as large as the record's other pictures, before the
+    transforms and after them, as for super-resolution.
+    """
 
     files: Files
+    _: KW_ONLY
+    scale: int = 1
 
 
 @public("forkless")
@@ -60,18 +66,31 @@ class Videos(Field):
     end: Iterable[float | None] | None = None
 
 
+@dataclass(eq=False, repr=False)
+class Windows(Videos):
+    """A sample for each window of the videos."""
+
+    windows: Json | None = None
+
+    def _kind(self) -> str:
+        return "Videos"
+
+
 @public("forkless")
 @dataclass(eq=False, repr=False)
 class Masks(Field):
     """Each pixel's class, as int64 ``[H, W]``. ``fill`` is the class wherever a mask is padded.
 
     Without it, torchvision's transforms pad with their own ``fill``, and all else with 0.
+    ``remap`` gives stored classes new numbers. With ``resize=False`` a mask keeps its own size.
     """
 
     _is_target = True
     files: Files
     _: KW_ONLY
     fill: int | None = None
+    remap: Mapping[int, int] | None = None
+    resize: bool = True
 
 
 @public("forkless")
@@ -109,6 +128,14 @@ class Arrays(Field):
     files: Files
 
 
+@public("forkless")
+@dataclass(eq=False, repr=False)
+class Texts(Field):
+    """Each file's text, such as a caption, without the line breaks at its end."""
+
+    files: Files
+
+
 @dataclass(eq=False, repr=False)
 class IntegerFiles(Field):
     """Members of shards that each hold a whole number."""
@@ -128,7 +155,8 @@ class TextFiles(Field):
 class Boxes(Field):
     """Each sample's boxes, ``[N, 4]`` in pixels: ``"xyxy"``, ``"xywh"`` or ``"cxcywh"``.
 
-    They are clipped to the image, and dropped when less than a pixel is left.
+    They are clipped to the image, and dropped when less than a pixel is left. With ``"yolo"``,
+    ``values`` are YOLO's text files, and the boxes are delivered as ``"xyxy"``.
     """
 
     _is_target = True
@@ -136,11 +164,18 @@ class Boxes(Field):
     _: KW_ONLY
     format: str = "xyxy"
 
+    def _delivered_format(self) -> str:
+        name = str(getattr(self.format, "value", self.format)).lower()
+        return "xyxy" if name == "yolo" else name
+
 
 @public("forkless")
 @dataclass(eq=False, repr=False)
 class PerBox(Field):
-    """Each sample's values for its boxes, such as labels. They are dropped with their boxes."""
+    """Each sample's values for its boxes, such as labels. They are dropped with their boxes.
+
+    ``PerBox("class")`` has the classes in YOLO's files.
+    """
 
     values: UserData
 
@@ -165,10 +200,10 @@ class Keypoints(Field):
 @dataclass(eq=False)
 class Info(Field):
     """The sample's own ``"index"``, ``"path"``, ``"label"``, ``"original_size"``, ``"size"``,
-    ``"frame_indices"`` or, in shards, ``"key"``.
+    ``"crop"``, ``"frame_indices"``, ``"timestamps"`` or, in shards, ``"key"``.
 
     The path and the label are those of the first field of files. Sizes are height and width,
-    before and after the transforms.
+    before and after the transforms. ``"crop"`` is the top and left of the first crop.
     """
 
     what: str

@@ -39,7 +39,13 @@ def adapt(step: Function, leaves: list[Leaf]) -> Function:
         return AsTvTensors(
             _for_records(step, fills, per_box),
             pictures,
-            [(t.place, getattr(t.field, "format", None)) for t in targets],
+            [
+                (
+                    t.place,
+                    t.field._delivered_format() if isinstance(t.field, fields.Boxes) else None,
+                )
+                for t in targets
+            ],
         )
     if (len(pictures) == 1 and not targets) or _leaves_pixels_in_place(step):
         return OnPictures(torchvision.for_tensors(step), pictures)

@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 
 from forkless import _native
 from forkless._base import context
 from forkless._base.flags import as_flag
-from forkless._base.types import Function, Output, UserData, public
+from forkless._base.types import Function, Output, StrPath, UserData, public
 from forkless._base.warnings import give_native_warnings
 from forkless._datasets import columns, record_steps, structure
 from forkless._datasets.base import NativeChooser, NativeDataset
-from forkless._datasets.fields import Info, Keypoints, Masks, Videos
+from forkless._datasets.fields import Boxes, Info, Keypoints, Masks, Videos
 from forkless._datasets.frame_choice import chooser, frames_table
+from forkless._datasets.paths import absolute
 from forkless._torch.padding import Place, Rule
 from forkless._transforms.chain import Chain, Tail, split
 from forkless._transforms.decoding import image_options
+from forkless._transforms.lowering import RecordFields
 
 
 @public("forkless")
@@ -27,6 +29,8 @@ class Records(NativeDataset[_native.Columns]):
         fields: A dict of :class:`Images`, :class:`Masks` and the like, and of lists of numbers or
             of text. Dicts and lists may be nested; samples and batches have the same structure.
         transform: As for :class:`ImageFolder`. A Python function gets the whole record.
+        names: Take from the folders only the files of these stems, in this order: a list, or a file
+            with one on each line.
         skip_unpaired: Leave out a file that lacks a partner in another folder.
         channels: As for :class:`ImageFolder`, like what follows it, for every image and clip.
 
@@ -35,12 +39,14 @@ class Records(NativeDataset[_native.Columns]):
     """
 
     _shards: Sequence[str] = ()
+    _names: str | list[str] | None = None
 
     def __init__(
         self,
         fields: Mapping[UserData, UserData] | Sequence[UserData],
         transform: Function | None = None,
         *,
+        names: StrPath | Iterable[str] | None = None,
         skip_unpaired: bool = False,
         channels: str = "rgb",
         exif: bool = False,
@@ -56,6 +62,7 @@ class Records(NativeDataset[_native.Columns]):
             )
         self._leaves = list(columns.leaves(fields))
         self._folder, self._skips_unpaired = os.getcwd(), as_flag("skip_unpaired", skip_unpaired)
+        self._names = _stems(names)
         self._options = image_options(
             channels=channels,
             exif=exif,
@@ -72,7 +79,11 @@ class Records(NativeDataset[_native.Columns]):
 
     def _read_index(self) -> _native.Columns:
         return columns.open_columns(
-            self._leaves, self._folder, self._shards, skip_unpaired=self._skips_unpaired
+            self._leaves,
+            self._folder,
+            self._shards,
+            skip_unpaired=self._skips_unpaired,
+            names=self._names,
         )
 
     def _frames_rules(self) -> list[object]:
@@ -85,7 +96,9 @@ class Records(NativeDataset[_native.Columns]):
         return self._template
 
     def _collation_rules(self) -> dict[Place, Rule]:
-        lists = {group.name for group in self._lower().groups if group.is_list}
+        lists = {
+            group.name for group in self._lower().groups if group.is_list and not group.is_text
+        }
         rules: dict[Place, Rule] = {}
         for leaf in self._leaves:
             if leaf.name in lists:
@@ -97,15 +110,17 @@ class Records(NativeDataset[_native.Columns]):
         return rules
 
     def _split(self) -> Chain:
+        return self._split_transform(self.transform)
+
+    def _split_transform(self, transform: Function | None) -> Chain:
         masks = [leaf.field for leaf in self._leaves if isinstance(leaf.field, Masks)]
-        fills_masks = any(mask.fill is None for mask in masks)
-        chain = split(
-            self.transform,
-            self._options,
-            from_pillow=False,
-            is_record=True,
-            fills_masks=fills_masks,
+        boxes = [leaf.field for leaf in self._leaves if isinstance(leaf.field, Boxes)]
+        record = RecordFields(
+            fills_masks=any(mask.fill is None for mask in masks),
+            box_formats=tuple(field._delivered_format() for field in boxes),
+            has_videos=bool(self._frames_rules()),
         )
+        chain = split(transform, self._options, from_pillow=False, record=record)
         chain.tail.steps = [record_steps.adapt(step, self._leaves) for step in chain.tail.steps]
         return chain
 
@@ -145,3 +160,14 @@ class Records(NativeDataset[_native.Columns]):
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({[leaf.name for leaf in self._leaves]}, {len(self)} samples)"
+
+
+def _stems(names: StrPath | Iterable[str] | None) -> str | list[str] | None:
+    if names is None:
+        return None
+    if isinstance(names, str | os.PathLike):
+        return absolute(names)
+    stems = list(names)
+    if isinstance(names, set | frozenset) or not all(isinstance(stem, str) for stem in stems):
+        raise TypeError(f"names is {names!r:.100}, but must be a list of texts, or a file's path")
+    return stems

@@ -135,8 +135,9 @@ class _Collector:
         name = type(dataset).__name__
         self.datasets.append(dataset)
         if isinstance(dataset, NativeDataset) and type(dataset).__module__ == "forkless":
+            first = self._count
             self._add_own(dataset)
-            return None
+            return None if dataset._selection is None else first + dataset._selection
         library = next((one for one in _LIBRARIES if one.is_lowerable(dataset)), None)
         is_wrapper = _is_torchs(dataset, "Subset") or _is_torchs(dataset, "ConcatDataset")
         if not (library or is_wrapper or in_memory.is_lowerable(dataset)):

@@ -57,7 +57,9 @@ class Feed:
                     self._as_places(task.candidates),
                 )
                 if not task.error:
-                    self._pass.order(task.position, indices, self._capacity, candidates)
+                    self._pass.order(
+                        task.position, indices, self._capacity, candidates, task.bucket
+                    )
             except (IndexError, TypeError) as error:
                 message = f"the sampler gave {task.indices!r:.200} for {len(self._places)} samples"
                 task = Task(task.position, task.indices, type(error)(f"{message}: {error}"))

@@ -29,7 +29,7 @@ class NativeParts:
         def singles() -> Iterator[Task]:
             for task in tasks:
                 for position, index in enumerate(task.indices, task.position):
-                    yield Task(position, [index])
+                    yield Task(position, [index], candidates=task.candidates, bucket=task.bucket)
 
         self._route, self._is_cancelled = run.route, is_cancelled
         self._feed = Feed(run, singles(), {"prefetch_batches": read_ahead}, copied=True)

@@ -8,7 +8,7 @@ import os
 import sys
 import threading
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, ClassVar, TypeVar
 
@@ -24,7 +24,7 @@ from forkless._execution.start import start_pass
 from forkless._loader.activity import Activity
 from forkless._loader.explain import explain
 from forkless._loader.iterator import Batches, StartedPass
-from forkless._loader.options import NAMES, Options, Settings, noting_keywords
+from forkless._loader.options import NAMES, Options, Settings, as_buckets, noting_keywords
 from forkless._sampling import frameworks, state
 from forkless._sampling.order import Order
 from forkless._sampling.samplers import Endless, InOrder, Shuffled
@@ -67,6 +67,8 @@ class DataLoader(BaseLoader[T_co]):
         isolate_timeout: The seconds for which a helper or a worker process may make no progress.
         unequal: For samples whose shapes differ: ``"raise"``, ``"pad"`` them to the batch's
             largest, or give a ``"list"``. A ``collate_fn`` of your own decides this itself.
+        buckets: Heights and widths. Each batch has pictures whose proportions are nearest to one of
+            them. They are resized to cover it and cropped to it, before their transforms.
         mix: MixUp, CutMix or a random choice of them, for each batch: forkless's, torchvision's
             or timm's.
         cache: A size or a :class:`Cache`, which is part of the budget.
@@ -118,6 +120,7 @@ class DataLoader(BaseLoader[T_co]):
         isolate: bool | None = None,
         isolate_timeout: float = 30.0,
         unequal: str = "raise",
+        buckets: Sequence[Sequence[int]] | None = None,
         mix: Callable[..., UserData] | None = None,
         cache: Size | Cache | None = None,
         rank: int | str | None = None,
@@ -214,6 +217,8 @@ class DataLoader(BaseLoader[T_co]):
             raise ValueError(f"{name} cannot be changed after the loader is made. Make a new one")
         if name in NAMES:
             self._settings = replace(self._settings, options=replace(options, **{name: value}))
+        if name == "buckets":
+            self._settings = replace(self._settings, buckets=as_buckets(value))
         if name == "seed":
             self._change_seed(Seed(value))
 
@@ -257,6 +262,7 @@ class DataLoader(BaseLoader[T_co]):
             max_errors=options.max_errors,
             collate_fn=self.collate_fn,
             unequal=options.unequal,
+            buckets=self._settings.buckets,
             mix=options.mix,
             output=choose_output(options.output),
             pin_memory=self.pin_memory,
@@ -346,7 +352,7 @@ class DataLoader(BaseLoader[T_co]):
 
     def __len__(self) -> int:
         order = Order(self._config())
-        if order.share.world_size > 1:
+        if order.share.world_size > 1 or order.config.buckets:
             return order.schedule(order.skipped).steps()
         return super().__len__()
 

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+import operator
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, TypeVar, cast
 
+from forkless import _native
 from forkless._base.arrays import choose_output
 from forkless._base.budget import Budget, as_budget
 from forkless._base.cache import Cache, as_cache
+from forkless._base.config import BucketShapes
 from forkless._base.flags import as_flag
 from forkless._base.types import Size, UserData
 from forkless._sampling import ranks
@@ -36,6 +39,7 @@ class Options:
     isolate: bool | None = None
     isolate_timeout: float = 30.0
     unequal: str = "raise"
+    buckets: Sequence[Sequence[int]] | None = None
     mix: Callable[..., UserData] | None = None
     cache: Size | Cache | None = None
     rank: int | str | None = None
@@ -90,12 +94,33 @@ class Settings:
     # None stands for the default budget.
     budget: Budget | None
     cache: Cache | None
+    buckets: BucketShapes | None
 
     @staticmethod
     def of(options: Options) -> Settings:
         options.check()
         budget = None if options.memory_budget is None else as_budget(options.memory_budget)
-        return Settings(options, Seed(options.seed), budget, as_cache(options.cache))
+        return Settings(
+            options,
+            Seed(options.seed),
+            budget,
+            as_cache(options.cache),
+            as_buckets(options.buckets),
+        )
+
+
+def as_buckets(given: Sequence[Sequence[int]] | None) -> BucketShapes | None:
+    if given is None:
+        return None
+    try:
+        shapes = [(operator.index(height), operator.index(width)) for height, width in given]
+        _native.Buckets.check(shapes)
+    except (TypeError, ValueError, OverflowError):
+        raise ValueError(
+            f"buckets is {given!r:.200}, but must be from 1 to 256 pairs of a height and a width, "
+            "such as [(512, 512), (384, 640)]"
+        ) from None
+    return BucketShapes(shapes)
 
 
 def noting_keywords(constructor: Constructor) -> Constructor:

@@ -14,8 +14,9 @@ from forkless._base.types import UserData
 from forkless._datasets.route import find_route
 from forkless._datasets.shards import TarShards
 from forkless._sampling import frameworks, ranks
+from forkless._sampling.buckets import BucketBatches
 from forkless._sampling.digests import Digests, of_indices
-from forkless._sampling.replacements import with_candidates
+from forkless._sampling.replacements import with_candidates, with_partners
 from forkless._sampling.samplers import InOrder, OwnSampler, Shuffled, samplers_within
 from forkless._sampling.task import Task
 from forkless._torch import distributed
@@ -54,6 +55,9 @@ class Order:
         batches = self.sampler if config.is_batched else None
         self._batch_size = getattr(batches, "batch_size", 1)
         self._drop_last = getattr(batches, "drop_last", False)
+        self._buckets = None if config.buckets is None else BucketBatches(config, self.sampler)
+        if self._buckets is not None:
+            self.sampler, self.own = self._buckets, None
         # The first indices of the epoch, for ranks to compare, once it has begun.
         self.beginning = ""
         self.sampler_ranks = _ranks_of_samplers(self.samplers)
@@ -129,7 +133,8 @@ class Order:
             stated["len"] = len(source)
         settings = ", ".join(f"{k}={v}" for k, v in stated.items() if isinstance(v, int))
         kind = type(source).__name__
-        return f"that of {kind}({settings}), in batches of {self._batch_size}{on_ranks}"
+        by_bucket = f" by the buckets {self.config.buckets.shapes}" if self.config.buckets else ""
+        return f"that of {kind}({settings}), in batches of {self._batch_size}{on_ranks}{by_bucket}"
 
     def schedule(self, start: int) -> _native.Schedule:
         if self.own is not None:
@@ -166,7 +171,8 @@ class Order:
             return self.unwrapped.reporting(self._own_tasks(order, len(self.own), start))
         inner = self.samplers[-1]
         if isinstance(inner, OwnSampler):
-            inner.planned = inner.order(*shuffle(inner))
+            shards = None if self._buckets is None else self._shards
+            inner.planned = inner.order(*shuffle(inner), shards)
         try:
             tasks = self._divided(self._samplers_tasks(digests), start)
             first = list(itertools.islice(tasks, 1))
@@ -180,6 +186,12 @@ class Order:
             _of_sampler(self.sampler, self.config.is_batched, digests),
             self.config.on_error,
         )
+        if self._buckets is not None:
+            tasks = _with_buckets(tasks, self._buckets.buckets)
+            if self._buckets.gives_every_sample:
+                return tasks
+        if any(part.native.is_a_mosaic for part in find_route(self.config.dataset).parts):
+            return with_partners(tasks, 1 << 17 if self.is_fixed else 64)
         if policy == "replace" or (policy == "skip" and self.keeps_step):
             return with_candidates(tasks, 1 << 14 if self.is_fixed else 64)
         return tasks
@@ -219,6 +231,12 @@ def _of_sampler(sampler: UserData, is_batched: bool, digests: Digests) -> Iterat
             yield task
     except Exception as error:
         yield Task(position, [], error)
+
+
+def _with_buckets(tasks: Iterator[Task], buckets: _native.Buckets) -> Iterator[Task]:
+    for task in tasks:
+        task.bucket = buckets.shape_of(task.indices[0]) if task.indices else None
+        yield task
 
 
 def _own_sampler(sampler: UserData, is_batched: bool) -> OwnSampler | None:

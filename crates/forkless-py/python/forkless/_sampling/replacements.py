@@ -1,9 +1,13 @@
-"""Which samples may replace a bad one in a sampler's order: only those that the sampler gives."""
+"""Which samples may replace a bad one, or join a mosaic, in a sampler's order: only those that the sampler gives."""
 
 from __future__ import annotations
 
+import array
 import itertools
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Iterator, Sequence
+
+import numpy as np
 
 from forkless._base.types import UserData
 from forkless._sampling.task import Task
@@ -35,3 +39,23 @@ class _Spread:
         self.count += len(indices)
         while len(self.kept) > _MOST_CANDIDATES:
             self.kept, self._stride = self.kept[::2], 2 * self._stride
+
+
+def with_partners(tasks: Iterator[Task], look_ahead: int) -> Iterator[Task]:
+    """As `with_candidates`, but each task gets others: a mosaic uses three for every sample."""
+    seen, ahead = array.array("q"), deque[Task]()
+    for task in itertools.chain(tasks, [None]):
+        if task:
+            # The engine reports an index that is not one, with its batch.
+            seen.extend(index for index in task.indices if hasattr(index, "__index__"))
+            ahead.append(task)
+        while ahead and (task is None or len(seen) >= look_ahead):
+            yield _with_drawn_candidates(ahead.popleft(), seen)
+
+
+def _with_drawn_candidates(task: Task, seen: Sequence[int]) -> Task:
+    if seen:
+        count = max(_MOST_CANDIDATES, 16 * len(task.indices))
+        drawn = np.random.default_rng(task.position).integers(len(seen), size=count)
+        task.candidates = [seen[at] for at in drawn.tolist()]
+    return task

@@ -17,5 +17,7 @@ class Task:
     error: Exception | None = None
     # Its number in this pass.
     step: int = 0
-    # The indices that may replace a bad sample. With none, all of the dataset's may.
+    # The indices that may replace a bad sample or join a mosaic. With none, all of the dataset's may.
     candidates: list[UserData] = field(default_factory=list)
+    # The height and width that its pictures are fitted to.
+    bucket: tuple[int, int] | None = None

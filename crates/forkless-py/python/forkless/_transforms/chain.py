@@ -13,7 +13,7 @@ from forkless._base.inspection import is_of_a_library, library_class, name_of
 from forkless._base.types import Function, Json, Output, UserData
 from forkless._transforms import torchvision
 from forkless._transforms.base import is_own
-from forkless._transforms.lowering import Lowering, flatten
+from forkless._transforms.lowering import Lowering, RecordFields, flatten
 from forkless._transforms.pixels import NativeViews, to_pil
 from forkless._transforms.steps import Form, NotLowered, Step, native_chain
 
@@ -95,12 +95,11 @@ def split(
     options: Json,
     *,
     from_pillow: bool,
-    is_record: bool = False,
-    fills_masks: bool = False,
+    record: RecordFields | None = None,
 ) -> Chain:
     """``options`` are keys of a config's dataset. With ``from_pillow``, the chain gives what the
-    transform makes of a PIL image. ``fills_masks`` is as in `Lowering`."""
-    steps, lowering = list(flatten(transform)), Lowering(from_pillow, is_record, fills_masks)
+    transform makes of a PIL image."""
+    steps, lowering = list(flatten(transform)), Lowering(from_pillow, record)
     try:
         # One check of the whole is quicker, and only if it fails is the step at fault looked for.
         return _split(steps, lowering, options, check_each=False)
@@ -134,12 +133,14 @@ def _split(steps: list[Function], lowering: Lowering, options: Json, *, check_ea
     follows_a_library = bool(rest) and any(map(is_of_a_library, [*before, rest[0]]))
     is_written_for_pil = follows_a_library or any(map(torchvision.takes_pil, rest))
     takes_pil = form is Form.PIL and (lowering.from_pillow or is_written_for_pil)
-    if "frames" in options or lowering.is_record:
+    if "frames" in options or lowering.record:
         rest, takes_pil = [torchvision.for_tensors(step) for step in rest], False
     if rest and options.keys() & {"dtype", "layout"}:
         raise ValueError(
             f"dtype and layout need every transform to be native, but {name_of(rest[0])} is not"
         )
+    if lowering.nearest_for_masks:
+        options = options | {"nearest_for_masks": lowering.nearest_for_masks}
     if lowering.from_pillow:
         options = options | {"clip_deep_grey": True}
     native = native_chain(lowered, **options | ({"layout": "HWC"} if takes_pil else {}))

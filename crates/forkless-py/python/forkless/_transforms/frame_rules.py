@@ -53,13 +53,15 @@ class Window(_Rule):
     """``count`` frames, ``step`` apart, from the middle of the video or from a random place.
 
     With ``fps`` in place of a step, they are the frames on screen that many times a second. A video
-    that is too short repeats its last frame.
+    that is too short repeats its last frame. Several ``clips`` are evenly spaced from the first
+    frame to the last, and a sample has a tuple of them.
     """
 
     count: int
     step: int = 1
     random: bool = False
     fps: float | None = field(default=None, kw_only=True)
+    clips: int = field(default=1, kw_only=True)
 
 
 @public("forkless.frames")

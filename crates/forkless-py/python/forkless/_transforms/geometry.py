@@ -32,12 +32,13 @@ class InterpolationMode(enum.Enum):
 class Resize(Transform):
     """Resizes to ``(height, width)``, or the shorter side to one number.
 
-    The longer side is then truncated, or with ``round`` rounded to the nearest, as mmcv does.
+    The longer side is then truncated, or with ``round`` rounded to the nearest, as mmcv does. With
+    no ``size``, the longer side becomes ``max_size``.
     """
 
     def __init__(
         self,
-        size: int | Sequence[int],
+        size: int | Sequence[int] | None,
         interpolation: Interpolation = InterpolationMode.BILINEAR,
         max_size: int | None = None,
         antialias: bool = True,

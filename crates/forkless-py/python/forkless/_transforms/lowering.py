@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from forkless._base.inspection import forwarded_to, is_unchanged, library_class
 from forkless._base.types import Function, LibraryObject
-from forkless._transforms import timm, torchvision
+from forkless._transforms import timm, torchvision, torchvision_fields
 from forkless._transforms.base import Container, ForBatches, InOrder, Transform, is_own
 from forkless._transforms.steps import TO_TENSOR, Form, NotLowered, Step
 
@@ -47,17 +47,28 @@ def steps_within(transform: LibraryObject) -> Iterable[Function] | None:
     return None if target is None else [target]
 
 
+@dataclass(frozen=True)
+class RecordFields:
+    """What a record has besides its images, as far as that decides how a step is lowered."""
+
+    # Whether it has a mask without a fill of its own, which torchvision's steps then decide.
+    fills_masks: bool
+    # That of each field of boxes.
+    box_formats: tuple[str, ...]
+    has_videos: bool
+
+
 @dataclass
 class Lowering:
     # Whether the dataset is a library's, which gives its transform a PIL image.
     from_pillow: bool
-    is_record: bool = False
-    # Whether the record has a mask without a fill of its own, which torchvision's steps then decide.
-    fills_masks: bool = False
+    record: RecordFields | None = None
     # Whether a resize may be done before a conversion to floats that precedes it, on 8-bit pixels.
     resizes_floats: bool = False
     # That of the steps so far. A native chain has only one.
     mask_fill: int | None = None
+    # Likewise for the nearest filter of masks, if that is one of torch's and not Pillow's.
+    nearest_for_masks: str | None = None
 
     def lower(self, step: LibraryObject, form: Form, depth: int = 0) -> tuple[list[Step], Form]:
         """The steps that a transform amounts to on an image of ``form``, and the form it leaves."""
@@ -75,17 +86,28 @@ class Lowering:
             return timm.lower(step, form)
         if settings := torchvision.container(step):
             return self._container(settings, step.transforms, form, depth)
-        if self.is_record and torchvision.only_tidies_boxes(step):
-            return [], form
+        if record := self.record:
+            if torchvision_fields.only_tidies_boxes(step, record.box_formats):
+                return [], form
+            if len(record.box_formats) == 1 and (crop := torchvision_fields.crop_by_boxes(step)):
+                return [crop], form
+            if not record.has_videos:
+                step = torchvision_fields.for_images(step, form)
         # forkless's own datasets give tensors, so nothing has to make one first.
         is_tensor = not self.from_pillow and form is Form.PIL and torchvision.takes_tensor(step)
         if self.resizes_floats and form is Form.FLOATS and torchvision.is_plain_geometry(step):
             return torchvision.lower(step, Form.BYTES)[0], form
         lowered = torchvision.lower(step, Form.BYTES if is_tensor else form)
-        if self.fills_masks and (fill := torchvision.mask_fill(step)) is not None:
+        if (
+            record
+            and record.fills_masks
+            and (fill := torchvision_fields.mask_fill(step)) is not None
+        ):
             if self.mask_fill not in (None, fill):
                 raise NotLowered("it pads masks with another class than a step before it does")
             self.mask_fill = fill
+        if record and self.nearest_for_masks is None:
+            self.nearest_for_masks = torchvision_fields.nearest_for_masks(step)
         return lowered
 
     def _container(

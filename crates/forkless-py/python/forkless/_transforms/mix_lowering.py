@@ -21,8 +21,8 @@ def lower(mix: LibraryObject) -> Json | None:
         return _timms(mix)
     if type(mix) in (MixUp, CutMix):
         return dict(mix._options())
-    if name in ("MixUp", "CutMix") and mix.num_classes:
-        return {f"{name.lower()}_alpha": mix.alpha, "num_classes": mix.num_classes}
+    if name in ("MixUp", "CutMix"):
+        return {f"{name.lower()}_alpha": mix.alpha, "num_classes": mix.num_classes or 0}
     if name == "RandomApply" and len(mix.transforms) == 1 and (inner := lower(mix.transforms[0])):
         return inner | {"p": inner.get("p", 1) * mix.p}
     if name == "RandomChoice" and len(mix.transforms) == 2:

@@ -16,7 +16,7 @@ from forkless._transforms.steps import to_json
 
 class _Mix(ForBatches):
     def __init__(
-        self, *, alpha: float = 1.0, num_classes: int, label_smoothing: float = 0.0
+        self, *, alpha: float = 1.0, num_classes: int | None = None, label_smoothing: float = 0.0
     ) -> None:
         self.alpha, self.num_classes, self.label_smoothing = alpha, num_classes, label_smoothing
         mixed_natively(self._options(), [], [])
@@ -25,12 +25,12 @@ class _Mix(ForBatches):
         alpha = "cutmix_alpha" if isinstance(self, CutMix) else "mixup_alpha"
         return {
             alpha: self.alpha,
-            "num_classes": self.num_classes,
+            "num_classes": self.num_classes or 0,
             "label_smoothing": self.label_smoothing,
         }
 
     def __call__(self, images: UserData, labels: UserData) -> tuple[UserData, ...]:
-        """Mixes a batch, and gives its labels as shares of the classes."""
+        """Mixes a batch, and its labels. Whole numbers become shares of the classes."""
         return tuple(mixed_natively(self._options(), [images], labels))
 
     def __repr__(self) -> str:
@@ -53,6 +53,15 @@ class CutMix(_Mix):
     """Pastes a box of the sample before into each one. Give it to a loader as ``mix``."""
 
 
+def _labels(labels: UserData) -> list[int] | tuple[tuple[int, ...], bytes]:
+    """Classes, or else the shape and the bytes of floats."""
+    is_float_tensor = arrays.is_tensor(labels) and labels.is_floating_point()
+    values = np.asarray(labels.float() if is_float_tensor else labels)
+    if values.ndim == 1 and (values.dtype.kind in "iu" or not values.size):
+        return list(values.tolist())
+    return values.shape, values.astype(np.float32).tobytes()
+
+
 def mixed_natively(options: Json, pictures: list[UserData], labels: UserData) -> list[UserData]:
     """``options`` is a config's ``mix``. With no pictures, this only checks them."""
 
@@ -71,7 +80,7 @@ def mixed_natively(options: Json, pictures: list[UserData], labels: UserData) ->
     fields = _native.mix(
         to_json(options),
         [described(batch) for batch in pictures],
-        np.asarray(labels).tolist(),
+        _labels(labels),
         any(map(has_channels_last, pictures)),
         stream,
         context.budget()._native if pictures else _native.Budget(0, False),

@@ -13,7 +13,15 @@ V1, V2 = "torchvision.transforms", "torchvision.transforms.v2"
 _PRESETS = "torchvision.transforms._presets"
 _PRESET_NAMES = ("ImageClassification", "SemanticSegmentation", "ObjectDetection")
 
-_CROPS = ("Resize", "RandomResizedCrop", "CenterCrop", "RandomCrop", "Pad")
+# Each one's arguments, apart from its filter.
+RESIZES = {
+    "Resize": "size max_size",
+    "RandomResizedCrop": "size scale ratio",
+    "RandomResize": "min_size max_size",
+    "RandomShortestSize": "min_size max_size",
+    "ScaleJitter": "target_size scale_range",
+}
+_CROPS = (*RESIZES, "CenterCrop", "RandomCrop", "Pad", "RandomZoomOut")
 _FLIPS = ("RandomHorizontalFlip", "RandomVerticalFlip")
 # Each one's arguments, and whether torchvision gives a tensor what it gives a PIL image.
 _AUGMENTATIONS = {
@@ -21,8 +29,8 @@ _AUGMENTATIONS = {
     "TenCrop": ("size vertical_flip", True),
     "RandomRotation": ("degrees interpolation expand center fill", False),
     "RandomAffine": ("degrees translate scale shear interpolation fill center", False),
-    "ColorJitter": ("brightness contrast saturation hue", False),
-    "RandomPhotometricDistort": ("brightness contrast saturation hue", False),
+    "ColorJitter": ("brightness contrast saturation hue", True),
+    "RandomPhotometricDistort": ("brightness contrast saturation hue", True),
     "Grayscale": ("num_output_channels", True),
     "RandomGrayscale": ("p", True),
     "GaussianBlur": ("kernel_size sigma", True),
@@ -76,30 +84,6 @@ def takes_tensor(transform: object) -> bool:
 
 def is_plain_geometry(transform: object) -> bool:
     return name_of(transform) in _CROPS + _FLIPS
-
-
-def only_tidies_boxes(transform: LibraryObject) -> bool:
-    """Whether it does what is done to a record's boxes anyway."""
-    name = name_of(transform)
-    if name == "SanitizeBoundingBoxes":
-        return (transform.min_size, getattr(transform, "min_area", 1)) == (1, 1)
-    return name == "ClampBoundingBoxes"
-
-
-def mask_fill(transform: LibraryObject) -> int | None:
-    """The class that a transform which can be lowered pads a mask with, or None if it never does."""
-    version, name = identify(transform) or ("", "")
-    if name == "CenterCrop":
-        return 0
-    is_plain_crop = name == "RandomCrop" and not (transform.padding or transform.pad_if_needed)
-    is_constant = getattr(transform, "padding_mode", "constant") == "constant"
-    if not hasattr(transform, "fill") or is_plain_crop or not is_constant:
-        return None
-    fill = _fill(transform, version)
-    if isinstance(fill, list) and len(fill) == 1:
-        fill = fill[0]
-    # A colour is no class, and torchvision refuses it for masks.
-    return fill if isinstance(fill, int) else 0
 
 
 def container(transform: LibraryObject) -> Step | None:
@@ -205,18 +189,19 @@ def _augmentation(transform: LibraryObject, version: str, name: str, form: Form)
             raise NotLowered("its policies have been changed")
         step["policy"] = transform.policy.value
     if name == "RandomPhotometricDistort":
-        return _distortion(step, transform.p)
+        return _distortion(step, transform.p, on_tensor=form is Form.BYTES)
+    if name == "ColorJitter":
+        step["on_tensor"] = form is Form.BYTES
     return [{"type": name, **step}]
 
 
-def _distortion(ranges: Step, p: float) -> list[Step]:
+def _distortion(ranges: Step, p: float, *, on_tensor: bool) -> list[Step]:
     def maybe(step: Step) -> Step:
         return {"type": "RandomApply", "transforms": [step], "p": p}
 
     def jitter(*names: str) -> Step:
-        steps = [
-            maybe({"type": "ColorJitter", name: ranges[name]}) for name in names if name in ranges
-        ]
+        kind = {"type": "ColorJitter", "on_tensor": on_tensor}
+        steps = [maybe(kind | {name: ranges[name]}) for name in names if name in ranges]
         return {"type": "Compose", "transforms": steps}
 
     orders = [jitter("contrast", "saturation", "hue"), jitter("saturation", "hue", "contrast")]
@@ -225,15 +210,13 @@ def _distortion(ranges: Step, p: float) -> list[Step]:
 
 
 def _geometry(transform: LibraryObject, version: str, name: str, form: Form) -> Step:
-    arguments = {} if name == "Pad" else {"size": transform.size}
-    if name in ("Resize", "RandomResizedCrop"):
-        arguments["interpolation"] = _filter(transform, form)
-    if name == "Resize":
-        arguments["max_size"] = transform.max_size
-    if name == "RandomResizedCrop":
-        arguments |= {"scale": transform.scale, "ratio": transform.ratio}
-        if version == V2 and _has_stale_ratio(transform):
+    if name in RESIZES:
+        if (version, name) == (V2, "RandomResizedCrop") and _has_stale_ratio(transform):
             raise NotLowered("its ratio was changed after it was made, which torchvision ignores")
+        return _attributes(transform, RESIZES[name]) | {"interpolation": _filter(transform, form)}
+    if name == "RandomZoomOut":
+        return _attributes(transform, "side_range p") | {"fill": _fill(transform, version)}
+    arguments = {} if name == "Pad" else {"size": transform.size}
     if name in ("RandomCrop", "Pad"):
         arguments |= _padding(transform, version, name)
     return arguments
@@ -261,12 +244,15 @@ def _padding(transform: LibraryObject, version: str, name: str) -> Step:
 
 
 def _fill(transform: LibraryObject, version: str) -> object:
-    if version == V2 and transform._fill.keys() != {"others"}:
+    """That of an image."""
+    if version != V2:
+        return as_whole(transform.fill or 0)
+    if transform._fill.keys() - {"others", library_class("torchvision.tv_tensors", "Mask")}:
         raise NotLowered("its fill depends on the input's type")
-    return _whole((transform._fill["others"] if version == V2 else transform.fill) or 0)
+    return as_whole(transform._fill.get("others") or 0)
 
 
-def _whole(fill: object) -> object:
+def as_whole(fill: object) -> object:
     if isinstance(fill, list | tuple):
-        return [_whole(value) for value in fill]
+        return [as_whole(value) for value in fill]
     return int(fill) if isinstance(fill, float) and fill.is_integer() else fill

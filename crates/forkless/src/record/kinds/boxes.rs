@@ -5,11 +5,12 @@ use std::sync::Arc;
 
 use bytemuck::{cast_slice, pod_collect_to_vec};
 use forkless_core::{BoxError, DType};
+use forkless_data::CocoImage;
 use forkless_vision::{Geometry, move_box};
 use serde::Deserialize;
 
 use super::{
-    Column, Kind, KindName,
+    Column, KindName,
     interface::{FieldKind, PlanContext, Properties, Requirement, Role, WithoutFile, wrong_shape},
 };
 use crate::record::{files::Files, filling::Planned, preview::DrawAs, values::Values};
@@ -42,13 +43,15 @@ pub enum BoxFormat {
     Xywh,
     /// The centre's x and y, width and height.
     Cxcywh,
+    /// Not numbers but YOLO's text files, whose boxes are delivered as `Xyxy`.
+    Yolo,
 }
 
 impl BoxFormat {
     /// The function that turns a box of this format into its left, top, right and bottom.
     fn to_corners(self) -> fn([f64; 4]) -> [f64; 4] {
         match self {
-            Self::Xyxy => |corners| corners,
+            Self::Xyxy | Self::Yolo => |corners| corners,
             Self::Xywh => |[x, y, w, h]| [x, y, x + w, y + h],
             Self::Cxcywh => |[x, y, w, h]| [x - w / 2.0, y - h / 2.0, x + w / 2.0, y + h / 2.0],
         }
@@ -56,7 +59,7 @@ impl BoxFormat {
 
     fn of_corners(self, [left, top, right, bottom]: [f64; 4]) -> [f64; 4] {
         match self {
-            Self::Xyxy => [left, top, right, bottom],
+            Self::Xyxy | Self::Yolo => [left, top, right, bottom],
             Self::Xywh => [left, top, right - left, bottom - top],
             Self::Cxcywh => {
                 [(left + right) / 2.0, (top + bottom) / 2.0, right - left, bottom - top]
@@ -83,7 +86,7 @@ impl FieldKind for Boxes {
         }
         if are_fractions(&values) {
             return Err("no number is above 1, but boxes are in pixels; multiply them by the \
-                        image's width and height"
+                        image's width and height, or give YOLO's files with format \"yolo\""
                 .into());
         }
         Ok(Self { values, format: column.format.unwrap_or_default() })
@@ -120,34 +123,49 @@ impl WithoutFile for Boxes {
 }
 
 impl Boxes {
-    /// Each of the sample's boxes as `view` moves it, or `None` for one that is dropped.
-    fn moved(
+    /// Those of each sample's annotations.
+    pub(super) fn of_annotations() -> Self {
+        Self { values: Values::boxes_of_annotations().into(), format: BoxFormat::Xyxy }
+    }
+
+    /// The left, top, right and bottom of each of a sample's boxes.
+    pub fn corners(
         &self,
-        context: &PlanContext<'_>,
-        view: &Geometry,
-    ) -> Result<Vec<Option<[f32; 4]>>, String> {
+        index: u64,
+        annotations: Option<&CocoImage>,
+    ) -> Result<Vec<[f64; 4]>, String> {
         let format = self.format;
-        let move_one = |given: [f32; 4]| {
+        let corners_of = |given: [f32; 4]| {
             let corners = format.to_corners()(given.map(f64::from));
             if !(corners[0] <= corners[2] && corners[1] <= corners[3]) {
                 return Err(format!(
                     "its box {given:?} ends before it starts, read as {format:?}; correct it, or set the format"
                 ));
             }
-            let moved = move_box(corners, &view.ops, context.size);
-            Ok(moved.map(|moved| format.of_corners(moved).map(|at| at as f32)))
+            Ok(corners)
         };
-        let (_, bytes) = context.values(&self.values);
-        pod_collect_to_vec::<u8, [f32; 4]>(&bytes).into_iter().map(move_one).collect()
+        let (_, bytes) = self.values.get(index, annotations);
+        pod_collect_to_vec::<u8, [f32; 4]>(&bytes).into_iter().map(corners_of).collect()
+    }
+
+    /// Each of the sample's boxes as `view` moves it, or `None` for one that is dropped.
+    fn moved(
+        &self,
+        context: &PlanContext<'_>,
+        view: &Geometry,
+    ) -> Result<Vec<Option<[f32; 4]>>, String> {
+        let move_one = |corners| {
+            let moved = move_box(corners, &view.ops, context.size)?;
+            Some(self.format.of_corners(moved).map(|at| at as f32))
+        };
+        let all = self.corners(context.index, context.annotations.map(Arc::as_ref))?;
+        Ok(all.into_iter().map(move_one).collect())
     }
 }
 
 /// For each of the sample's boxes, whether `view` keeps it.
 pub(super) fn kept_boxes(context: &PlanContext<'_>, view: &Geometry) -> Result<Vec<bool>, String> {
-    let boxes = context
-        .columns
-        .iter()
-        .find_map(|column| if let Kind::Boxes(boxes) = &column.kind { Some(boxes) } else { None });
+    let boxes = context.columns.iter().find_map(|column| column.kind.boxes());
     let moved = boxes.expect("the column requires boxes").moved(context, view)?;
     Ok(moved.iter().map(Option::is_some).collect())
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use forkless_core::{BoxError, DType, Sample, Stage};
 use forkless_data::CocoImage;
-use forkless_vision::{Geometry, MaskMap, Memory, Size};
+use forkless_vision::{Geometry, MaskMap, Memory, Nearest, Size};
 
 use super::{
     Column, KindName,
@@ -58,7 +58,14 @@ impl WithoutFile for InstanceMasks {
             let field = planned.add_field(DType::U8, &[count, height, width]);
             planned.set_listed();
             let source = context.size;
-            let task = DrawMasks { image: image.clone(), kept, view: view.clone(), source, field };
+            let task = DrawMasks {
+                image: image.clone(),
+                kept,
+                view: view.clone(),
+                source,
+                nearest: context.planner.nearest_for_masks,
+                field,
+            };
             let planes = Memory { scratch: task.planes_len(), heap: 0 };
             planned.add_task(task, MaskMap::memory(view, source).plus(planes));
         }
@@ -73,6 +80,7 @@ struct DrawMasks {
     kept: Vec<bool>,
     view: Geometry,
     source: Size,
+    nearest: Nearest,
     field: usize,
 }
 
@@ -96,7 +104,7 @@ impl Task for DrawMasks {
         let mut outputs = fields[self.field].chunks_exact_mut(view.size(*source).area());
         sample.timed(Stage::Transform, || {
             for_drawing.fill(0);
-            let map = MaskMap::new(view, *source, scratch);
+            let map = MaskMap::new(view, *source, self.nearest, scratch);
             // Dropped masks are drawn too, so that whether a sample loads does not depend on the crop.
             for (annotation, &is_kept) in self.image.annotations.iter().zip(&self.kept) {
                 plane.fill(0);

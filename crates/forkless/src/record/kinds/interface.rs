@@ -4,13 +4,14 @@
 //! Every kind implements [`FieldKind`]. One that has a file for each sample also implements
 //! [`FromFile`], and any other implements [`WithoutFile`].
 
-use std::{borrow::Cow, mem, path::PathBuf, sync::Arc};
+use std::{borrow::Cow, io::Read, mem, path::PathBuf, sync::Arc};
 
 use forkless_core::{BoxError, DType, Rng, Sample, dataset_api::ShardLayout};
-use forkless_data::{Blob, CocoImage, Index, Place, Segment};
+use forkless_data::{Blob, CocoImage, Index, Place, as_utf8, text, with_line_feeds};
+use forkless_video::VideoIndex;
 use forkless_vision::{Geometry, Mix, Size};
 
-use super::{Column, Kind};
+use super::{BoxFormat, Column, Kind, KindName};
 use crate::{
     job::Reader,
     record::{
@@ -80,6 +81,16 @@ pub(crate) trait Header {
         &[]
     }
 
+    /// Its index, if it is a video's file.
+    fn video(&self) -> Option<Arc<VideoIndex>> {
+        None
+    }
+
+    /// What it says about the sample's image, which is of `size`, if it is a file of boxes.
+    fn annotations(&self, _size: Size) -> Option<CocoImage> {
+        None
+    }
+
     /// Adds the column's fields to `planned`, and the tasks that will fill them.
     fn plan(
         self: Box<Self>,
@@ -109,16 +120,59 @@ pub(crate) struct Properties<'a> {
     pub values: Option<&'a Values>,
     /// That of its pictures, if it has some and no file to tell their size.
     pub size: Option<Size>,
+    pub sizing: Sizing,
     pub is_text: bool,
     /// Whether its samples differ in length by their nature, so that a batch lists them.
     pub is_list: bool,
     /// Whether it is one whole number for each sample, and so can be the label of mixed records.
     pub can_be_class: bool,
+    /// The shape of its numbers, if it can be the label of mixed records without being a class.
+    pub target_shape: Option<&'a [usize]>,
     /// What else the record must have.
     pub requires: &'a [Requirement],
     pub draw_as: DrawAs,
     /// A second field that follows its own: its name, and how `preview` draws it.
     pub extra_field: Option<(&'a str, DrawAs)>,
+}
+
+/// How the size of a column's pixels stands to the record's, for which the transforms are drawn.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Sizing {
+    #[default]
+    Common,
+    /// So many times as large, or by less than that number of pixels larger still.
+    Times(usize),
+    /// Any, since it is not resized.
+    Own,
+}
+
+impl Sizing {
+    pub fn allows(self, found: Size, common: Size) -> bool {
+        match self {
+            Self::Common => found == common,
+            Self::Times(factor) => Size::new(found.height / factor, found.width / factor) == common,
+            Self::Own => true,
+        }
+    }
+
+    /// For a size that it does not allow.
+    pub fn remedy(self, found: Size, common: Size) -> String {
+        let (smaller, larger) =
+            if found.area() < common.area() { (found, common) } else { (common, found) };
+        let factor = larger.height / smaller.height;
+        match self {
+            Self::Times(factor) => format!("with its scale it must be {factor} times as large"),
+            Self::Common | Self::Own if found == Size::new(common.width, common.height) => {
+                "one of them is turned; try the other setting of exif".into()
+            }
+            Self::Common | Self::Own if smaller.times(factor) == larger => format!(
+                "check that they belong together, and save them at one size, or give the larger images scale={factor}"
+            ),
+            Self::Common | Self::Own => {
+                "check that they belong together, and save them at one size".into()
+            }
+        }
+    }
 }
 
 /// What the transforms do to a column.
@@ -165,7 +219,10 @@ pub(crate) enum Requirement {
     Files,
     /// Exactly one column of them.
     Boxes,
+    YoloBoxes,
     Videos,
+    /// Pixels of the record's own size.
+    CommonSize,
 }
 
 /// What a kind is given to read a header with.
@@ -173,9 +230,9 @@ pub(crate) struct HeaderContext<'a> {
     pub planner: &'a Planner,
     pub reader: &'a Reader,
     /// The sample's random stream as it was before any column drew from it.
-    pub initial_rng: Rng,
-    /// The part of the file that the sample is, if it is a part of a video.
-    pub segment: Option<Segment>,
+    pub initial_rng: &'a Rng,
+    /// The file, with the part of it that the sample is.
+    pub file: &'a File,
 }
 
 impl HeaderContext<'_> {
@@ -198,6 +255,20 @@ impl HeaderContext<'_> {
         blob.read_exact_at(&mut bytes, 0)?;
         Ok(bytes)
     }
+
+    /// As `read_text`, in any encoding that manifests may have, and with line feeds for line ends.
+    pub fn read_decoded_text(
+        &self,
+        place: &Place,
+        sample: &mut Sample<'_>,
+    ) -> Result<String, BoxError> {
+        let stored = self.read_text(place, sample)?;
+        // It is copied twice, and may grow.
+        sample.reserve(6 * stored.len() as u64)?;
+        let mut bytes = Vec::new();
+        as_utf8(&stored[..])?.read_to_end(&mut bytes)?;
+        Ok(with_line_feeds(&text(&bytes)?))
+    }
 }
 
 /// What a kind is given to plan one sample with, once all headers are read and the transforms drawn.
@@ -213,11 +284,15 @@ pub(crate) struct PlanContext<'a> {
     pub draws: &'a Draws,
     /// How each view moves pixels. It is empty unless a column follows the pictures.
     pub views: &'a [Geometry],
+    /// Whether a raster leaves the pixels outside its picture as they are, for a mosaic.
+    pub overlays: bool,
     /// The frames in each clip of the sample's first video.
     pub clips: &'a [Vec<u32>],
+    /// When each of that video's frames is shown.
+    pub times: Option<&'a [f64]>,
     /// The file of the record's first column of files.
     pub first_file: Option<&'a File>,
-    /// What COCO's JSON says about the sample, if that is its source.
+    /// What COCO's JSON or a file of YOLO's says about the sample.
     pub annotations: Option<&'a Arc<CocoImage>>,
     /// The name of the column that is being planned.
     pub name: &'a str,
@@ -254,7 +329,10 @@ impl Column {
     /// Takes out the values of a kind that holds them in memory.
     pub(super) fn take_values(&mut self) -> Result<Arc<Values>, String> {
         let ColumnData::Values(values) = mem::take(&mut self.files.0) else {
-            return Err(format!("{:?} are given from Rust or Python, not in a config", self.kind));
+            return Err(format!(
+                "{:?} are given from Rust or Python. A config can have them only from YOLO's files",
+                self.kind
+            ));
         };
         Ok(values)
     }
@@ -262,6 +340,10 @@ impl Column {
     /// Checks all that does not depend on other columns, and gives the column's kind.
     pub(crate) fn take_kind(&mut self) -> Result<Kind, String> {
         self.check_options()?;
+        if self.format == Some(BoxFormat::Yolo) {
+            self.kind = KindName::YoloBoxes;
+            self.format = None;
+        }
         let kind = Kind::new(self)?;
         let has_files = match self.files.0 {
             ColumnData::Path(_) | ColumnData::Paths(_) | ColumnData::Opened(_) => true,
@@ -322,7 +404,7 @@ impl OpenColumn {
     pub(crate) fn len(&self) -> Option<u64> {
         match &self.files {
             Some(files) => Some(files.len()),
-            None => self.properties().values.map(Values::len),
+            None => self.properties().values.and_then(Values::len),
         }
     }
 

@@ -7,6 +7,7 @@
 
 mod arrays;
 mod boxes;
+mod crop;
 mod depths;
 mod flows;
 mod frame_indices;
@@ -27,16 +28,24 @@ mod pixels;
 mod size;
 mod text;
 mod text_files;
+mod texts;
+mod timestamps;
 mod videos;
+mod yolo_boxes;
+
+use std::collections::BTreeMap;
 
 pub use boxes::BoxFormat;
 use forkless_video::Frames;
 pub use interface::OpenColumn;
 use interface::{FieldKind, FromFile, WithoutFile};
-pub(crate) use interface::{Header, HeaderContext, LABEL, Loading, PlanContext, Requirement, Role};
+pub(crate) use interface::{
+    Header, HeaderContext, LABEL, Loading, PlanContext, Requirement, Role, Sizing,
+};
 pub use pixels::Pixels;
 use serde::Deserialize;
 pub(crate) use videos::Seconds;
+pub use videos::Windows;
 
 use super::files::Files;
 
@@ -103,6 +112,8 @@ kinds! {
         Arrays(arrays::Arrays),
         IntegerFiles(integer_files::IntegerFiles),
         TextFiles(text_files::TextFiles),
+        Texts(texts::Texts),
+        YoloBoxes(yolo_boxes::YoloBoxes),
     ],
     without_file: [
         Key(key::Key),
@@ -118,8 +129,21 @@ kinds! {
         OriginalSize(original_size::OriginalSize),
         Size(size::Size),
         FrameIndices(frame_indices::FrameIndices),
+        Timestamps(timestamps::Timestamps),
+        Crop(crop::Crop),
         InstanceMasks(instance_masks::InstanceMasks),
     ],
+}
+
+impl Kind {
+    /// Its boxes, if it is one of the kinds that have some.
+    pub fn boxes(&self) -> Option<&boxes::Boxes> {
+        if let Self::Boxes(boxes) | Self::YoloBoxes(yolo_boxes::YoloBoxes(boxes)) = self {
+            Some(boxes)
+        } else {
+            None
+        }
+    }
 }
 
 /// One named field of [`Records`](crate::Records).
@@ -137,7 +161,13 @@ pub struct Column {
     frames: Option<Frames>,
     pub(crate) start: Option<Seconds>,
     pub(crate) end: Option<Seconds>,
+    pub(crate) windows: Option<Windows>,
     fill: Option<i64>,
+    /// Its keys are text, as TOML's and JSON's are.
+    remap: Option<BTreeMap<String, i64>>,
+    resize: Option<bool>,
+    /// The column of a file that its values are from.
+    values: Option<String>,
     scale: Option<f32>,
     valid: Option<String>,
     format: Option<BoxFormat>,
@@ -158,7 +188,11 @@ impl Column {
             frames: None,
             start: None,
             end: None,
+            windows: None,
             fill: None,
+            remap: None,
+            resize: None,
+            values: None,
             scale: None,
             valid: None,
             format: None,
@@ -178,7 +212,11 @@ impl Column {
             frames,
             start,
             end,
+            windows,
             fill,
+            remap,
+            resize,
+            values,
             scale,
             valid,
             format,
@@ -190,7 +228,11 @@ impl Column {
             ("frames", frames.is_some()),
             ("start", start.is_some()),
             ("end", end.is_some()),
+            ("windows", windows.is_some()),
             ("fill", fill.is_some()),
+            ("remap", remap.is_some()),
+            ("resize", resize.is_some()),
+            ("values", values.is_some()),
             ("scale", scale.is_some()),
             ("valid", valid.is_some()),
             ("format", format.is_some()),
@@ -207,7 +249,8 @@ impl Column {
         Ok(())
     }
 
-    /// For depths and flows: what every value is multiplied by. The default is 1.
+    /// For depths and flows: what every value is multiplied by. For images: how many times as large
+    /// as the record's other pictures they are, as for super-resolution. The default is 1.
     pub fn scale(self, factor: f32) -> Self {
         Self { scale: Some(factor), ..self }
     }
@@ -227,6 +270,8 @@ impl Column {
             Info::OriginalSize => KindName::OriginalSize,
             Info::Size => KindName::Size,
             Info::FrameIndices => KindName::FrameIndices,
+            Info::Timestamps => KindName::Timestamps,
+            Info::Crop => KindName::Crop,
         };
         Self::new(name, kind, Files::default())
     }
@@ -250,4 +295,8 @@ pub enum Info {
     Size,
     /// The numbers of the frames in each clip of its first column of videos.
     FrameIndices,
+    /// The seconds at which those frames are shown, as float64.
+    Timestamps,
+    /// The top and left of the first crop that the transforms or a bucket make, or zeros.
+    Crop,
 }

@@ -29,6 +29,17 @@ impl Column {
         Self::numbers(name, DType::F32, bytemuck::cast_slice(values))
     }
 
+    /// A row of float32 for each sample, such as its several labels.
+    pub fn float_rows<const N: usize>(name: &str, rows: &[[f32; N]]) -> Self {
+        let bytes = bytemuck::cast_slice(rows.as_flattened());
+        let values = Values::new(DType::F32, &[rows.len(), N], bytes.into(), None);
+        Self::new(
+            name,
+            KindName::Numbers,
+            Files::of_values(values.expect("the shape is the bytes' own")),
+        )
+    }
+
     fn numbers(name: &str, dtype: DType, bytes: &[u8]) -> Self {
         let values = Values::new(dtype, &[bytes.len() / dtype.size()], bytes.into(), None);
         Self::new(
@@ -51,9 +62,13 @@ impl FieldKind for Numbers {
 
     fn properties(&self) -> Properties<'_> {
         let is_scalar = self.values.row_shape().is_empty() && !self.values.is_ragged();
+        let dtype = self.values.dtype();
+        let is_target =
+            !(self.values.is_ragged() || is_scalar && matches!(dtype, DType::I64 | DType::U8));
         Properties {
+            target_shape: is_target.then(|| self.values.row_shape()),
             values: Some(&self.values),
-            can_be_class: is_scalar && self.values.dtype() == DType::I64,
+            can_be_class: is_scalar && dtype == DType::I64,
             ..Properties::default()
         }
     }
@@ -63,7 +78,15 @@ impl WithoutFile for Numbers {
     fn plan(&self, context: &PlanContext<'_>, planned: &mut Planned) -> Result<(), BoxError> {
         let (shape, bytes) = context.values(&self.values);
         if context.label_mix().is_some() {
-            return context.plan_class(bytemuck::pod_read_unaligned(&bytes), planned);
+            if self.properties().can_be_class {
+                return context.plan_class(bytemuck::pod_read_unaligned(&bytes), planned);
+            }
+            planned.add_known(
+                DType::F32,
+                &shape,
+                bytemuck::cast_slice(&self.values.as_floats(&bytes)).into(),
+            );
+            return Ok(());
         }
         if !self.values.is_ragged() && bytes.len() <= SMALL_BYTES {
             planned.add_known(self.values.dtype(), &shape, bytes.into());

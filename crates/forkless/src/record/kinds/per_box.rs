@@ -11,6 +11,9 @@ use super::{
 };
 use crate::record::{files::Files, filling::Planned, values::Values};
 
+/// The one column of YOLO's files that is not the box.
+const CLASS: &str = "class";
+
 impl Column {
     /// A number for each box, such as its label, which is dropped with the box.
     pub fn per_box(name: &str, samples: impl IntoIterator<Item: AsRef<[i64]>>) -> Self {
@@ -20,17 +23,43 @@ impl Column {
             Files::of_values(Values::of_rows(DType::I64, &[], samples)),
         )
     }
+
+    /// The class of each box of [`Column::yolo_boxes`].
+    pub fn yolo_classes(name: &str) -> Self {
+        Self { values: Some(CLASS.into()), ..Self::new(name, KindName::PerBox, Files::default()) }
+    }
 }
 
 #[derive(Clone, Debug)]
 pub(crate) struct PerBox {
     values: Arc<Values>,
+    is_of_yolo: bool,
 }
 
 impl FieldKind for PerBox {
+    fn options() -> &'static [&'static str] {
+        &["values"]
+    }
+
     fn new(column: &mut Column) -> Result<Self, String> {
+        match column.values.as_deref() {
+            Some(CLASS) => {
+                return Ok(Self {
+                    values: Values::labels_of_annotations().into(),
+                    is_of_yolo: true,
+                });
+            }
+            Some(other) => {
+                return Err(format!("YOLO's files have the column {CLASS:?}, but no {other:?}"));
+            }
+            None => {}
+        }
         let values = column.take_values()?;
-        if values.is_ragged() { Ok(Self { values }) } else { Err(wrong_shape(&values)) }
+        if values.is_ragged() {
+            Ok(Self { values, is_of_yolo: false })
+        } else {
+            Err(wrong_shape(&values))
+        }
     }
 
     fn properties(&self) -> Properties<'_> {
@@ -38,7 +67,11 @@ impl FieldKind for PerBox {
             role: Role::Annotation,
             values: Some(&self.values),
             is_list: true,
-            requires: &[Requirement::Pixels, Requirement::Boxes],
+            requires: if self.is_of_yolo {
+                &[Requirement::Pixels, Requirement::Boxes, Requirement::YoloBoxes]
+            } else {
+                &[Requirement::Pixels, Requirement::Boxes]
+            },
             ..Properties::default()
         }
     }

@@ -45,7 +45,7 @@ impl FromFile for TextFiles {
 }
 
 /// Text has no header, so all of the file is read at once.
-struct WholeText(Vec<u8>);
+pub(super) struct WholeText(pub Vec<u8>);
 
 impl Header for WholeText {
     fn plan(

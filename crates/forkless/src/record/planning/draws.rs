@@ -2,7 +2,7 @@
 //! fields, which is what keeps an image, its mask and its boxes aligned.
 
 use forkless_core::{BoxError, Rng};
-use forkless_vision::{Chain, Geometry, Size};
+use forkless_vision::{Chain, Geometry, Op, Size, Subject};
 
 use crate::job::Render;
 
@@ -10,13 +10,13 @@ use crate::job::Render;
 ///
 /// A position is a frame of a clip, or one of a record's images. Unless the chain treats positions
 /// differently, only the first is drawn.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Draws(Vec<Vec<Vec<Render>>>);
 
 impl Draws {
     pub fn new(
         chain: &Chain,
-        size: Size,
+        subject: Subject<'_>,
         clips: usize,
         positions: usize,
         rng: &mut Rng,
@@ -30,11 +30,23 @@ impl Draws {
             for position in 0..positions {
                 *rng = start.clone();
                 by_position
-                    .push(chain.draw(size, position, rng)?.into_iter().map(Render).collect());
+                    .push(chain.draw(subject, position, rng)?.into_iter().map(Render).collect());
             }
             by_clip.push(by_position);
         }
         Ok(Self(by_clip))
+    }
+
+    /// Adds ops to the end of every view.
+    pub fn append(&mut self, ops: &[Op]) {
+        self.0.iter_mut().flatten().flatten().for_each(|view| view.append(ops));
+    }
+
+    /// The same choices, for a picture of `size` that is `factor` times as large.
+    pub fn enlarged(&self, factor: usize, size: Size) -> Self {
+        let mut enlarged = self.clone();
+        enlarged.0.iter_mut().flatten().flatten().for_each(|view| view.enlarge(factor, size));
+        enlarged
     }
 
     /// How many of a clip's `frames` have a draw of their own.

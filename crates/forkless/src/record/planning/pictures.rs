@@ -2,21 +2,24 @@
 
 use std::{
     ffi::OsString,
+    fmt,
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
 use forkless_core::{BoxError, Sample, Stage, dataset_api::Bytes};
 use forkless_data::{Blob, Place, list_frames};
-use forkless_video::{Frames, Timeline};
+use forkless_video::{Frames, Timeline, VideoIndex};
 use forkless_vision::{Layout, Memory, Plan, Segment, Size, Source};
 
-use super::{Planner, draws::Draws};
+use super::{Planner, draws::Draws, windows::FromStream};
 use crate::{
     job::{Job, Picture, Reader, Render, in_frame},
     media::{Media, MediaHeader},
     pillow::Conversion,
     record::{
         caching::{CachedPixels, NewCacheEntry, PixelVariant},
+        files::{File, WindowPlace},
         filling::{Planned, Task},
     },
     storage::{CacheSlot, Lookup, OpenFile},
@@ -27,6 +30,7 @@ pub(in crate::record) struct OpenPictures {
     pixels: Pixels,
     /// The frames of each clip. An image has none.
     pub clips: Vec<Vec<u32>>,
+    window: Option<WindowPlace>,
 }
 
 /// Where the pixels will come from.
@@ -43,11 +47,19 @@ enum Pixels {
 
 impl OpenPictures {
     fn image(pixels: Pixels) -> Self {
-        Self { pixels, clips: Vec::new() }
+        Self { pixels, clips: Vec::new(), window: None }
     }
 
     pub(super) fn of_file(media: Media, clips: Vec<Vec<u32>>) -> Self {
-        Self { pixels: Pixels::File(media, None), clips }
+        Self { pixels: Pixels::File(media, None), clips, window: None }
+    }
+
+    /// Its index, if it is a video's file.
+    pub fn video(&self) -> Option<Arc<VideoIndex>> {
+        let Pixels::File(Media { header: MediaHeader::Video(index), .. }, _) = &self.pixels else {
+            return None;
+        };
+        Some(index.clone())
     }
 
     /// The size of its pictures, after any orientation.
@@ -61,8 +73,45 @@ impl OpenPictures {
     }
 }
 
+/// A segment that has no frame of its video.
+#[derive(Debug)]
+pub(crate) struct OutsideVideo {
+    segment: forkless_data::Segment,
+    /// When the video's last frame is shown.
+    last: f64,
+    /// The manifest and the line that give the segment.
+    pub listed_at: Option<(PathBuf, u64)>,
+}
+
+impl fmt::Display for OutsideVideo {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "it has no frame {}", self.segment)?;
+        if let Some((manifest, line)) = &self.listed_at {
+            write!(f, ", as line {line} of {manifest:?} asks")?;
+        }
+        write!(
+            f,
+            ", and its last is at {:.3} s; check that start and end are seconds, or if the files are \
+             already cut, give start_column=\"\"",
+            self.last
+        )
+    }
+}
+
+impl std::error::Error for OutsideVideo {}
+
+/// The number of a segment's first frame, and its frames. Without a segment, it is all of the video.
+pub(crate) fn segment_of(
+    index: &VideoIndex,
+    segment: Option<forkless_data::Segment>,
+) -> Result<(u32, Timeline<'_>), OutsideVideo> {
+    let Some(segment) = segment else { return Ok((0, index.timeline())) };
+    let frames = index.timeline().between(segment.start, segment.end);
+    frames.map_err(|last| OutsideVideo { segment, last, listed_at: None })
+}
+
 /// The pictures that are to be made of one file or folder, and the renders that they refer to.
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Wanted {
     renders: Vec<Render>,
     pictures: Vec<Picture>,
@@ -75,9 +124,10 @@ impl Planner {
         &self,
         reader: &Reader,
         place: &Place,
+        pixels: Option<PixelVariant>,
         sample: &mut Sample<'_>,
     ) -> Result<OpenPictures, BoxError> {
-        let (file, slot) = match self.cache_variant(&reader.storage, PixelVariant::IMAGE) {
+        let (file, slot) = match self.cache_variant_for(sample, &reader.storage, pixels) {
             None => (reader.open_cached(place, sample)?, None),
             Some(variant) => match reader.storage.look_up(place, variant, sample)? {
                 Lookup::Miss(slot) => (reader.open(place, sample)?, slot),
@@ -94,37 +144,40 @@ impl Planner {
     pub(in crate::record) fn open_video(
         &self,
         reader: &Reader,
-        place: &Place,
-        segment: Option<forkless_data::Segment>,
+        &File { ref place, segment, window, .. }: &File,
         frames: &Frames,
         sample: &mut Sample<'_>,
     ) -> Result<OpenPictures, BoxError> {
         let path = place.path();
         if place.member.is_some() || !path.is_dir() {
             let (media, index) = reader.probe_video(place, self.max_video_pixels(), sample)?;
-            let (first, timeline) = match segment {
-                None => (0, index.timeline()),
-                Some(segment) => index.timeline().between(segment.start, segment.end).map_err(|last| {
-                    format!(
-                        "it has no frame {segment}, and its last is at {last:.3} s; check that start and end are \
-                         seconds, or if the files are already cut, give start_column=\"\""
-                    )
-                })?,
-            };
+            let (mut first, mut timeline) = segment_of(&index, segment)?;
+            if let Some(WindowPlace { start, span, .. }) = window {
+                if u64::from(start + span) > index.timeline().count {
+                    return Err(
+                        "it has fewer frames than when the dataset was opened; open that again"
+                            .into(),
+                    );
+                }
+                (first, timeline) =
+                    (start, Timeline { count: span.into(), times: None, ..timeline });
+            }
             let mut clips = frames.choose_clips(timeline, sample.rng())?;
             clips.iter_mut().flatten().for_each(|frame| *frame += first);
-            return Ok(OpenPictures::of_file(media, clips));
+            return Ok(OpenPictures { window, ..OpenPictures::of_file(media, clips) });
         }
-        if segment.is_some() {
-            return Err(
-                "a folder of frames has no times, so start and end cannot apply to it".into()
-            );
+        if segment.is_some() || window.is_some() {
+            return Err("a folder of frames has no times, so it has no segments or windows".into());
         }
         let names = list_frames(path, &mut |bytes| sample.reserve(bytes))?;
         let timeline = Timeline { count: names.len() as u64, fps: None, times: None };
         let clips = frames.choose_clips(timeline, sample.rng())?;
         let first_frame = self.probe_frame(reader, path, &names[0], sample)?;
-        Ok(OpenPictures { pixels: Pixels::Folder { first_frame, path: path.into(), names }, clips })
+        Ok(OpenPictures {
+            pixels: Pixels::Folder { first_frame, path: path.into(), names },
+            clips,
+            window: None,
+        })
     }
 
     pub(super) fn probe_image(
@@ -202,8 +255,17 @@ impl Planner {
                 planned.add_task(DecodeAndCache { job, entry, views, first_field }, memory);
             }
             Pixels::File(media, _) => {
-                wanted.orient(media.orientation());
-                add_job(self.job(reader, media, wanted), planned);
+                let batch = sample.batch();
+                let shares_frames = batch.is_in_order && batch.bucket.is_none();
+                match (opened.window, &opened.clips[..]) {
+                    (Some(place), [frames]) if shares_frames => {
+                        self.plan_window(reader, media, (place, frames.clone()), wanted, planned)?;
+                    }
+                    _ => {
+                        wanted.orient(media.orientation());
+                        add_job(self.job(reader, media, wanted), planned);
+                    }
+                }
             }
             Pixels::Folder { first_frame, path, names } => {
                 wanted.orient(first_frame.orientation());
@@ -224,6 +286,36 @@ impl Planner {
                 }
             }
         }
+        Ok(())
+    }
+
+    fn plan_window(
+        &self,
+        reader: &Reader,
+        media: Media,
+        (place, frames): (WindowPlace, Vec<u32>),
+        mut wanted: Wanted,
+        planned: &mut Planned,
+    ) -> Result<(), BoxError> {
+        let Wanted { mut renders, pictures } = wanted.clone();
+        let mut prefix = self.remove_prefix(media.upright_size(), &mut renders)?;
+        prefix.orient(media.orientation());
+        wanted.orient(media.orientation());
+        let alone = self.job(reader, media.clone(), wanted);
+        let memory = alone.memory().max(Render::memory_on_pixels(&renders));
+        let (reader, prefix_id) = (reader.clone(), self.prefix_id);
+        let task = FromStream {
+            alone,
+            reader,
+            media,
+            place,
+            frames,
+            prefix,
+            prefix_id,
+            renders,
+            pictures,
+        };
+        planned.add_task(task, memory);
         Ok(())
     }
 

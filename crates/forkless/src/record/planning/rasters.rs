@@ -17,7 +17,7 @@ use crate::{
 };
 
 /// What a column makes of its files.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub(in crate::record) struct RasterOutput {
     pub dense: Dense,
     /// What a batch pads it with.
@@ -55,13 +55,14 @@ impl Planner {
         output: RasterOutput,
         sample: &mut Sample<'_>,
     ) -> Result<OpenRaster, BoxError> {
-        let (file, slot) = match pixels.and_then(|pixels| self.cache_variant(storage, pixels)) {
+        let (file, slot) = match self.cache_variant_for(sample, storage, pixels) {
             None => (storage.open_cached(place, true, sample)?, None),
             Some(variant) => match storage.look_up(place, variant, sample)? {
                 Lookup::Miss(slot) => (storage.open(place, true, sample)?, slot),
                 Lookup::Hit(entry, _) => {
                     let CachedPixels { upright, size, values: blob } = CachedPixels::new(entry);
                     let raster = Raster::of_plane(size, blob.len() as usize);
+                    let output = RasterOutput { dense: output.dense.of_plane(), ..output };
                     return Ok(OpenRaster {
                         blob,
                         raster,
@@ -84,6 +85,7 @@ impl Planner {
         &self,
         opened: OpenRaster,
         views: &[Geometry],
+        overlays: bool,
         planned: &mut Planned,
     ) -> Result<(), BoxError> {
         let OpenRaster { blob, raster, upright, output, cache } = opened;
@@ -122,7 +124,8 @@ impl Planner {
         };
         let views = views.iter().map(still_to_do).collect();
         let fields = first..planned.next_field();
-        let task = DecodeRaster { blob, raster, dense: output.dense, to_cache, views, fields };
+        let task =
+            DecodeRaster { blob, raster, dense: output.dense, to_cache, views, overlays, fields };
         let memory = task.memory()?;
         planned.add_task(task, memory);
         Ok(())
@@ -137,6 +140,7 @@ struct DecodeRaster {
     /// An entry to make first, and the ops that give it. The views are then made of that entry.
     to_cache: Option<(NewCacheEntry, Geometry)>,
     views: Vec<Geometry>,
+    overlays: bool,
     fields: Range<usize>,
 }
 
@@ -169,9 +173,9 @@ impl Task for DecodeRaster {
                 dense.to_plane((raster, bytes), prefix, scratch, plane)
             })?;
             let cached = Raster::of_plane(entry.size, plane.len());
-            dense.execute((&cached, plane), views, scratch, outputs)?;
+            dense.of_plane().execute((&cached, plane), views, self.overlays, scratch, outputs)?;
         } else {
-            dense.execute((raster, bytes), views, scratch, outputs)?;
+            dense.execute((raster, bytes), views, self.overlays, scratch, outputs)?;
         }
         sample.add_time(Stage::Decode, start.elapsed());
         Ok(())

@@ -3,14 +3,14 @@
 use std::{path::Path, sync::Arc};
 
 use forkless_core::{BoxError, Sample, dataset_api::Bytes};
-use forkless_data::Place;
+use forkless_data::{NO_LABEL, Place};
 use forkless_video::Frames;
 use forkless_vision::{ImageError, Memory, Size};
 
 use super::{Planner, draws::Draws, pictures::OpenPictures};
 use crate::{
     job::{Reader, Render},
-    record::filling::Planned,
+    record::{caching::PixelVariant, files::File, filling::Planned},
     storage::OpenFile,
 };
 
@@ -33,9 +33,11 @@ impl Planner {
         sample: &mut Sample<'_>,
     ) -> Result<Planned, BoxError> {
         let opened = match (input, frames) {
-            (Input::Path(path), None) => self.open_image(reader, &Place::new(path), sample)?,
+            (Input::Path(path), None) => {
+                self.open_image(reader, &Place::new(path), Some(PixelVariant::IMAGE), sample)?
+            }
             (Input::Path(path), Some(frames)) => {
-                self.open_video(reader, &Place::new(path), None, frames, sample)?
+                self.open_video(reader, &File::whole(Place::new(path), NO_LABEL), frames, sample)?
             }
             (Input::Bytes(bytes), _) if (**bytes).as_ref().is_empty() => {
                 return Err(ImageError::Empty.into());
@@ -52,7 +54,7 @@ impl Planner {
         };
         let positions = opened.clips.iter().map(Vec::len).fold(1, usize::max);
         let clips = opened.clips.len().max(1);
-        let draws = Draws::new(&self.chain, opened.size(), clips, positions, sample.rng())?;
+        let draws = Draws::new(&self.chain, opened.size().into(), clips, positions, sample.rng())?;
         let mut planned = Planned::new(Arc::default(), reader);
         self.plan_pictures(reader, opened, &draws, 0, &mut planned, sample)?;
         Ok(planned)

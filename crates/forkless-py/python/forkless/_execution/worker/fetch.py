@@ -235,6 +235,9 @@ class Fetcher:
             index = candidates[self._loading.epoch.replacement(position, attempt, len(candidates))]
             try:
                 self._enter(position, attempt, index)
+                sample = context.current.sample
+                assert sample is not None
+                sample.is_replacement, sample.bucket = True, task.bucket
                 return self._keep(self._load(index), index)
             except Exception as error:
                 errors.append(self._tolerate(error, index))

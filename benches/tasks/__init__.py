@@ -1,0 +1,1 @@
+"""Detection, segmentation and long videos."""
