@@ -3,7 +3,9 @@
 # make test                 lints and every test
 # make test-all             the same, with all the cases of the slow tests
 # make test-install         pip installs of the wheel, the repository and the sdist, in new environments
-# make bench DATA=folder    forkless beside its peers; also bench-video, bench-recipes, bench-unchanged, bench-scale, bench-cgroup, bench-python and bench-top1
+# make bench DATA=folder    forkless beside its peers; also bench-video, bench-formats, bench-tasks, bench-recipes, bench-unchanged, bench-scale, bench-cgroup, bench-python and bench-top1
+# make bench-docs           all of them, written into the manual; docs/benchmarks.md has its options
+# make bench-guard          instruction counts, against those of a commit
 # make bench-video-memory   two loaders of 1080p video in one budget
 # make bench-engine         the engine alone, on samples that cost nothing
 # make kernels              criterion benchmarks of the kernels
@@ -46,7 +48,7 @@ define use_module
 	cp --remove-destination target/$(1)/lib_native.so $(PACKAGE)/_native.abi3.so
 endef
 
-.PHONY: demo check test test-all test-install lint debug bench bench-video bench-video-memory bench-recipes bench-unchanged bench-tasks bench-scale bench-cgroup bench-python bench-top1 bench-engine release kernels fuzz soak sanitize dist crates setup
+.PHONY: demo check test test-all test-install lint debug bench bench-docs bench-guard bench-formats bench-video bench-video-memory bench-recipes bench-unchanged bench-tasks bench-scale bench-cgroup bench-python bench-top1 bench-engine release kernels fuzz soak sanitize dist crates setup
 
 demo: ALSO := -p forkless-examples
 demo: release
@@ -102,7 +104,10 @@ bench-scale: SCRIPT := storage/scale
 bench-cgroup: SCRIPT := engine/cgroup
 bench-python: SCRIPT := execution/python_code
 bench-top1: SCRIPT := decoding/top1
-bench bench-video bench-recipes bench-unchanged bench-tasks bench-scale bench-cgroup bench-python bench-top1: release
+bench-formats: SCRIPT := decoding/formats
+bench-guard: SCRIPT := decoding/instructions
+bench-docs: SCRIPT := write_docs
+bench bench-docs bench-guard bench-formats bench-video bench-recipes bench-unchanged bench-tasks bench-scale bench-cgroup bench-python bench-top1: release
 	@test -n "$(DATA)" || { echo "usage: make $@ DATA=folder"; exit 2; }
 	@scripts/setup.sh peers
 	$(BENCH) benches/$(SCRIPT).py "$(DATA)" $(OPTIONS)

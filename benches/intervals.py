@@ -7,8 +7,6 @@ import statistics
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
-from scipy import stats
-
 LEAST_ROUNDS = 5
 # A ratio is settled when its 95% interval reaches no further than this share to either side.
 PRECISION = 0.10
@@ -27,6 +25,9 @@ class Ratio:
         logs = [math.log(rate / other) for rate, other in zip(rates, others, strict=True)]
         middle, reach = statistics.fmean(logs), math.inf
         if len(logs) > 1:
+            # Not at the top, since the loaders whose memory is measured import this module too.
+            from scipy import stats
+
             reach = stats.t.ppf(0.975, len(logs) - 1) * stats.sem(logs)
         return Ratio(math.exp(middle), math.exp(middle - reach), math.exp(middle + reach))
 

@@ -1,20 +1,24 @@
-"""What compare.py asks of a loader, and the loader's side of it.
+"""What a benchmark asks of a loader, and the loader's side of it.
 
-A loader runs in a process of its own: ``SCRIPT NAME JOB_FILE``. It prints ``ready`` once its
-libraries are imported, and then the samples a second of every epoch but the first.
+A loader runs as ``SCRIPT NAME``, and reads its job as a line of JSON. It prints ``ready`` once its
+libraries are imported. For each further line, it runs an epoch and prints the number of samples.
 """
 
 from __future__ import annotations
 
 import itertools
 import json
+import os
 import sys
-import time
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from benches.intervals import Ratio
+
+ROOT = Path(__file__).resolve().parents[1]
+PROGRAMS = Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target")) / "release"
 MEAN = [0.485, 0.456, 0.406]
 STD = [0.229, 0.224, 0.225]
 
@@ -27,7 +31,6 @@ class Job:
     pipeline: str
     paths: list[str]
     cores: int
-    epochs: int
     budget: int | None = None
 
     @property
@@ -40,12 +43,17 @@ class Result:
     pipeline: str
     loader: str
     rate: float
-    # For each round, forkless's rate over this one's.
-    ratios: list[float]
-    added: int | None
+    cpu_seconds: float
+    # forkless's rate over this one's.
+    ratio: Ratio | None
+    added: int
 
 
 Loaders = Mapping[str, Callable[[Job], Epoch]]
+
+
+def is_ours(loader: str) -> bool:
+    return loader.startswith(("forkless", "the same"))
 
 
 def repeated_files(folder: Path, suffixes: tuple[str, ...], count: int) -> list[str]:
@@ -74,7 +82,7 @@ def ready() -> None:
 
 
 def serve(loaders: Loaders, sample_shapes: Mapping[str, tuple[int, ...]]) -> None:
-    job = Job(**json.loads(Path(sys.argv[2]).read_text()))
+    job = Job(**json.loads(sys.stdin.readline()))
     epoch = loaders[sys.argv[1]](job)
 
     def count_samples() -> int:
@@ -83,7 +91,6 @@ def serve(loaders: Loaders, sample_shapes: Mapping[str, tuple[int, ...]]) -> Non
             raise SystemExit(f"a batch has the wrong shape: {shapes}")
         return sum(shape[0] for shape in shapes)
 
-    count_samples()
-    start = time.perf_counter()
-    samples = sum(count_samples() for _ in range(job.epochs - 1))
-    print(samples / (time.perf_counter() - start), flush=True)
+    print(count_samples(), flush=True)
+    for _ in sys.stdin:
+        print(count_samples(), flush=True)

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from benches.job import MEAN, STD, Epoch, Files, Job, ready, repeated_files, serve
+from benches.job import MEAN, ROOT, STD, Epoch, Files, Job, ready, repeated_files, serve
 
 BATCH_SIZE = 64
 
@@ -46,7 +46,7 @@ def large_photos(folder: Path, samples: int) -> list[str]:
     from PIL import Image
 
     small = itertools.cycle(repeated_files(folder, (".jpg", ".jpeg"), 1024))
-    made = Path(__file__).resolve().parents[2] / "target" / "large-photos"
+    made = ROOT / "target" / "large-photos"
     made.mkdir(parents=True, exist_ok=True)
     for number in range(16):
         mosaic = Image.new("RGB", (4000, 3000))
@@ -68,6 +68,15 @@ def pillow_draft(job: Job) -> Epoch:
     chain = pillow_chain(job)
     ready()
     return torch_loader(job, Files(job.paths, load))
+
+
+def reduced_decode(job: Job) -> Epoch:
+    from forkless import Images, Records
+
+    fields = [Images(job.paths), [0] * len(job.paths)]
+    dataset = Records(fields, pillow_chain(job), reduced_decode=True)
+    ready()
+    return torch_loader(job, dataset, forkless=True)
 
 
 def image_folder(job: Job, *, forkless: bool) -> Epoch:
@@ -131,8 +140,8 @@ def dali(job: Job) -> Epoch:
     return epoch
 
 
-def random_crop_filter(width: int, height: int) -> str:
-    """RandomResizedCrop and a flip, as FFmpeg filters."""
+def random_crop(width: int, height: int) -> tuple[int, int, int, int]:
+    """The left, top, width and height that RandomResizedCrop would draw."""
     crop_width = crop_height = min(width, height)
     for _ in range(10):
         area = width * height * random.uniform(0.08, 1)
@@ -142,6 +151,49 @@ def random_crop_filter(width: int, height: int) -> str:
             crop_width, crop_height = across, down
             break
     left, top = random.randint(0, width - crop_width), random.randint(0, height - crop_height)
+    return left, top, crop_width, crop_height
+
+
+def opencv_crop(path: str, side: int) -> Any:
+    """A training crop in BGR, by OpenCV's usual filter, which does not antialias."""
+    import cv2
+
+    image: Any = cv2.imread(path)
+    left, top, width, height = random_crop(image.shape[1], image.shape[0])
+    crop = cv2.resize(image[top : top + height, left : left + width], (side, side))
+    return cv2.flip(crop, 1) if random.random() < 0.5 else crop
+
+
+def opencv(job: Job) -> Epoch:
+    import cv2
+    import numpy as np
+    import torch
+
+    ready()
+    cv2.setNumThreads(0)
+    scale = 1 / 255 / np.array(STD, np.float32)[:, None, None]
+    offset = np.divide(MEAN, STD, dtype=np.float32)[:, None, None]
+
+    def centre_crop(path: str) -> Any:
+        image: Any = cv2.imread(path)
+        factor = 256 / min(image.shape[:2])
+        image = cv2.resize(image, None, fx=factor, fy=factor)
+        top, left = ((side - 224) // 2 for side in image.shape[:2])
+        return image[top : top + 224, left : left + 224]
+
+    def load(path: str) -> Any:
+        crop = opencv_crop(path, 224) if job.train else centre_crop(path)
+        planes = np.array(cv2.split(crop)[::-1], np.float32)
+        planes *= scale
+        planes -= offset
+        return torch.from_numpy(planes)
+
+    return torch_loader(job, Files(job.paths, load))
+
+
+def random_crop_filter(width: int, height: int) -> str:
+    """RandomResizedCrop and a flip, as FFmpeg filters."""
+    left, top, crop_width, crop_height = random_crop(width, height)
     flip = random.choice(["", ",hflip"])
     return f"crop={crop_width}:{crop_height}:{left}:{top},scale=224:224:flags=bilinear{flip}"
 
@@ -178,16 +230,18 @@ def spdl(job: Job) -> Epoch:
 
 
 LOADERS: dict[str, Callable[[Job], Epoch]] = {
-    "forkless from Python": functools.partial(image_folder, forkless=True),
+    "forkless": functools.partial(image_folder, forkless=True),
     "torch + Pillow": functools.partial(image_folder, forkless=False),
     "torch + v2 + torchcodec": torch_v2,
+    "torch + OpenCV": opencv,
     "DALI on CPU": dali,
     "SPDL": spdl,
 }
 LARGE_LOADERS: dict[str, Callable[[Job], Epoch]] = {
-    "forkless without reduced_decode": LOADERS["forkless from Python"],
-    "torch + Pillow": LOADERS["torch + Pillow"],
+    "forkless with reduced_decode": reduced_decode,
+    "the same, without it": LOADERS["forkless"],
     "torch + Pillow's draft mode": pillow_draft,
+    "torch + OpenCV": opencv,
 }
 
 

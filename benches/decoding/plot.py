@@ -6,7 +6,7 @@ import itertools
 import math
 from pathlib import Path
 
-from benches.job import Result
+from benches.job import Result, is_ours
 
 
 def draw(results: list[Result], path: Path) -> None:
@@ -21,9 +21,8 @@ def draw(results: list[Result], path: Path) -> None:
         axes = figure.add_subplot(down, across, number)
         shapes = itertools.cycle("os^vDPX")
         for row in sorted(rows, key=lambda row: -row.rate):
-            if row.added is not None:
-                colour = "#d1495b" if row.loader.startswith(("forkless", "the same")) else "#30638e"
-                axes.plot(row.added / 2**20, row.rate, next(shapes), color=colour, label=row.loader)
+            colour = "#d1495b" if is_ours(row.loader) else "#30638e"
+            axes.plot(row.added / 2**20, row.rate, next(shapes), color=colour, label=row.loader)
         axes.margins(0.15)
         axes.set(title=name, xlabel="memory added, MiB", ylabel="samples/s", xlim=0, ylim=0)
         axes.spines[["top", "right"]].set_visible(False)

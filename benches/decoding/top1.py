@@ -57,12 +57,12 @@ def compare(
         answers.append(model(torch.stack(inputs)).argmax(1))
     classes, labels = torch.stack(answers), torch.tensor([[label] for _, label in files])
     right, same = (classes == labels).sum(0), (classes == classes[:, :1]).sum(0)
-    return " | ".join(f"{right[way]} right, {same[way]} the same" for way in range(3))
+    return " | ".join(f"{right[way]} ({same[way]})" for way in range(3))
 
 
 def main(source: Path) -> None:
     model, files = timm.create_model("resnet18.a1_in1k", pretrained=True).eval(), samples(source)
-    print(f"| {len(files)} photos | Pillow | forkless | with reduced_decode |\n|---|--:|--:|--:|")
+    print(f"| {len(files)} photos | Pillow | forkless | with `reduced_decode` |\n|---|--:|--:|--:|")
     for name, read, side in [
         ("as they are", Path.read_bytes, 224),
         ("as they are", Path.read_bytes, 128),

@@ -80,7 +80,7 @@ def decord(job: Job) -> Epoch:
     return torch_loader(job, load, geometry + tones)
 
 
-def ours(job: Job, *, isolate: bool = False, keeps_indexes: bool = True) -> Epoch:
+def ours(job: Job, *, keeps_indexes: bool = True, **options: bool) -> Epoch:
     from torch.utils.data import ConcatDataset
 
     from forkless import DataLoader, VideoList, frames, transforms
@@ -102,19 +102,20 @@ def ours(job: Job, *, isolate: bool = False, keeps_indexes: bool = True) -> Epoc
         return ConcatDataset(parts)
 
     ready()
-    datasets = [dataset() for _ in range(job.epochs)]
-    loader: Any = DataLoader(datasets[0], BATCH_SIZE, num_workers=job.cores, isolate=isolate)
+    more: Any = options
+    loader: Any = DataLoader(dataset(), BATCH_SIZE, num_workers=job.cores, **more)
 
     def epoch() -> Iterator[tuple[int, ...]]:
-        vars(loader)["dataset"] = datasets.pop()
+        if not keeps_indexes:
+            vars(loader)["dataset"] = dataset()
         return (tuple(clips.shape) for clips, _ in loader)
 
     return epoch
 
 
 LOADERS: dict[str, Callable[[Job], Epoch]] = {
-    "forkless from Python": ours,
-    "the same, isolated": functools.partial(ours, isolate=True),
+    "forkless": ours,
+    "the same, not isolated": functools.partial(ours, isolate=False),
     "the same, indexing every file anew": functools.partial(ours, keeps_indexes=False),
     "torchcodec": functools.partial(torchcodec, seek_mode="exact"),
     "torchcodec, approximate": functools.partial(torchcodec, seek_mode="approximate"),

@@ -147,9 +147,7 @@ def main() -> None:
     arguments = parser.parse_args()
     warnings.simplefilter("once")
     cores = len(os.sched_getaffinity(0))
-    job = Job(
-        pipeline="train", paths=photos(arguments.folder, arguments.samples), cores=cores, epochs=1
-    )
+    job = Job(pipeline="train", paths=photos(arguments.folder, arguments.samples), cores=cores)
     clips = videos(arguments.videos, arguments.samples // 20) if arguments.videos else []
     compare(job, clips, arguments.dataset or list(DATASETS), arguments.rounds)
     if cores > 1 and not arguments.dataset:

@@ -15,9 +15,12 @@ from pathlib import Path
 
 from PIL import Image
 
-from benches.decoding.compare import ROOT, run_loader, videos
+from benches.decoding.compare import videos
 from benches.decoding.peers import photos
-from benches.job import Job
+from benches.intervals import Ratio, interleaved
+from benches.job import ROOT, Job
+from benches.loader_process import memory_added, started
+from benches.tables import figure, print_heading, print_row
 
 sys.path.append(str(ROOT / "examples" / "recipes"))
 import common
@@ -29,9 +32,9 @@ RECIPES = {
     "multi-view-val": 36,
     "segmentation": 192,
     "video-text": 72,
-    "many-crops": 4096,
+    "many-crops": 2048,
     "optical-flow": 768,
-    "timm": 1536,
+    "timm": 1024,
 }
 
 
@@ -56,42 +59,34 @@ def make_data(name: str, folder: Path, photo_folder: Path, video_folder: Path) -
         )
 
 
-def print_row(job: Job, rounds: int) -> None:
-    theirs_added = run_loader(SCRIPT, "torch", dataclasses.replace(job, cores=8), True)[1]
+def compare(job: Job, rounds: int) -> None:
+    theirs_added = memory_added(SCRIPT, "torch", dataclasses.replace(job, cores=8))
     job.budget = theirs_added // 3
-    ours_added = run_loader(SCRIPT, "forkless", job, True)[1]
-    rates = [
-        [run_loader(SCRIPT, name, job)[0] for name in ("forkless", "torch")] for _ in range(rounds)
-    ]
-    ratios = [ours / theirs for ours, theirs in rates]
-    cells = [
+    with started(SCRIPT, "forkless", job) as ours, started(SCRIPT, "torch", job) as theirs:
+        runs = {"ours": ours.epoch, "theirs": theirs.epoch}
+        rates = interleaved(runs, [("ours", "theirs")], rounds)
+    print_row(
         job.pipeline,
-        *(
-            f"{rate:,.{0 if rate > 100 else 1}f}"
-            for rate in map(statistics.median, zip(*rates, strict=True))
-        ),
-        f"{statistics.median(ratios):.2f}x",
-        f"{min(ratios):.2f} to {max(ratios):.2f}",
-        *(f"{size / 2**20:,.0f}" for size in (theirs_added, job.budget, ours_added)),
-    ]
-    print(f"| {' | '.join(cells)} |", flush=True)
+        figure(statistics.median(rates["ours"])),
+        figure(1000 * statistics.median(ours.cpu_seconds)),
+        Ratio.of(rates["ours"], rates["theirs"]),
+        *(f"{size / 2**20:,.0f}" for size in (theirs_added, job.budget, ours.added)),
+    )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("photos", type=Path)
     parser.add_argument("--videos", type=Path, help="default: the same folder")
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=20, help="at most")
     parser.add_argument("--recipe", action="append", choices=RECIPES, help="default: all")
     arguments = parser.parse_args()
-    print(
-        "| recipe | forkless | torch | ratio | range | 8 workers add, MiB | budget | forkless adds |"
-    )
-    print("|---|--:|--:|--:|--:|--:|--:|--:|")
+    memory = ["torch adds, MiB", "budget, MiB", "forkless adds, MiB"]
+    print_heading(["recipe"], ["samples/s", "CPU ms each", "times torch's rate", *memory])
     for name in arguments.recipe or RECIPES:
         with tempfile.TemporaryDirectory() as folder:
             make_data(name, Path(folder), arguments.photos, arguments.videos or arguments.photos)
-            print_row(Job(name, [folder], len(os.sched_getaffinity(0)), epochs=2), arguments.rounds)
+            compare(Job(name, [folder], len(os.sched_getaffinity(0))), arguments.rounds)
 
 
 if __name__ == "__main__":

@@ -10,8 +10,8 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benches.decoding.compare import run_loader
 from benches.job import Job
+from benches.loader_process import memory_added
 from benches.recipes.compare import RECIPES, SCRIPT, make_data
 
 MIB = 1 << 20
@@ -30,10 +30,10 @@ def main() -> None:
     for name in arguments.recipe or [name for name in RECIPES if name != "timm"]:
         with tempfile.TemporaryDirectory() as folder:
             make_data(name, Path(folder), arguments.photos, arguments.videos or arguments.photos)
-            job = Job(name, [folder], WORKERS, epochs=1)
-            theirs = run_loader(SCRIPT, "two of torch's", job, True)[1]
+            job = Job(name, [folder], WORKERS)
+            theirs = memory_added(SCRIPT, "two of torch's", job)
             job.budget = max(theirs // 3, 1024 * MIB)
-            ours = run_loader(SCRIPT, "two of forkless's", job, True)[1]
+            ours = memory_added(SCRIPT, "two of forkless's", job)
         sizes = " | ".join(f"{size // MIB:,}" for size in (theirs, job.budget, ours))
         print(f"| {name} | {sizes} |", flush=True)
         if ours > job.budget + ALLOWANCE:

@@ -8,7 +8,6 @@ import itertools
 import json
 import os
 import shutil
-import statistics
 import subprocess
 import sys
 import tarfile
@@ -18,7 +17,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from benches.intervals import Ratio, interleaved
 from benches.job import MEAN, STD, repeated_files
+from benches.tables import print_heading, print_row
 
 HERE = Path(__file__).resolve().parent
 FILES = 2048
@@ -81,9 +82,9 @@ def last_epoch(source: object, variables: dict[str, str] | None = None, **option
     return json.loads(start(source, variables, **options).communicate("")[0].splitlines()[-1])
 
 
-def ratio(ours: Callable[[], Any], base: Callable[[], Any], rounds: int) -> str:
-    ratios = [ours()["rate"] / base()["rate"] for _ in range(rounds)]
-    return f"{statistics.median(ratios):.2f}x ({min(ratios):.2f} to {max(ratios):.2f})"
+def ratio(ours: Callable[[], Any], base: Callable[[], Any], rounds: int) -> Ratio:
+    runs = {"ours": lambda: float(ours()["rate"]), "base": lambda: float(base()["rate"])}
+    return Ratio.of(*interleaved(runs, [("ours", "base")], rounds).values())
 
 
 def write_manifest(folder: Path, millions: int) -> Path:
@@ -95,26 +96,24 @@ def write_manifest(folder: Path, millions: int) -> Path:
 
 def indexes(folder: Path, rounds: int) -> None:
     manifest, home = write_manifest(folder, 8), Path(os.environ["FORKLESS_INDEX_DIR"])
-    for _ in range(rounds):
-        shutil.rmtree(home, ignore_errors=True)
-        begun = time.perf_counter()
-        subprocess.check_output(["wc", "-l", manifest])
-        counting, run = time.perf_counter() - begun, last_epoch(manifest, batches=8, num_workers=8)
-        more = (sum(path.stat().st_size for path in home.iterdir()) - manifest.stat().st_size) / 8e6
-        print(
-            f"8,000,000 rows: first batch in {run['first']:.2f} s (wc -l: {counting:.2f} s), "
-            f"index of the manifest's size {more:+.1f} bytes a row, {run['added'] >> 20} MiB added"
-        )
+    run = last_epoch(manifest, batches=8, num_workers=8)
+    more = (sum(path.stat().st_size for path in home.iterdir()) - manifest.stat().st_size) / 8e6
+    print_row(
+        "a manifest of 8,000,000 rows, 8 threads",
+        f"first batch in {run['first']:.1f} s; the index is {more:.1f} bytes a row larger than the "
+        f"manifest; {run['added'] >> 20} MiB added",
+    )
     small, large = write_manifest(folder, 1), write_manifest(folder, 100)
 
     def load(manifest: Path) -> Any:
         return last_epoch(manifest, batches=40, memory_budget="256MiB")
 
     building, saved = load(large), load(large)
-    print(
-        f"100,000,000 rows: first batch in {building['first']:.0f} s, and {saved['first']:.2f} s once saved; "
-        f"{max(building['added'], saved['added']) >> 20} MiB added; the rate of 1,000,000 rows "
-        f"{ratio(lambda: load(large), lambda: load(small), rounds)}"
+    print_row(
+        "100,000,000 rows in a budget of 256 MiB",
+        f"first batch in {building['first']:.0f} s, or {saved['first']:.2f} s once the index is saved; "
+        f"{max(building['added'], saved['added']) >> 20} MiB added; "
+        f"{ratio(lambda: load(large), lambda: load(small), rounds)} the rate with 1,000,000 rows",
     )
 
 
@@ -125,14 +124,17 @@ def caches(folder: Path, rounds: int) -> None:
     )
     for policy in ("keep", "lru"):
         run = last_epoch(files, epochs=2, cache={"size": 0.35 * size, "policy": policy})
-        print(f"a cache of 35%, {policy}: {run['cache_hits'] / FILES:.1%} hits in the second epoch")
+        print_row(
+            f"shuffled files, and a `{policy}` cache that fits 35% of them",
+            f"{run['cache_hits'] / FILES:.1%} hits in the second epoch",
+        )
     both: Any = {"epochs": 2, "validation": True}
     cached = ratio(
         lambda: last_epoch(files, cache={"size": "1GiB"}, **both),
         lambda: last_epoch(files, **both),
         rounds,
     )
-    print(f"validation, all cached: {cached}")
+    print_row("validation, with every sample cached", f"{cached} the uncached rate")
     for shared in (False, True):
         before, cache = figure("/proc/meminfo", "Shmem:"), {"size": "1GiB", "shared": shared}
         options: Any = {"epochs": 3, "validation": True, "world_size": 4, "cache": cache}
@@ -143,10 +145,10 @@ def caches(folder: Path, rounds: int) -> None:
                 print(file=rank.stdin, flush=True)
             misses += sum(json.loads(rank.stdout.readline())["cache_misses"] for rank in ranks)
         own = sum(figure(f"/proc/{rank.pid}/smaps_rollup", "Pss:") for rank in ranks)
-        print(
-            f"4 ranks, 3 epochs, shared={shared}: {misses / FILES:.2f} decodes a file; PSS {own >> 20} MiB, and "
-            f"{(figure('/proc/meminfo', 'Shmem:') - before) >> 20} MiB shared, "
-            f"for {FILES * 3 * 224**2 >> 20} MiB of pixels"
+        print_row(
+            f"4 ranks for 3 epochs, with {'one shared cache' if shared else 'private caches'}",
+            f"{misses / FILES:.2f} decodes a file; {own >> 20:,} MiB of PSS, with "
+            f"{max(figure('/proc/meminfo', 'Shmem:') - before, 0) >> 20} MiB shared",
         )
         for rank in ranks:
             rank.communicate("")
@@ -155,14 +157,13 @@ def caches(folder: Path, rounds: int) -> None:
 def storage(folder: Path, rounds: int) -> None:
     library, rows = folder / "slow.so", (folder / "list.txt").read_text()
     subprocess.check_call(["cc", "-shared", "-fPIC", HERE / "slow_files.c", "-o", library])
-    (folder / "long.txt").write_text(rows * 4)
+    (folder / "long.txt").write_text(rows * 2)
     with tarfile.open(folder / "0.tar", "w") as archive:
         (folder / "label").write_text("0")
         for path in sorted((folder / "files").iterdir()):
             archive.add(path, path.name)
             archive.add(folder / "label", f"{path.stem}.cls")
-    for number in (1, 2, 3):
-        os.link(folder / "0.tar", folder / f"{number}.tar")
+    os.link(folder / "0.tar", folder / "1.tar")
     slow = {"LD_PRELOAD": str(library), "SLOW_FOLDER": str(folder / "files")}
     command = [sys.executable, str(HERE / "slow_server.py"), str(folder)]
     with subprocess.Popen(
@@ -171,14 +172,13 @@ def storage(folder: Path, rounds: int) -> None:
         assert server.stdout
         url = server.stdout.readline().strip()
         for name, base, source, variables in [
-            ("files", folder, "long.txt", slow),
-            ("objects", url, "long.txt", None),
-            ("shards", url, "{0..3}.tar", None),
+            ("files with 50 ms of latency", folder, "long.txt", slow),
+            ("single files over HTTP, with that latency", url, "long.txt", None),
+            ("tar shards over HTTP, with that latency", url, "{0..1}.tar", None),
         ]:
             late = functools.partial(last_epoch, f"{base}/{source}", variables, epochs=2)
-            print(
-                f"{name} 50 ms away: {ratio(late, functools.partial(last_epoch, folder / source, epochs=2), rounds)}"
-            )
+            local = functools.partial(last_epoch, folder / source, epochs=2)
+            print_row(name, f"{ratio(late, local, rounds)} the rate of local files")
 
 
 PARTS = {"indexes": indexes, "caches": caches, "storage": storage}
@@ -187,7 +187,7 @@ PARTS = {"indexes": indexes, "caches": caches, "storage": storage}
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("photos", type=Path)
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=12, help="at most")
     parser.add_argument("--part", action="append", choices=PARTS, help="default: all")
     parser.add_argument("--measure", type=json.loads, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
@@ -199,6 +199,7 @@ def main() -> None:
         for at, path in enumerate(repeated_files(arguments.photos, (".jpg", ".jpeg"), FILES)):
             shutil.copy(path, folder / f"files/{at:07}.jpg")
         (folder / "list.txt").write_text("".join(f"files/{at:07}.jpg 0\n" for at in range(FILES)))
+        print_heading(["work", "result"], [])
         for part in arguments.part or PARTS:
             PARTS[part](folder, arguments.rounds)
 

@@ -1,6 +1,7 @@
 """Serves a folder on loopback, 50 ms late. It prints its address, and ends with its input."""
 
 import asyncio
+import os
 import re
 import sys
 from pathlib import Path
@@ -31,6 +32,8 @@ async def main() -> None:
     server = await asyncio.start_server(answer, "127.0.0.1", 0, backlog=1024)
     print(f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}", flush=True)
     await asyncio.to_thread(sys.stdin.read)
+    # asyncio would print a traceback for each open connection.
+    os._exit(0)
 
 
 if __name__ == "__main__":

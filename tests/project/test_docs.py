@@ -7,9 +7,15 @@ import subprocess
 import pytest
 from support import PROGRAMS, ROOT, picture, python
 from support.servers import write_tar
+from support.tasks import make_all
 from support.videos import X264, encode
 
 PAGES = [ROOT / "README.md", ROOT / "ARCHITECTURE.md", *sorted(ROOT.glob("docs/*.md"))]
+EVERY_LOADER_IS_NATIVE = """
+for loader in (train, val, coco, voc, upscaling, actions, windows, diffusion, mixed):
+    assert sum(1 for _ in loader) == len(loader)
+    assert loader.stats()["workers"] == "native", loader.explain()
+"""
 
 
 def blocks(page, language):
@@ -46,8 +52,11 @@ def test_every_config_runs(tmp_path):
 @pages_with("python")
 def test_every_example_runs(page, photos, tmp_path):
     shutil.copytree(photos, tmp_path / "photos")
-    (tmp_path / "videos/run").mkdir(parents=True)
-    encode(tmp_path / "videos/run/a.mp4", X264)
+    if page.name == "tasks.md":
+        make_all(tmp_path)
+    else:
+        (tmp_path / "videos/run").mkdir(parents=True)
+        encode(tmp_path / "videos/run/a.mp4", X264)
     for folder, mode in [("voc/images", "RGB"), ("voc/masks", "L")]:
         (tmp_path / folder).mkdir(parents=True)
         picture(50, 70).convert(mode).save(tmp_path / folder / "a.png")
@@ -56,4 +65,6 @@ def test_every_example_runs(page, photos, tmp_path):
     examples = blocks(page, "python")
     if "class Pairs" in "".join(examples):
         examples.append("assert Pairs(['photos/class0/00.jpg'])[0][1].shape == (3, 224, 224)")
+    if page.name == "tasks.md":
+        examples.append(EVERY_LOADER_IS_NATIVE)
     python("\n".join(examples), cwd=tmp_path)

@@ -77,3 +77,23 @@ fn the_last_view_returns_the_bytes_from_any_thread() {
     std::thread::spawn(move || drop(loss)).join().unwrap();
     assert_eq!(held_bytes(&loader), 0);
 }
+
+#[test]
+fn boxes_come_as_a_tensor_for_each_sample() {
+    let (folder, budget) = (tempfile::tempdir().unwrap(), Budget::default());
+    for name in ["a.ppm", "b.ppm", "c.ppm"] {
+        std::fs::write(folder.path().join(name), b"P6 2 2 255 abcdefghijkl").unwrap();
+    }
+    let boxes = [vec![[0.0, 0.0, 1.0, 2.0]; 2], vec![], vec![[1.0, 0.0, 2.0, 1.0]]];
+    let columns = [Column::images("image", folder.path()), Column::boxes("boxes", boxes)];
+    let records = Records::builder(columns).open(&budget).unwrap();
+    let loader = DataLoader::builder(records, &budget).batch_size(3).build().unwrap();
+    let fields = loader.iter().next().unwrap().unwrap().into_fields();
+    let [images, boxes] = [0, 1].map({
+        let mut fields = fields.into_iter();
+        move |_| fields.next().unwrap().into_sample_tensors()
+    });
+    assert!(images.iter().map(|image| image.size()).eq([[3, 2, 2]; 3]));
+    assert!(boxes.iter().map(|boxes| boxes.size()).eq([[2, 4], [0, 4], [1, 4]]));
+    assert_eq!(boxes[2].double_value(&[0, 2]), 2.0);
+}

@@ -87,3 +87,29 @@ fn columns_from_rust_move_together() {
         (&b"onethree"[..], &[vec![3], vec![5]][..])
     );
 }
+
+#[test]
+fn the_tasks_columns_from_rust() {
+    let (folder, budget) = (data(), Budget::new(1 << 24));
+    write(folder.path(), "labels/b.txt", b"4 0.25 0.5 0.5 1\n");
+    write(folder.path(), "captions/a.txt", b"one\n");
+    write(folder.path(), "captions/b.txt", b"three");
+    let columns = [
+        Column::images("image", "images"),
+        Column::masks("mask", "dense/*_mask.pgm").remap([(1, 7)]),
+        Column::yolo_boxes("boxes", "labels"),
+        Column::yolo_classes("labels"),
+        Column::texts("text", "captions"),
+        Column::float_rows("targets", &[[0.0, 1.0], [1.0, 0.5]]),
+    ];
+    let records = Records::builder(columns).root(folder.path()).names(vec!["b".into(), "a".into()]);
+    let loader = DataLoader::builder(records.open(&budget).unwrap(), &budget).batch_size(2);
+    let batch = loader.build().unwrap().iter().next().unwrap().unwrap();
+
+    assert_eq!(batch["mask"].values::<i64>()[..4], [7, 2, 3, 4]);
+    assert_eq!(batch["boxes"].values::<f32>(), [0.0, 0.0, 1.0, 2.0]);
+    assert_eq!(batch["boxes"].sample_shapes(), [[1, 4], [0, 4]]);
+    assert_eq!(batch["labels"].values::<i64>(), [4]);
+    assert_eq!(batch["text"].bytes(), b"threeone");
+    assert_eq!(batch["targets"].shape(), [2, 2]);
+}

@@ -74,6 +74,7 @@ def test_the_stated_budget_loads_the_sample_and_one_byte_less_is_refused(files, 
     ("name", "mode", "options"),
     [
         ("a.webp", "RGB", {"method": 0}),
+        ("a.webp", "RGBA", {"method": 0}),
         ("a.webp", "RGB", {"lossless": True, "method": 0, "quality": 0}),
         (
             "a.webp",

@@ -11,6 +11,8 @@ from PIL import Image, ImageOps
 from support import chw, difference, picture, run, step
 from support.generated_images import png_chunk
 
+import forkless
+
 
 def as_pillow_gives_it(path, mode="RGB", exif=False):
     with Image.open(path) as image:
@@ -66,6 +68,31 @@ def test_pixels_equal_pillows_whatever_the_extension(tmp_path, kind):
     path.write_bytes(encode(*kind))
     for mode in ("RGB", "L"):
         assert np.array_equal(run([path], channels=mode).images[0], as_pillow_gives_it(path, mode))
+
+
+@pytest.mark.parametrize(
+    "kind",
+    [
+        *[("WEBP", mode, {"quality": q}) for mode in ("RGB", "RGBA") for q in (5, 90)],
+        ("WEBP", "RGB", {"lossless": True}),
+        ("WEBP", "RGB", {"save_all": True, "append_images": [picture(83, 121, 2)]}),
+        *[
+            ("TIFF", mode, {"compression": c, "strip_size": size, "tiffinfo": {317: 2}})
+            for mode in ("RGB", "RGBA", "L")
+            for c, size in [("tiff_lzw", 4000), ("tiff_lzw", 1 << 20), ("tiff_adobe_deflate", 4000)]
+        ],
+    ],
+    ids=lambda kind: f"{kind[0]}-{kind[1]}",
+)
+def test_any_crop_equals_that_part_of_pillows_picture(tmp_path, kind):
+    path = tmp_path / "picture.jpg"
+    path.write_bytes(encode(*kind))
+    whole = as_pillow_gives_it(path)
+    for height, width in [(1, 1), (2, 120), (82, 3), (17, 34)]:
+        fields = [forkless.Images([path] * 60), forkless.Info("crop")]
+        crops = forkless.Records(fields, forkless.transforms.RandomCrop((height, width)))
+        for [crop], [(top, left)] in forkless.DataLoader(crops, seed=0, output="numpy"):
+            assert np.array_equal(crop, whole[:, top : top + height, left : left + width])
 
 
 @pytest.mark.parametrize("format", ["JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "PPM"])

@@ -12,8 +12,8 @@ use super::pages::PAGE_BYTES;
 pub fn release_freed_heap(bytes: u64) {
     /// Below glibc's least `mmap` threshold, so that the blocks come from the arena.
     const BLOCK: usize = 120 << 10;
-    /// The per-thread allowance covers this much, which keeps ordinary photos off this path.
-    const NEGLIGIBLE: u64 = 256 << 10;
+    /// The per-thread allowance covers this much, which keeps ordinary JPEGs and PNGs off this path.
+    const NEGLIGIBLE: u64 = 384 << 10;
     const MOST_AN_ARENA_KEEPS: u64 = 128 << 20;
     if bytes <= NEGLIGIBLE {
         return;

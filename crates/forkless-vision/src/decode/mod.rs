@@ -68,12 +68,17 @@ impl Header {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 enum Format {
     Jpeg(jpeg::Frame),
-    /// A decoder whose memory does not depend on the window.
-    Whole {
-        codec: Codec,
-        scratch: usize,
-        heap: u64,
-    },
+    /// With the decoder that reads it as numbers.
+    StillWebP(webp::Still, Whole),
+    Whole(Whole),
+}
+
+/// A decoder whose memory does not depend on the window.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+struct Whole {
+    codec: Codec,
+    scratch: usize,
+    heap: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -116,7 +121,7 @@ fn probe_any(
             let page = format.open(reader)?;
             check(&*page)?;
             let Memory { scratch, heap } = page.memory(file_len);
-            let format = Format::Whole { codec: Codec::Page(format), scratch, heap };
+            let format = Format::Whole(Whole { codec: Codec::Page(format), scratch, heap });
             Header { size: page.size(), orientation: page.orientation(), format }
         }
     };

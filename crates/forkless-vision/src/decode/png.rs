@@ -52,7 +52,7 @@ pub(super) fn probe(file: &mut (impl BufRead + Seek), exif: bool) -> Result<Head
     Ok(Header {
         size,
         orientation: if exif { png_metadata::orientation(file) } else { 1 },
-        format: Format::Whole { codec: Codec::Png, scratch, heap },
+        format: Format::Whole(super::Whole { codec: Codec::Png, scratch, heap }),
     })
 }
 

@@ -178,11 +178,12 @@ impl Raster {
                     error => error,
                 })?;
         reader.rewind()?;
-        let Format::Whole { codec, scratch, heap } = header.format else {
+        let (Format::Whole(whole) | Format::StillWebP(_, whole)) = header.format else {
             return Err(ImageError::Unfit(
                 "it is a JPEG, which blurs the numbers that it stores; save it as PNG".into(),
             ));
         };
+        let super::Whole { codec, scratch, heap } = whole;
         let cells = match codec {
             Codec::Png => png::cells(reader)?,
             Codec::WebP => webp::cells(reader)?,

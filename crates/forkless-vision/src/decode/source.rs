@@ -2,7 +2,7 @@
 //! is where a file's decoder is chosen.
 
 use super::{
-    Codec, Format, Header, Sink, jpeg, png,
+    Codec, Format, Header, Sink, Whole, jpeg, png,
     samples::{Samples, WindowWriter},
     webp,
 };
@@ -32,7 +32,10 @@ impl Source<'_> {
     pub(crate) fn memory(&self, plan: &Plan, window: &Rect) -> Memory {
         let decoder = match self {
             Self::File(Header { format: Format::Jpeg(frame), .. }, _) => frame.memory(window),
-            &Self::File(&Header { format: Format::Whole { scratch, heap, .. }, .. }, _) => {
+            Self::File(Header { format: Format::StillWebP(still, _), .. }, _) => {
+                still.memory(window)
+            }
+            &Self::File(&Header { format: Format::Whole(Whole { scratch, heap, .. }), .. }, _) => {
                 Memory { scratch, heap }
             }
             Self::Pixels(_) | Self::Part(..) => Memory::default(),
@@ -55,7 +58,8 @@ impl Source<'_> {
         match *self {
             Self::File(header, bytes) => match &header.format {
                 Format::Jpeg(frame) => jpeg::decode(bytes, frame, scratch, &mut writer),
-                &Format::Whole { codec, scratch: len, .. } => {
+                Format::StillWebP(still, _) => still.decode(bytes, scratch, &mut writer),
+                &Format::Whole(Whole { codec, scratch: len, .. }) => {
                     let scratch = &mut scratch[..len];
                     match codec {
                         Codec::Png => png::decode(bytes, header.size, scratch, &mut writer),

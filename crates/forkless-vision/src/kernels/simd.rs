@@ -14,6 +14,33 @@ impl Avx2 {
     }
 }
 
+/// Fills `to` with a row's RGB pixels, the last one first.
+pub(crate) fn mirror_rgb(padded_row: &[u8], to: &mut [u8]) {
+    let width = to.len() / 3;
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: the CPU has AVX2.
+    let done = Avx2::detect().map_or(0, |_| unsafe { mirror_in_fives(padded_row, to) });
+    #[cfg(not(target_arch = "x86_64"))]
+    let done = 0;
+    let rest = padded_row.as_chunks::<3>().0[..width - done].iter().rev();
+    to.as_chunks_mut().0[done..].iter_mut().zip(rest).for_each(|(to, from)| *to = *from);
+}
+
+/// Returns how many pixels it has written.
+#[cfg(target_arch = "x86_64")]
+#[target_feature(enable = "avx2")]
+fn mirror_in_fives(padded_row: &[u8], to: &mut [u8]) -> usize {
+    use std::arch::x86_64::{_mm_setr_epi8, _mm_shuffle_epi8};
+    let order = _mm_setr_epi8(12, 13, 14, 9, 10, 11, 6, 7, 8, 3, 4, 5, 0, 1, 2, 15);
+    let (len, mut at) = (to.len(), 0);
+    while let Some(target) = to[at..].first_chunk_mut::<16>() {
+        let five: [u8; 16] = *padded_row[len - at - 15..].first_chunk().expect("rows are padded");
+        *target = bytemuck::cast(_mm_shuffle_epi8(bytemuck::cast(five), order));
+        at += 15;
+    }
+    at / 3
+}
+
 /// `work`, and all that it calls in its loop, must be `#[inline(always)]` to gain.
 #[inline(always)]
 pub(crate) fn vectorised<R>(work: impl FnOnce() -> R) -> R {

@@ -8,7 +8,10 @@ use bytemuck::{Pod, cast_slice_mut};
 use forkless_core::DType;
 use half::{bf16, f16};
 
-use super::{rows::Rows, simd::vectorised};
+use super::{
+    rows::Rows,
+    simd::{mirror_rgb, vectorised},
+};
 use crate::{Plan, Size, program::Program};
 
 type Tables<T> = [[T; 256]; 3];
@@ -72,6 +75,11 @@ impl<'a> Store<'a> {
     pub fn write(&mut self, rows: Rows<'_>, top: usize) {
         let place = &self.arrangement;
         match &mut self.elements {
+            Elements::Bytes(output)
+                if place.is_interleaved && !place.is_gray && rows.channels == 3 =>
+            {
+                place.copy_rgb(rows, top, output);
+            }
             Elements::Bytes(output) => vectorised(
                 #[inline(always)]
                 || place.write(rows, top, output, |_, value| value),
@@ -97,6 +105,22 @@ fn look_up<T: Copy>(tables: &Tables<T>) -> impl Fn(usize, u8) -> T + Copy {
 }
 
 impl Arrangement {
+    fn row_after_flip(&self, y: usize) -> usize {
+        if self.flip_vertical { self.size.height - 1 - y } else { y }
+    }
+
+    fn copy_rgb(&self, rows: Rows<'_>, top: usize, output: &mut [u8]) {
+        let len = 3 * self.size.width;
+        for y in 0..rows.size.height {
+            let target = &mut output[self.row_after_flip(top + y) * len..][..len];
+            if self.flip_horizontal {
+                mirror_rgb(rows.padded_row(y), target);
+            } else {
+                target.copy_from_slice(rows.row(y));
+            }
+        }
+    }
+
     #[inline(always)]
     fn write<T: Pod>(
         &self,
@@ -106,8 +130,7 @@ impl Arrangement {
         convert: impl Fn(usize, u8) -> T + Copy,
     ) {
         for y in 0..rows.size.height {
-            let target =
-                if self.flip_vertical { self.size.height - 1 - (top + y) } else { top + y };
+            let target = self.row_after_flip(top + y);
             let (gray, colour) =
                 (rows.row(y).as_chunks::<1>().0.iter(), rows.row(y).as_chunks::<3>().0.iter());
             let firsts = || colour.clone().map(|pixel| std::array::from_ref(&pixel[0]));

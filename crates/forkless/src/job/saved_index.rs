@@ -43,3 +43,17 @@ impl SavedIndex {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// If this fails, the layout has changed: raise `VERSION`, and record a new fixture.
+    #[test]
+    fn an_index_of_this_version_opens_whole() {
+        let saved = include_bytes!("../../tests/fixtures/frame-index-v1.bin");
+        let index: VideoIndex = postcard::from_bytes(saved).unwrap();
+        assert_eq!((VERSION, index.timeline().count), (1, 4096));
+        assert_eq!(postcard::to_allocvec(&index).unwrap(), saved);
+    }
+}

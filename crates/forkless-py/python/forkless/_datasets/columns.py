@@ -249,4 +249,4 @@ def _table(
 
 
 def _has_length(row: object) -> bool:
-    return isinstance(row, list | tuple) or getattr(row, "ndim", 0) > 0
+    return isinstance(row, list | tuple | range) or getattr(row, "ndim", 0) > 0

@@ -5,7 +5,7 @@
 //! the window are only measured. It handles clean data alone. At anything irregular it gives up,
 //! and libjpeg's own decoder takes over, so damaged files come out as they do everywhere else.
 
-use std::ops::Range;
+use std::{cell::Cell, ops::Range};
 
 use super::{
     bits::{Bits, Scan, Window},
@@ -31,6 +31,12 @@ const ZIGZAG: [u8; 64] = {
     }
     order
 };
+
+thread_local! {
+    /// The last file's tables. Most files have the same ones, and they take as long to make as a
+    /// small picture takes to decode.
+    static LAST_TABLES: Cell<Vec<Table>> = const { Cell::new(Vec::new()) };
+}
 
 /// One of an MCU's blocks.
 pub(super) struct BlockCoding<'a> {
@@ -64,13 +70,16 @@ impl<'a> Entropy<'a> {
         columns: usize,
         wanted: Range<usize>,
     ) -> Self {
-        let (mut known, mut tables) = (Vec::new(), Vec::with_capacity(4));
+        let (mut known, mut tables) = (Vec::new(), LAST_TABLES.take());
         let mut table = |key| {
             known.iter().position(|other| *other == key).unwrap_or_else(|| {
                 let (definition, is_dc) = key;
+                if tables.len() == known.len() {
+                    tables.push(Table::EMPTY);
+                }
+                tables[known.len()].define(definition, is_dc);
                 known.push(key);
-                tables.push(Table::new(definition, is_dc));
-                tables.len() - 1
+                known.len() - 1
             })
         };
         let blocks = blocks
@@ -135,6 +144,12 @@ impl<'a> Entropy<'a> {
         }
         self.scan.bits = bits;
         is_regular && !self.scan.is_overrun()
+    }
+}
+
+impl Drop for Entropy<'_> {
+    fn drop(&mut self) {
+        LAST_TABLES.set(std::mem::take(&mut self.tables));
     }
 }
 

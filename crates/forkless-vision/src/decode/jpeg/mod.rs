@@ -96,7 +96,7 @@ impl Frame {
     }
 
     fn strip_len(&self, window: &Rect) -> usize {
-        buffer_len(Size::new(STRIP_ROWS, self.columns(window).len()), self.sampling.len())
+        buffer_len(Size::new(STRIP_ROWS, self.columns(window).len()), self.sampling.len()) + 64
     }
 
     fn coefficient_len(&self) -> usize {
@@ -129,6 +129,9 @@ pub(super) fn decode(
     let window = writer.window.clone();
     let components = frame.sampling.len();
     let (strip, coefficients) = scratch.split_at_mut(frame.strip_len(&window));
+    // libjpeg-turbo writes aligned rows past the cache, and the resize would then wait for memory.
+    let unaligned = strip.as_ptr().align_offset(16) + 8;
+    let strip = &mut strip[unaligned..];
     let columns = frame.columns(&window);
     let mut samples = Samples::bytes(components);
     if components == 4 {

@@ -12,7 +12,7 @@ pub(super) struct Definition<'a> {
     pub symbols: &'a [u8; 256],
 }
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 #[repr(C, align(4))]
 pub(super) struct Symbol {
     /// The bits of the code and of the value after it. 0 in the look-up for a longer code.
@@ -24,6 +24,7 @@ pub(super) struct Symbol {
 }
 
 impl Symbol {
+    const LONG: Self = Self { len: 0, advance: 0, bias: 0 };
     const UNKNOWN: Self = Self { len: 1, advance: INVALID, bias: 0 };
 
     /// What a code means before a value that starts with 0, which is negative, and before one that
@@ -76,15 +77,26 @@ pub(super) struct Table {
     lookup: [Symbol; 1 << LOOKUP_BITS],
     /// The longer codes: where each one's range ends, in ascending order.
     long: Vec<(u32, Symbol)>,
+    /// The counts and symbols that it was made from, and whether it is for first coefficients.
+    made_from: Option<([u8; 16], [u8; 256], bool)>,
 }
 
 impl Table {
-    pub fn new(definition: Definition<'_>, is_dc: bool) -> Self {
-        let mut table = Self {
-            runs: [Run::EMPTY; 2 << LOOKUP_BITS],
-            lookup: [Symbol::default(); 1 << LOOKUP_BITS],
-            long: Vec::new(),
-        };
+    pub const EMPTY: Self = Self {
+        runs: [Run::EMPTY; 2 << LOOKUP_BITS],
+        lookup: [Symbol::LONG; 1 << LOOKUP_BITS],
+        long: Vec::new(),
+        made_from: None,
+    };
+
+    /// Makes it the table of `definition`, unless it is that already.
+    pub fn define(&mut self, definition: Definition<'_>, is_dc: bool) {
+        let made_from = Some((*definition.counts, *definition.symbols, is_dc));
+        if self.made_from == made_from {
+            return;
+        }
+        self.lookup.fill(Symbol::LONG);
+        self.long.clear();
         let lens = (1..)
             .zip(definition.counts)
             .flat_map(|(len, &count)| std::iter::repeat_n(len, count.into()));
@@ -99,15 +111,18 @@ impl Table {
                 let end = (start + (1 << (16 - len))).min(1 << 17);
                 if u32::from(len) < LOOKUP_BITS {
                     let slot = |code: u32| (code >> (17 - LOOKUP_BITS)) as usize;
-                    table.lookup[slot(start)..slot(end)].fill(symbol);
+                    self.lookup[slot(start)..slot(end)].fill(symbol);
                 } else {
-                    table.long.push((end, symbol));
+                    self.long.push((end, symbol));
                 }
                 start = end;
             }
         }
-        (1..=LOOKUP_BITS as u8).for_each(|width| table.make_runs(width, &codes));
-        table
+        if !is_dc {
+            self.runs.fill(Run::EMPTY);
+            (1..=LOOKUP_BITS as u8).for_each(|width| self.make_runs(width, &codes));
+        }
+        self.made_from = made_from;
     }
 
     /// `codes` has each one's bits, their number and its symbol, the shortest first.

@@ -1,7 +1,7 @@
 //! Puts a TIFF's chunks, which are its strips or tiles, together into rows. It holds one row of chunks
 //! at a time, and decodes only those that the window reaches.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, ops::Range};
 
 use super::{Compression, Tiff};
 use crate::{
@@ -76,15 +76,23 @@ impl Tiff {
         part(file, start, len)
     }
 
-    /// Fills `rows` with chunk number `index`, as samples in this machine's byte order.
-    fn decode(&self, file: &[u8], index: usize, rows: &mut [u8]) -> Result<(), ImageError> {
+    /// Fills `rows` with chunk number `index`. Those that are `wanted` become samples in this
+    /// machine's byte order, and the others may be anything.
+    fn decode(
+        &self,
+        file: &[u8],
+        index: usize,
+        rows: &mut [u8],
+        wanted: &Range<usize>,
+    ) -> Result<(), ImageError> {
         let mut data = Cow::Borrowed(self.stored(file, index)?);
         if self.is_lowest_bit_first {
             data.to_mut().iter_mut().for_each(|byte| *byte = byte.reverse_bits());
         }
         let row_len = self.row_len(self.chunk.width);
-        self.compression.decompress(&data, self.chunk.width, row_len, rows)?;
-        for row in rows.chunks_exact_mut(row_len) {
+        let len = if self.compression.can_stop_early() { wanted.end * row_len } else { rows.len() };
+        self.compression.decompress(&data, self.chunk.width, row_len, &mut rows[..len])?;
+        for row in rows[wanted.start * row_len..wanted.end * row_len].chunks_exact_mut(row_len) {
             self.predictor.undo(row, self.element, self.samples_in_a_plane());
         }
         Ok(())
@@ -111,14 +119,21 @@ impl Tiff {
         let tile_row_len = self.row_len(chunk.width);
         let Rect { rows, columns } = window;
         for down in rows.start / chunk.height..rows.end.div_ceil(chunk.height) {
+            let top = down * chunk.height;
+            let wanted = rows.start.saturating_sub(top)..chunk.height.min(rows.end - top);
             for (number, plane) in planes.chunks_exact_mut(self.plane_len()).enumerate() {
                 let first = (number * grid.height + down) * grid.width;
                 if !self.is_tiled {
-                    self.decode(file, first, &mut plane[..self.stored_rows(down) * row_len])?;
+                    self.decode(
+                        file,
+                        first,
+                        &mut plane[..self.stored_rows(down) * row_len],
+                        &wanted,
+                    )?;
                     continue;
                 }
                 for across in columns.start / chunk.width..columns.end.div_ceil(chunk.width) {
-                    self.decode(file, first + across, tile)?;
+                    self.decode(file, first + across, tile, &wanted)?;
                     let left = across * tile_row_len;
                     let len = tile_row_len.min(row_len - left);
                     for (to, from) in plane.chunks_mut(row_len).zip(tile.chunks(tile_row_len)) {
@@ -126,10 +141,7 @@ impl Tiff {
                     }
                 }
             }
-            let top = down * chunk.height;
-            for y in top..rows.end.min(top + chunk.height) {
-                sink(y, &planes[(y - top) * row_len..]);
-            }
+            wanted.for_each(|y| sink(top + y, &planes[y * row_len..]));
         }
         Ok(())
     }

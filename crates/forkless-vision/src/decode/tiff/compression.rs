@@ -2,9 +2,7 @@
 
 use std::io::{Read, Seek};
 
-use weezl::{BitOrder, LzwStatus, decode::Configuration};
-
-use super::{YCBCR, directory::Directory, fax, tag, unsupported};
+use super::{YCBCR, directory::Directory, fax, lzw, tag, unsupported};
 use crate::{ImageError, Size, decode::jpeg};
 
 const MAX_JPEG_TABLE_BYTES: u64 = 8 << 10;
@@ -81,11 +79,16 @@ impl Compression {
         matches!(self, Self::Lzw | Self::Deflate | Self::Zstd | Self::Lzma)
     }
 
+    /// Whether `decompress` can give only the first rows of a chunk.
+    pub fn can_stop_early(&self) -> bool {
+        matches!(self, Self::None | Self::PackBits | Self::Lzw | Self::Deflate | Self::Lzma)
+    }
+
     /// What `decompress` allocates for a chunk of `size`, which has `len` bytes.
     pub fn heap(&self, size: Size, len: u64, file_len: u64) -> u64 {
         match self {
-            Self::None | Self::PackBits => 0,
-            Self::Lzw | Self::Deflate => 128 << 10,
+            Self::None | Self::PackBits | Self::Lzw => 0,
+            Self::Deflate => 128 << 10,
             Self::Zstd => 256 << 10,
             Self::Lzma => (256 << 10) + len.min(u64::from(MAX_LZMA_KIBIBYTES) << 10),
             // Two lists of the places where a row changes colour, as they grow.
@@ -105,15 +108,11 @@ impl Compression {
     ) -> Result<(), ImageError> {
         let result = match self {
             Self::None => {
-                rows.copy_from_slice(data);
+                rows.copy_from_slice(&data[..rows.len()]);
                 Some(())
             }
             Self::PackBits => unpack_bits(data, rows),
-            // Its codes have the lowest bit first, and libtiff knows it by this start.
-            Self::Lzw if matches!(data, [0, second, ..] if second & 1 == 1) => {
-                lzw(Configuration::new(BitOrder::Lsb, 8), data, rows)
-            }
-            Self::Lzw => lzw(Configuration::with_tiff_size_switch(BitOrder::Msb, 8), data, rows),
+            Self::Lzw => lzw::decode(data, rows),
             Self::Deflate => flate2::bufread::ZlibDecoder::new(data).read_exact(rows).ok(),
             Self::Zstd => {
                 let len = zstd::bulk::decompress_to_buffer(data, rows);
@@ -134,22 +133,6 @@ impl Compression {
             ImageError::damaged("TIFF", format!("a strip or tile is not valid {}", self.name()))
         })
     }
-}
-
-fn lzw(configuration: Configuration, mut data: &[u8], mut output: &mut [u8]) -> Option<()> {
-    let mut decoder = configuration.with_yield_on_full_buffer(true).build();
-    while !output.is_empty() {
-        let result = decoder.decode_bytes(data, output);
-        data = &data[result.consumed_in..];
-        output = &mut output[result.consumed_out..];
-        let has_moved = result.consumed_in + result.consumed_out > 0;
-        let goes_on =
-            has_moved && matches!(result.status, Ok(LzwStatus::Ok | LzwStatus::NoProgress));
-        if !output.is_empty() && !goes_on {
-            return None;
-        }
-    }
-    Some(())
 }
 
 fn unpack_bits(mut data: &[u8], mut output: &mut [u8]) -> Option<()> {

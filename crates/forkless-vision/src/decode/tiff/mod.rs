@@ -1,5 +1,5 @@
 //! Reads the first page of a TIFF. This module reads the header, and refuses every combination of
-//! fields that the tests do not compare with Pillow. Libraries undo the compression.
+//! fields that the tests do not compare with Pillow. Libraries undo the compression, except LZW.
 //!
 //! The `tiff` crate is not used because it misreads some common files, and keeps every strip's offset
 //! in memory. libtiff would put C code on the path of masks and depth, which have no helper process.
@@ -8,6 +8,7 @@ mod chunks;
 mod compression;
 pub(super) mod directory;
 mod fax;
+mod lzw;
 mod predictor;
 
 use std::io::{Read, Seek};

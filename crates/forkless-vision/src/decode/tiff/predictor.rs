@@ -58,10 +58,22 @@ fn add_up(row: &mut [u8], width: usize, distance: usize) {
             }
         }};
     }
-    match width {
-        1 => with_type!(u8),
-        2 => with_type!(u16),
-        4 => with_type!(u32),
+    match (width, distance) {
+        (1, 1) => add_up_pixels::<1>(row),
+        (1, 3) => add_up_pixels::<3>(row),
+        (1, 4) => add_up_pixels::<4>(row),
+        (1, _) => with_type!(u8),
+        (2, _) => with_type!(u16),
+        (4, _) => with_type!(u32),
         _ => with_type!(u64),
+    }
+}
+
+/// The same for the usual pixels, whose sums then stay in registers.
+fn add_up_pixels<const BYTES: usize>(row: &mut [u8]) {
+    let mut sums = [0u8; BYTES];
+    for pixel in row.as_chunks_mut::<BYTES>().0 {
+        sums = std::array::from_fn(|at| sums[at].wrapping_add(pixel[at]));
+        *pixel = sums;
     }
 }

@@ -30,7 +30,13 @@ impl Avx2 {
 
     pub(super) fn columns(self, from: Rows<'_>, taps: &Taps, to: RowsMut<'_>) {
         // SAFETY: `self` proves the feature.
-        unsafe { columns(from, taps, to) }
+        unsafe {
+            match taps.pairs_each() {
+                1 => columns::<1>(from, taps, to),
+                2 => columns::<2>(from, taps, to),
+                _ => columns::<0>(from, taps, to),
+            }
+        }
     }
 }
 
@@ -125,17 +131,21 @@ fn rows<const PAIRS: usize>(from: Rows<'_>, taps: &Taps, to: RowsMut<'_>) {
     }
 }
 
+/// `PAIRS` is as for `rows`.
 #[target_feature(enable = "avx2")]
-fn columns(from: Rows<'_>, taps: &Taps, to: RowsMut<'_>) {
+fn columns<const PAIRS: usize>(from: Rows<'_>, taps: &Taps, to: RowsMut<'_>) {
     let (blocks, last) = ((from.size.width * from.channels).div_ceil(32), from.size.height - 1);
     let zero = _mm256_setzero_si256();
-    let mut sources = Vec::new();
+    let mut sources = vec![(&[][..], &[][..]); taps.pairs_each()];
+    let sources = &mut sources[..if PAIRS == 0 { taps.pairs_each() } else { PAIRS }];
     for (row, (start, pairs)) in to.padded_rows().zip(taps.kernels()) {
         let source = |y: usize| &from.padded_row(y.min(last)).as_chunks::<32>().0[..blocks];
-        sources.clear();
-        sources.extend(
-            (0..pairs.len()).map(|at| (source(start + 2 * at), source(start + 2 * at + 1))),
-        );
+        // A copy of a known length stays in registers.
+        let known: [Pair; PAIRS] = std::array::from_fn(|at| pairs[at]);
+        let pairs = if PAIRS == 0 { pairs } else { &known[..] };
+        for (at, both) in sources.iter_mut().enumerate() {
+            *both = (source(start + 2 * at), source(start + 2 * at + 1));
+        }
         for (at, block) in row.as_chunks_mut::<32>().0[..blocks].iter_mut().enumerate() {
             let mut sums = [Sums::new(); 4];
             for ((upper, lower), pair) in sources.iter().zip(pairs) {

@@ -63,8 +63,7 @@ impl Resampling {
     }
 
     pub fn table_bytes(&self) -> u64 {
-        let taps = (2.0 * self.support()) as u64 + 3;
-        (self.wanted.len() as u64 + 8) * (4 * taps + 8)
+        (self.wanted.len() as u64 + 8) * (4 * self.most_taps() as u64 + 8)
     }
 
     /// Gives each wanted output's first input position and its weights.
@@ -72,21 +71,27 @@ impl Resampling {
         if self.filter == Interpolation::Nearest {
             return self.nearest().for_each(|start| visit(start, &[1 << PRECISION_BITS]));
         }
-        let (mut real, mut fixed, squeeze) = (Vec::new(), Vec::new(), 1.0 / self.stretch);
+        let (most, squeeze) = (self.most_taps(), 1.0 / self.stretch);
+        let (mut real, mut fixed) = (vec![0.0; most], vec![0; most]);
         for position in self.wanted.clone() {
             let (reach, centre) = (self.reach(position), self.centre(position));
-            real.clear();
-            real.extend(
-                reach.clone().map(|at| shape(self.filter, (at as f64 - centre + 0.5) * squeeze)),
-            );
-            let sum: f64 = real.iter().sum();
-            fixed.clear();
-            fixed.extend(real.iter().map(|weight| {
-                let scaled = weight / sum * f64::from(1 << PRECISION_BITS);
-                (scaled + 0.5f64.copysign(scaled)) as i32
-            }));
-            visit(reach.start, &fixed);
+            let (real, fixed) = (&mut real[..reach.len()], &mut fixed[..reach.len()]);
+            let (mut at, mut sum) = (to_float(reach.start), 0.0);
+            for weight in &mut *real {
+                *weight = shape(self.filter, (at - centre + 0.5) * squeeze);
+                sum += *weight;
+                at += 1.0;
+            }
+            for (fixed, weight) in fixed.iter_mut().zip(real) {
+                let scaled = *weight / sum * f64::from(1 << PRECISION_BITS);
+                *fixed = (scaled + 0.5f64.copysign(scaled)) as i32;
+            }
+            visit(reach.start, fixed);
         }
+    }
+
+    fn most_taps(&self) -> usize {
+        (2.0 * self.support()) as usize + 3
     }
 
     pub fn taps(&self) -> Taps {
@@ -124,12 +129,13 @@ impl Resampling {
     }
 
     fn centre(&self, position: usize) -> f64 {
-        self.origin + (position as f64 + 0.5) * self.scale
+        self.origin + (to_float(position) + 0.5) * self.scale
     }
 
+    #[inline(always)]
     fn reach(&self, position: usize) -> Range<usize> {
         let (centre, support) = (self.centre(position), self.support());
-        (centre - support + 0.5) as usize..((centre + support + 0.5) as usize).min(self.from)
+        to_whole(centre - support + 0.5)..to_whole(centre + support + 0.5).min(self.from)
     }
 
     /// The nearest input of each wanted output. Pillow finds it by adding the step again and again,
@@ -144,6 +150,16 @@ impl Resampling {
     }
 }
 
+// These two go through signed numbers, which x86 converts in one instruction.
+fn to_float(position: usize) -> f64 {
+    position as i64 as f64
+}
+
+fn to_whole(position: f64) -> usize {
+    (position as i64).max(0) as usize
+}
+
+#[inline(always)]
 fn shape(filter: Interpolation, offset: f64) -> f64 {
     let x = offset.abs();
     let sinc = |x: f64| if x == 0.0 { 1.0 } else { (x * PI).sin() / (x * PI) };
@@ -183,6 +199,11 @@ pub(crate) struct Taps {
 impl Taps {
     pub fn kernels(&self) -> impl Iterator<Item = (usize, &[Pair])> {
         self.starts.iter().copied().zip(self.pairs.chunks_exact(self.pairs_each))
+    }
+
+    #[cfg(target_arch = "x86_64")]
+    pub fn pairs_each(&self) -> usize {
+        self.pairs_each
     }
 
     /// The starts, the pairs of all kernels, and how many each has, checked against an input of `len`.

@@ -1,12 +1,15 @@
-//! Decodes WebP with the `image` crate, for `source` and `raster`. It reads the whole of the first
-//! frame.
+//! Reads WebP, for `source` and `raster`. Still pictures go to libwebp, in `still`. The `image` crate
+//! reads the headers, the first frame of an animation, and masks, which have no helper process.
+
+mod still;
 
 use std::io::{BufRead, BufReader, Cursor, Seek};
 
 use image::{ImageDecoder, Limits, codecs::webp::WebPDecoder};
+pub(super) use still::Still;
 
 use super::{
-    Codec, Format, Header,
+    Codec, Format, Header, Whole,
     element::{Element, Number},
     orientation,
     patched::Patched,
@@ -22,10 +25,11 @@ fn open<R: BufRead + Seek>(reader: R) -> Result<(WebPDecoder<R>, Size), ImageErr
 }
 
 pub(super) fn probe(
-    reader: impl BufRead + Seek,
+    mut reader: impl BufRead + Seek,
     file_len: u64,
     exif: bool,
 ) -> Result<Header, ImageError> {
+    let is_plain_lossy = reader.fill_buf()?.get(12..16) == Some(b"VP8 ");
     let (mut decoder, size) = open(reader)?;
     let mut limits = Limits::no_limits();
     limits.max_alloc = Some(orientation::MAX_METADATA_BYTES);
@@ -39,7 +43,13 @@ pub(super) fn probe(
     let scratch = decoder.total_bytes() as usize;
     // An animation's canvas, its frame, that frame's planes and alpha, and the coded data.
     let heap = (128 << 10) + 14 * size.area() as u64 + 2 * file_len;
-    Ok(Header { size, orientation, format: Format::Whole { codec: Codec::WebP, scratch, heap } })
+    let whole = Whole { codec: Codec::WebP, scratch, heap };
+    let format = if decoder.has_animation() {
+        Format::Whole(whole)
+    } else {
+        Format::StillWebP(Still::new(size, is_plain_lossy, file_len), whole)
+    };
+    Ok(Header { size, orientation, format })
 }
 
 /// Fills `scratch` with the pixels, and gives the number of their channels.
