@@ -1,10 +1,12 @@
 """Aspect-ratio buckets and caption files, and mixing labels that are no classes."""
 
+import os
+
 import numpy as np
 import pytest
 import torch
 from PIL import Image
-from support import assert_same, chw, picture, run
+from support import assert_same, chw, picture, python, run
 from support.tasks import save, write
 from torch.utils.data import DistributedSampler, Subset, WeightedRandomSampler
 from torchvision.transforms import v2
@@ -161,6 +163,19 @@ def test_a_caption_is_the_same_however_it_is_saved(tmp_path, encoding):
     write(tmp_path / "a.json", "{}")
     assert [one[1] for one in Records([Images(tmp_path), Texts(tmp_path)])] == ["", text]
     assert [one[1] for one in Records([Images(files), Texts(tmp_path)])] == [text, ""]
+
+
+def test_texts_do_not_depend_on_the_locale_and_paths_still_open(tmp_path):
+    save(picture(8, 8), tmp_path / "é.png")
+    write(tmp_path / "é.txt", "café")
+    script = r"""
+        import os
+        from forkless import DataLoader, Images, Info, Records, Texts
+        records = Records([Images("."), Texts("."), ["caf\xe9"], Info("path")])
+        for _, *texts, path in (records[0], [one[0] for one in next(iter(DataLoader(records)))]):
+            assert texts == ["caf\xe9"] * 2 and os.path.exists(path)
+        """
+    python(script, cwd=tmp_path, env=os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0"})
 
 
 @pytest.mark.parametrize("mix", [t.MixUp(), t.CutMix(), v2.MixUp()], ids=repr)

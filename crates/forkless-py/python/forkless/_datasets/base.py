@@ -79,6 +79,9 @@ class NativeDataset(Generic[IndexT]):
     def _choosers(self) -> list[NativeChooser | None]:
         return []
 
+    def _path_fields(self) -> list[str]:
+        return []
+
     def _target_keys(self) -> list[Hashable]:
         """The keys of masks, flow and boxes, which cannot be mixed."""
         return []
@@ -99,7 +102,7 @@ class NativeDataset(Generic[IndexT]):
         def lower() -> Lowered:
             chain = self._split()
             native = self._bind(chain)
-            return Lowered(chain, native, structure.groups_of(native))
+            return Lowered(chain, native, structure.groups_of(native, self._path_fields()))
 
         last: LastLowered[Lowered] = vars(self).setdefault("_last_lowered", LastLowered())
         return last.get(self._watched(), lower)

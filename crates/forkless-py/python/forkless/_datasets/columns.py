@@ -205,7 +205,7 @@ def _plain_column(values: UserData) -> tuple[Json, Values]:
     values = _rows(values)
     if not isinstance(next(iter(values), None), str | os.PathLike):
         return {"type": "Numbers"}, _table(values, is_ragged=False)
-    texts = [os.fsencode(text) for text in values]
+    texts = [str(os.fspath(text)).encode(errors="surrogateescape") for text in values]
     ends = list(itertools.accumulate(map(len, texts)))
     return {"type": "Text"}, ('"uint8"', [ends[-1]], b"".join(texts), ends)
 

@@ -94,6 +94,9 @@ class Mosaic(NativeDataset[_native.Columns]):
     def _target_keys(self) -> list[Hashable]:
         return self.records._target_keys()
 
+    def _path_fields(self) -> list[str]:
+        return self.records._path_fields()
+
     def _collation_rules(self) -> dict[Place, Rule]:
         return self.records._collation_rules()
 

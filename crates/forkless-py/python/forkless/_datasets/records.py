@@ -92,6 +92,10 @@ class Records(NativeDataset[_native.Columns]):
     def _target_keys(self) -> list[Hashable]:
         return [leaf.place[0] for leaf in self._leaves if leaf.is_target]
 
+    def _path_fields(self) -> list[str]:
+        infos = (leaf for leaf in self._leaves if isinstance(leaf.field, Info))
+        return [leaf.name for leaf in infos if leaf.field.what == "path"]
+
     def _template_of(self, groups: list[structure.Group]) -> structure.Template:
         return self._template
 
@@ -145,7 +149,7 @@ class Records(NativeDataset[_native.Columns]):
     ) -> UserData:
         by_name, kind = structure.item(groups, fields), tail.input_kind(output)
         values = {
-            g.name: structure.value(by_name[g.name], kind, first_row=first_row, is_text=g.is_text)
+            g.name: structure.value(by_name[g.name], kind, first_row=first_row, group=g)
             for g in groups
         }
         return tail.apply(structure.fill(self._template, values))

@@ -25,10 +25,16 @@ class Group(NamedTuple):
     nesting: list[int]
     is_text: bool
     is_list: bool
+    is_path: bool
+
+    def text(self, values: np.ndarray) -> str:
+        """Only a path is in the locale's encoding."""
+        stored = values.tobytes()
+        return os.fsdecode(stored) if self.is_path else stored.decode(errors="surrogateescape")
 
 
-def groups_of(dataset: _native.Dataset) -> list[Group]:
-    return [Group(*group) for group in dataset.groups()]
+def groups_of(dataset: _native.Dataset, paths: Sequence[str] = ()) -> list[Group]:
+    return [Group(*group, is_path=group[0] in paths) for group in dataset.groups()]
 
 
 def nest(values: Iterator[UserData], nesting: Sequence[int], kind: Function) -> UserData:
@@ -48,19 +54,19 @@ def batch(
     output: Output,
     pin: Function | None,
 ) -> dict[str, UserData]:
-    def convert(field: _native.Array, is_text: bool) -> UserData:
-        values = arrays.view(field, "numpy" if is_text else output)
-        if pin and not (is_text or field.is_pinned):
+    def convert(field: _native.Array, group: Group) -> UserData:
+        values = arrays.view(field, "numpy" if group.is_text else output)
+        if pin and not (group.is_text or field.is_pinned):
             values = pin(values)
         if (shapes := field.list_shapes) is None:
             return values
         bounds = itertools.pairwise(itertools.accumulate(map(math.prod, shapes), initial=0))
-        if is_text:
-            return [_text(values[start:end]) for start, end in bounds]
+        if group.is_text:
+            return [group.text(values[start:end]) for start, end in bounds]
         return [values[a:b].reshape(shape) for (a, b), shape in zip(bounds, shapes, strict=True)]
 
     flat = iter(fields)
-    return {g.name: nest((convert(f, g.is_text) for f in flat), g.nesting, list) for g in groups}
+    return {g.name: nest((convert(f, g) for f in flat), g.nesting, list) for g in groups}
 
 
 def item(groups: list[Group], fields: list[_native.Array]) -> dict[str, UserData]:
@@ -69,16 +75,12 @@ def item(groups: list[Group], fields: list[_native.Array]) -> dict[str, UserData
     return {group.name: nest(flat, group.nesting, tuple) for group in groups}
 
 
-def value(fields: UserData, output: Output, *, first_row: bool, is_text: bool = False) -> UserData:
+def value(fields: UserData, output: Output, *, first_row: bool, group: Group | None = None) -> UserData:
     def convert(field: _native.Array) -> UserData:
-        if is_text:
-            return _text(np.asarray(field))
+        if group and group.is_text:
+            return group.text(np.asarray(field))
         if field.dtype == "int64" and np.asarray(field).ndim == first_row and not field.list_shapes:
             return np.asarray(field).item()
         return arrays.view(field, output, first_row=first_row)
 
     return arrays.map_leaves(convert, fields)
-
-
-def _text(values: np.ndarray) -> str:
-    return os.fsdecode(values.tobytes())
