@@ -1,7 +1,9 @@
-# make demo [DATA=folder]   measure the loader, then train a small net from Rust and from Python
+# make demo [DATA=folder]   measure the loader beside torch's, then train a small net; demo-rust also trains it from Rust
 # make check                lints and the quick tests
 # make test                 lints and every test
 # make test-all             the same, with all the cases of the slow tests
+# make test-matrix          old and new Python, torch and FFmpeg, free-threaded Python, and Arm; ONLY=names for some
+# make gpu-check            pinning and device= on a real GPU, with the wheel in dist/ and the torch of PYTHON=...
 # make test-install         pip installs of the wheel, the repository and the sdist, in new environments
 # make bench DATA=folder    forkless beside its peers; also bench-video, bench-formats, bench-tasks, bench-recipes, bench-unchanged, bench-scale, bench-cgroup, bench-python and bench-top1
 # make bench-docs           all of them, written into the manual; docs/benchmarks.md has its options
@@ -12,9 +14,11 @@
 # make fuzz                 ten minutes on each parser
 # make soak                 half an hour of everything at once, watched for leaks
 # make sanitize             the tests of `unsafe` code under AddressSanitizer and ThreadSanitizer
-# make dist                 the sdist, and a wheel that carries FFmpeg; on Debian
+# make dist                 the sdist, and wheels that carry FFmpeg; on Debian
 # make crates               packages and builds every crate that can be published
 
+OWN_PATH := $(PATH)
+OWN_LIBRARIES := $(LD_LIBRARY_PATH)
 export PATH := $(CURDIR)/.venv/bin:$(HOME)/.cargo/bin:$(PATH)
 export LIBTORCH := $(CURDIR)/.venv/libtorch
 export LD_LIBRARY_PATH := $(LIBTORCH)/lib$(if $(LD_LIBRARY_PATH),:$(LD_LIBRARY_PATH))
@@ -48,19 +52,25 @@ define use_module
 	cp --remove-destination target/$(1)/lib_native.so $(PACKAGE)/_native.abi3.so
 endef
 
-.PHONY: demo check test test-all test-install lint debug bench bench-docs bench-guard bench-formats bench-video bench-video-memory bench-recipes bench-unchanged bench-tasks bench-scale bench-cgroup bench-python bench-top1 bench-engine release kernels fuzz soak sanitize dist crates setup
+.PHONY: demo demo-rust gpu-check test-matrix check test test-all test-install lint debug bench bench-docs bench-guard bench-formats bench-video bench-video-memory bench-recipes bench-unchanged bench-tasks bench-scale bench-cgroup bench-python bench-top1 bench-engine release kernels fuzz soak sanitize dist crates setup
 
-demo: ALSO := -p forkless-examples
-demo: release
+# One build, without video, S3 or libtorch.
+demo:
+	@scripts/setup.sh demo
+	@echo "==> Building forkless, which takes a few minutes"
+	$(CARGO) build --locked --release --no-default-features -p forkless-py -p forkless-examples
+	$(call use_module,release)
 ifndef DATA
 	test -d $(PICTURES) || target/release/make-pictures $(PICTURES)
 endif
-	@echo "==> Measuring the loader"
-	target/release/forkless bench configs/imagenet-train.toml --data "$(or $(DATA),$(PICTURES))"
-	@echo "==> Training from Rust"
-	target/release/train "$(or $(DATA),$(PICTURES))"
+	@echo "==> Measuring torch's loader and forkless's"
+	$(PYTHON) examples/beside_torch.py "$(or $(DATA),$(PICTURES))"
 	@echo "==> Training from Python"
 	$(PYTHON) examples/plain_loop.py "$(or $(DATA),$(PICTURES))"
+
+demo-rust: demo
+	@echo "==> Training from Rust"
+	$(CARGO) run --locked --release -p forkless-examples --bin train -- "$(or $(DATA),$(PICTURES))"
 
 # The Rust tests run with few random cases, and without the doctests and the one that trains a net.
 check: lint debug
@@ -74,6 +84,13 @@ test: lint debug
 test-all: export FORKLESS_ALL_CASES := 1
 test-all: test
 
+test-matrix: debug dist
+	scripts/test-matrix.sh $(ONLY)
+
+# With the environment of whoever calls it, so that libtorch is that of their Python.
+gpu-check:
+	PATH="$(OWN_PATH)" LD_LIBRARY_PATH="$(OWN_LIBRARIES)" PYTHON="$(if $(filter file,$(origin PYTHON)),python3,$(PYTHON))" scripts/gpu-check.sh $(DATA) $(OPTIONS)
+
 test-install: setup
 	scripts/test-install.sh
 
@@ -82,7 +99,7 @@ debug: setup
 	$(call use_module,debug)
 
 release: setup
-	$(CARGO) build --locked --release --all-features -p forkless-cli -p forkless-py -p forkless-benches $(ALSO)
+	$(CARGO) build --locked --release --all-features -p forkless-cli -p forkless-py -p forkless-benches
 	$(call use_module,release)
 
 lint: setup

@@ -4,10 +4,10 @@ from torch import nn
 from torchvision import datasets, transforms
 
 
-def training_set(folder: str) -> datasets.ImageFolder:
+def training_set(folder: str, size: int = 64) -> datasets.ImageFolder:
     transform = transforms.Compose(
         [
-            transforms.RandomResizedCrop(64),
+            transforms.RandomResizedCrop(size),
             transforms.RandomHorizontalFlip(),
             transforms.ToTensor(),
             transforms.Normalize([0.485, 0.456, 0.406], [0.229, 0.224, 0.225]),

@@ -28,9 +28,10 @@ decoders+=,gif,vp6,vp6a,vp6f
 # MPEG's streams need not say what they hold. FFmpeg finds that out with the last three.
 demuxers=mov,matroska,avi,mpegts,mpegps,mpegvideo,flv,asf,ogg,gif,h264,hevc,m4v
 cd tree
-[ -f ffbuild/config.mak ] || ./configure --prefix="$work/prefix" --enable-shared --disable-static \
+[ -f ffbuild/config.mak ] || ./configure --prefix="$work/prefix" --cc="${CC:-cc}" --enable-shared --disable-static \
     --disable-everything --disable-autodetect --disable-network --disable-programs --disable-doc \
     --disable-avdevice --disable-avfilter --disable-swresample --disable-postproc --disable-debug \
+    --extra-cflags="$(pkg-config --cflags zlib)" --extra-ldflags="$(pkg-config --libs-only-L zlib)" \
     --enable-libdav1d --enable-zlib --enable-demuxer="$demuxers" --enable-decoder="$decoders" \
     --enable-parser=h264,hevc,vp8,vp9,av1,mpeg4video,mjpeg,mpegvideo,h263,vc1,png,dnxhd,vp3,gif \
     --enable-bsf=extract_extradata >"$work/configure.log"

@@ -18,8 +18,8 @@ import maturin
 from maturin import *  # noqa: F403
 
 os.environ["MATURIN_NO_MISSING_BUILD_BACKEND_WARNING"] = "1"
-# FFmpeg 5.1 and later.
-LIBRARIES = ["libavcodec >= 59.37", "libavformat", "libavutil", "libswscale"]
+# FFmpeg 4.4 and later.
+LIBRARIES = ["libavcodec >= 58.134", "libavformat", "libavutil", "libswscale"]
 
 
 def has_ffmpeg() -> bool:

@@ -1,10 +1,14 @@
 #!/usr/bin/env bash
 # Installs whatever is missing of what the build needs, and says so first.
-#   setup.sh          the compilers, FFmpeg, Rust, and .venv with libtorch and the test tools
+#   setup.sh demo     the compilers, Rust, and .venv with torch
+#   setup.sh          those, FFmpeg and the test tools
 #   setup.sh peers    those, and the loaders that the benchmark compares with
-#   setup.sh dist     the compilers, Rust and what the wheel's FFmpeg needs, but no .venv
+#   setup.sh dist     the compilers, Rust, FFmpeg and what unpacks its source, but no .venv
+#   setup.sh arm      the same with a compiler and an emulator for Arm
 set -euo pipefail
 cd "$(dirname "$0")/.."
+
+purpose=${1:-test}
 
 have() { command -v "$1" >/dev/null; }
 
@@ -60,15 +64,19 @@ have cmake || missing+=(cmake)
 have nasm || missing+=(nasm)
 rust_is_recent || have rustup || have curl || missing+=(curl ca-certificates)
 find_python >/dev/null || missing+=(python3 python3-venv)
-have ffmpeg || missing+=(ffmpeg)
-have mkvmerge || missing+=(mkvtoolnix)
-pkg-config --exists libavcodec libavformat libswscale 2>/dev/null ||
-    missing+=(pkg-config libavcodec-dev libavformat-dev libswscale-dev)
-compgen -G '/usr/lib*/llvm*/lib*/libclang.so' >/dev/null || [ -e /usr/lib64/libclang.so ] ||
-    [ -n "${LIBCLANG_PATH:-}" ] || missing+=(libclang-dev)
-if [ "${1:-}" = dist ]; then
-    have dpkg-source || missing+=(dpkg-dev)
-    pkg-config --exists dav1d zlib 2>/dev/null || missing+=(libdav1d-dev zlib1g-dev)
+if [ "$purpose" != demo ]; then
+    have ffmpeg || missing+=(ffmpeg)
+    have mkvmerge || missing+=(mkvtoolnix)
+    have openssl || missing+=(openssl)
+    pkg-config --exists libavcodec libavformat libswscale 2>/dev/null ||
+        missing+=(pkg-config libavcodec-dev libavformat-dev libswscale-dev)
+    compgen -G '/usr/lib*/llvm*/lib*/libclang.so' >/dev/null || [ -e /usr/lib64/libclang.so ] ||
+        [ -n "${LIBCLANG_PATH:-}" ] || missing+=(libclang-dev)
+fi
+if [ "$purpose" = dist ]; then have dpkg-source || missing+=(dpkg-dev); fi
+if [ "$purpose" = arm ]; then
+    have aarch64-linux-gnu-gcc || missing+=(gcc-aarch64-linux-gnu libc6-dev-arm64-cross)
+    have qemu-aarch64 || missing+=(qemu-user)
 fi
 [ ${#missing[@]} = 0 ] || install_packages "${missing[@]}"
 # Ubuntu 22.04's own Python is too old for torch.
@@ -84,17 +92,19 @@ if ! rust_is_recent; then
             sh -s -- -y --no-modify-path --profile minimal --component clippy,rustfmt
     fi
 fi
-if ! { cargo clippy --version && cargo fmt --version; } >/dev/null 2>&1; then
+if [ "$purpose" != demo ] && ! { cargo clippy --version && cargo fmt --version; } >/dev/null 2>&1; then
     echo "==> Adding clippy and rustfmt with rustup"
     rustup component add clippy rustfmt
 fi
 
-[ "${1:-}" != dist ] || exit 0
+case $purpose in dist | arm) exit ;; esac
 
 [ -x .venv/bin/python ] || "$(find_python)" -m venv .venv
 packages=$(.venv/bin/python -c 'import site; print(site.getsitepackages()[0])')
 ln -sfn "$packages/torch" .venv/libtorch
 echo "$PWD/crates/forkless-py/python" >"$packages/forkless.pth"
-install_requirements requirements-test.txt "torch and its CUDA libraries take about 6 GB"
+install_requirements requirements-demo.txt "torch and its CUDA libraries take about 6 GB"
+[ "$purpose" != demo ] || exit 0
+install_requirements requirements-test.txt "about 1 GB" --constraint requirements-demo.txt
 install_requirements requirements-references.txt "15 MB" --no-deps
-if [ "${1:-}" = peers ]; then install_requirements benches/requirements.txt "about 1 GB"; fi
+if [ "$purpose" = peers ]; then install_requirements benches/requirements.txt "about 1 GB"; fi

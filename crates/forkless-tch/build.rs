@@ -10,7 +10,11 @@ fn main() {
     let Some(libraries) = env::var_os("DEP_TCH_LIBTORCH_LIB") else { return };
     let root =
         env::var_os("LIBTORCH_INCLUDE").unwrap_or_else(|| Path::new(&libraries).join("..").into());
-    cc::Build::new()
+    let mut build = cc::Build::new();
+    if Path::new(&libraries).join("libtorch_cuda.so").exists() {
+        build.define("WITH_CUDA", None);
+    }
+    build
         .cpp(true)
         .std("c++20")
         .warnings(false)

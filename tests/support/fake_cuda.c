@@ -7,7 +7,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-enum { MOST = 4096, NOT_READY = 600 };
+enum { MOST = 4096, NOT_READY = 600, RELAXED = 2 };
 
 static struct { void *to; const char *from; size_t len; } copies[3][MOST];
 static int queued[3], done[3];
@@ -15,6 +15,7 @@ static struct { intptr_t context; int after; } events[MOST];
 static int event_count = 1;
 static struct { const char *start; size_t len; } locked[MOST];
 static __thread intptr_t context;
+static __thread int capture_mode;
 
 int registrations, live_registrations, live_events, faults, records_off_the_main_thread;
 
@@ -52,9 +53,14 @@ int cuMemHostRegister_v2(char *start, size_t len, unsigned flags) {
   return registrations++, live_registrations++, 0;
 }
 
+int cuThreadExchangeStreamCaptureMode(int *mode) {
+  int before = capture_mode;
+  return capture_mode = *mode, *mode = before, 0;
+}
+
 int cuMemHostUnregister(char *start) {
   int at = holding(start, 1);
-  if (at < 0 || !context || msync(start, locked[at].len, MS_ASYNC)) return faults++, 1;
+  if (at < 0 || !context || capture_mode != RELAXED || msync(start, locked[at].len, MS_ASYNC)) return faults++, 1;
   return locked[at].len = 0, live_registrations--, 0;
 }
 

@@ -3,12 +3,42 @@
 import collections
 import contextlib
 import io
+import os
 import re
 import tarfile
 import threading
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote, urlsplit
+
+
+SECRET = "dummy-secret-that-must-not-show"
+
+
+def environment(server, **variables):
+    kept = {name: value for name, value in os.environ.items() if not name.startswith("AWS_")}
+    addresses = {"AWS_ENDPOINT": server, "AWS_METADATA_ENDPOINT": server}
+    files = {"AWS_CONFIG_FILE": os.devnull, "AWS_SHARED_CREDENTIALS_FILE": os.devnull}
+    keys = {"AWS_ACCESS_KEY_ID": "dummy-key-id", "AWS_SECRET_ACCESS_KEY": SECRET}
+    changed = kept | addresses | files | keys | {"FORKLESS_STORE_TIMEOUT": "0.2"} | variables
+    return {name: value for name, value in changed.items() if value is not None}
+
+
+FAILURES = """
+import sys
+sys.modules["torch"] = None
+import forkless
+for address in sys.argv[1:]:
+    try:
+        forkless.decode_image(address)
+    except forkless.Error as error:
+        print(type(error).__name__, error, vars(error), error.__cause__)
+"""
+
+
+class Reply:
+    def __init__(self, status, body=b"", **headers):
+        self.status, self.body, self.headers = status, body, headers
 
 
 def write_tar(path, members, **options):
@@ -38,10 +68,15 @@ class Handler(BaseHTTPRequestHandler):
         path = server.root / name
         with server.lock:
             server.requests.append((self.command, name))
+            server.headers.append(self.headers)
             server.attempts[self.command, name] += 1
             fault = server.fault(name, server.attempts[self.command, name])
         if callable(fault):
             fault = fault()
+        if isinstance(fault, Reply):
+            self.reply(fault.status, len(fault.body), **fault.headers)
+            self.wfile.write(fault.body * (self.command == "GET"))
+            return
         if fault == "stall":
             time.sleep(2)
         if fault in ("drop", "stall"):
@@ -82,12 +117,15 @@ class Server(ThreadingHTTPServer):
 
 
 @contextlib.contextmanager
-def serving(root):
-    """`fault(name, attempt)` gives a status, "drop", "cut", "stall", "huge", a function or None."""
+def serving(root, tls=None):
+    """`fault(name, attempt)` gives a status, a `Reply`, "drop", "cut", "stall", "huge", a function or None."""
     with Server(("127.0.0.1", 0), Handler) as server:
-        server.root, server.url = root, f"http://127.0.0.1:{server.server_port}"
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
+        server.root = root
+        server.url = f"{'https' if tls else 'http'}://127.0.0.1:{server.server_port}"
         server.has_etags = True
-        server.requests, server.attempts = [], collections.Counter()
+        server.requests, server.headers, server.attempts = [], [], collections.Counter()
         server.lock, server.fault = threading.Lock(), lambda name, attempt: None
         threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
         try:

@@ -23,7 +23,8 @@ mod warnings;
 
 use pyo3::prelude::*;
 
-#[pymodule]
+// What the classes share is behind locks. The two that are not frozen each belong to one thread's work.
+#[pymodule(gil_used = false)]
 mod _native {
     use std::ffi::OsString;
 
@@ -74,6 +75,11 @@ mod _native {
     fn run_command(py: Python<'_>, arguments: Vec<OsString>, helper_command: Vec<OsString>) -> u8 {
         forkless::python_api::set_helper_command(helper_command);
         py.detach(|| forkless_cli::run(arguments))
+    }
+
+    #[pyfunction]
+    fn set_world_size(ranks: u64) {
+        forkless_core::machine::set_world_size(ranks);
     }
 
     #[pyfunction]

@@ -97,3 +97,11 @@ fn boxes_come_as_a_tensor_for_each_sample() {
     assert!(boxes.iter().map(|boxes| boxes.size()).eq([[2, 4], [0, 4], [1, 4]]));
     assert_eq!(boxes[2].double_value(&[0, 2]), 2.0);
 }
+
+#[test]
+fn the_cuda_library_is_loaded_if_libtorch_has_one() {
+    let maps = std::fs::read_to_string("/proc/self/maps").unwrap();
+    let cpu_library = maps.lines().find(|line| line.ends_with("/libtorch_cpu.so")).unwrap();
+    let cuda_library = cpu_library[cpu_library.find('/').unwrap()..].replace("_cpu.so", "_cuda.so");
+    assert_eq!(maps.contains(&cuda_library), std::path::Path::new(&cuda_library).exists());
+}

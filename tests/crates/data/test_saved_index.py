@@ -4,7 +4,7 @@ import subprocess
 import sys
 
 import pytest
-from support import MIB, picture
+from support import MIB, picture, python
 
 from forkless import DataLoader, ImageList, Images, Info, Records
 
@@ -91,3 +91,16 @@ def test_with_nowhere_to_save_it_stays_in_memory(manifest, monkeypatch):
     monkeypatch.setenv("FORKLESS_INDEX_DIR", str(manifest / "not a folder"))
     with pytest.warns(UserWarning, match="FORKLESS_INDEX_DIR"):
         check(ImageList(manifest))
+
+
+def test_a_folder_that_fills_up_leaves_the_index_in_memory(manifest, home):
+    script = """
+        import resource, sys
+        sys.modules["torch"] = None
+        import forkless
+        resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 20, 1 << 20))
+        dataset = forkless.ImageList(sys.argv[1])
+        print(len(dataset), dataset[-3][0].shape)
+    """
+    assert python(script, manifest).stdout == f"{ROWS} (3, 7, 4)\n"
+    assert not [file for file in home.iterdir() if file.stat().st_size]

@@ -12,7 +12,7 @@ import warnings
 
 import pytest
 from support import PROGRAMS, assert_same, eventually, python
-from support.servers import serving, write_tar
+from support.servers import FAILURES, SECRET, environment, serving, write_tar
 from support.videos import X264, encode
 
 import forkless
@@ -20,7 +20,6 @@ from forkless import DataLoader, ImageList, TarShards, VideoList
 from forkless import transforms as t
 
 CROP = t.RandomResizedCrop(16)
-SECRET = "dummy-secret-that-must-not-show"
 
 
 @pytest.fixture
@@ -150,26 +149,6 @@ def test_a_shard_that_is_cut_or_replaced_is_an_error(server, monkeypatch):
         datasets(server.url)
 
 
-def environment(server, **variables):
-    kept = {name: value for name, value in os.environ.items() if not name.startswith("AWS_")}
-    addresses = {"AWS_ENDPOINT": server, "AWS_METADATA_ENDPOINT": server}
-    keys = {"AWS_ACCESS_KEY_ID": "dummy-key-id", "AWS_SECRET_ACCESS_KEY": SECRET}
-    changed = kept | addresses | keys | {"FORKLESS_STORE_TIMEOUT": "0.2"} | variables
-    return {name: value for name, value in changed.items() if value is not None}
-
-
-FAILURES = """
-import sys
-sys.modules["torch"] = None
-import forkless
-for address in sys.argv[1:]:
-    try:
-        forkless.decode_image(address)
-    except forkless.Error as error:
-        print(type(error).__name__, error, vars(error), error.__cause__)
-"""
-
-
 def test_lasting_faults_are_named_errors_without_secrets(server):
     faults = {"503": 503, "403": 403, "404": 404, "drop": "drop", "cut": "cut", "stall": "stall"}
     for name in faults:
@@ -200,10 +179,8 @@ def test_lasting_faults_are_named_errors_without_secrets(server):
         assert "dummy-key-id" not in line
 
 
-@pytest.mark.parametrize(
-    "setting", [{"AWS_EC2_METADATA_DISABLED": "true"}, {"AWS_PROFILE": "work"}]
-)
-def test_without_keys_the_metadata_service_can_be_kept_out(server, setting):
+def test_without_keys_the_metadata_service_can_be_kept_out(server):
+    setting = {"AWS_EC2_METADATA_DISABLED": "true"}
     variables = environment(
         server.url, AWS_ACCESS_KEY_ID=None, AWS_SECRET_ACCESS_KEY=None, **setting
     )

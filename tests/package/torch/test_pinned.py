@@ -47,6 +47,17 @@ def test_a_buffer_is_not_reused_until_its_copies_have_finished(photos, tmp_path,
             assert all(copy.equal(image) for copy, image in zip(arrived, expected, strict=True))
             while loader.stats()["used_bytes"]:
                 time.sleep(0.01)
+
+        before, sizes = count("registrations"), set()
+        dataset = forkless.ImageFolder(sys.argv[1], transforms.RandomResize(200, 260))
+        with forkless.DataLoader(dataset, 4, True, pin_memory=True, unequal="pad", seed=0) as loader:
+            for images, _ in (batch for _ in range(20) for batch in loader):
+                sizes.add(images.nbytes)
+                driver.finish_copies()
+            del images
+        assert count("registrations") - before < len(sizes) / 2, "padded batches reuse locked pages"
+        while loader.stats()["used_bytes"]:
+            time.sleep(0.01)
         for name in ("faults", "live_registrations", "live_events", "records_off_the_main_thread"):
             assert count(name) == 0, name
     """

@@ -332,6 +332,11 @@ fn take_idle(pool: &mut Pool, requests: &[Request], mut spare: u64) -> SmallVec<
             Backing::AtLeast if cost > 0 => {
                 pool.take_scratch(cost as usize, (cost + excess) as usize)
             }
+            // Padded batches differ in size, and locking new pages for each would stall the GPU.
+            Backing::Exact if request.account == Account::BATCHES => {
+                let most = cost + cost.min(spare / 4);
+                pool.take(cost as usize).or_else(|| pool.take_locked(cost as usize, most as usize))
+            }
             Backing::Exact => pool.take(cost as usize),
             Backing::AtLeast | Backing::None => None,
         };

@@ -42,6 +42,14 @@ impl Pool {
         self.remove(at)
     }
 
+    /// The smallest page-locked buffer of `least..=most` bytes.
+    pub fn take_locked(&mut self, least: usize, most: usize) -> Option<Pages> {
+        let all = self.idle.iter().map(|idle| &idle.0).enumerate().rev();
+        let locked = all.filter(|(_, pages)| pages.lock.is_some());
+        let usable = locked.filter(|(_, pages)| (least..=most).contains(&pages.len()));
+        self.remove(usable.min_by_key(|(_, pages)| pages.len())?.0)
+    }
+
     pub fn take_oldest(&mut self) -> Option<Pages> {
         self.remove(0)
     }

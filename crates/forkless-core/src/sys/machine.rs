@@ -4,7 +4,11 @@
 use std::{
     fs,
     path::{Path, PathBuf},
+    sync::atomic::{AtomicU64, Ordering::Relaxed},
 };
+
+/// 0 unless it has been stated.
+static WORLD_SIZE: AtomicU64 = AtomicU64::new(0);
 
 /// The process's peak resident memory by the kernel's count (`VmHWM`), in bytes.
 pub fn peak_resident_bytes() -> Option<u64> {
@@ -30,11 +34,28 @@ pub fn anonymous_bytes(process: impl std::fmt::Display) -> Option<u64> {
 /// The cores of this rank: those that affinity and quota allow, divided among local ranks.
 pub fn cores() -> usize {
     let allowed = std::thread::available_parallelism().map_or(1, usize::from);
-    let online = fs::read_to_string("/proc/stat")
-        .map_or(0, |stat| stat.lines().filter(|line| line.starts_with("cpu")).count().max(1) - 1);
-    let ranks = local_ranks() as usize;
-    // A launcher that binds each rank to its own cores has divided them already.
-    if allowed * ranks <= online { allowed } else { (allowed / ranks).max(1) }
+    let affinity = |process: String| {
+        let status = fs::read_to_string(format!("/proc/{process}/status")).ok()?;
+        let mask = status.lines().find_map(|line| line.strip_prefix("Cpus_allowed:"))?;
+        Some(mask.chars().flat_map(|digit| digit.to_digit(16)).map(u32::count_ones).sum::<u32>()
+            as usize)
+    };
+    let own = affinity("thread-self".into()).unwrap_or(allowed);
+    let launchers = affinity(std::os::unix::process::parent_id().to_string()).unwrap_or(own);
+    share_of_cores(allowed, own, launchers, local_ranks() as usize)
+}
+
+/// `allowed` is the less of the quota and of `own`, which counts the cores that the rank may run on.
+fn share_of_cores(allowed: usize, own: usize, launchers: usize, ranks: usize) -> usize {
+    // A launcher that binds each rank to its own cores has divided them already. A quota is shared.
+    let is_divided = allowed == own && own * ranks <= launchers;
+    if is_divided { own } else { (allowed / ranks).max(1) }
+}
+
+/// States the ranks of the whole job, for one whose launcher sets no variables.
+#[doc(hidden)]
+pub fn set_world_size(ranks: u64) {
+    WORLD_SIZE.store(ranks, Relaxed);
 }
 
 /// A quarter of the memory still available, divided among local ranks.
@@ -45,7 +66,8 @@ pub fn default_budget() -> u64 {
 
 pub(crate) fn local_ranks() -> u64 {
     let gpus = || fs::read_dir("/proc/driver/nvidia/gpus").map_or(0, |gpus| gpus.count() as u64);
-    ranks_from(|name| std::env::var(name).ok(), gpus)
+    let stated = |name: &str| (name == "WORLD_SIZE").then(|| WORLD_SIZE.load(Relaxed).to_string());
+    ranks_from(|name| std::env::var(name).ok().or_else(|| stated(name)), gpus)
 }
 
 fn ranks_from(variable: impl Fn(&str) -> Option<String>, gpus: impl Fn() -> u64) -> u64 {
@@ -54,15 +76,20 @@ fn ranks_from(variable: impl Fn(&str) -> Option<String>, gpus: impl Fn() -> u64)
         let value = variable(name)?;
         value.trim().split(|c: char| !c.is_ascii_digit()).next()?.parse().ok().filter(|&n| n > 0)
     };
-    let local = [
-        "LOCAL_WORLD_SIZE",
+    let tasks = [
         "SLURM_STEP_TASKS_PER_NODE",
         "SLURM_NTASKS_PER_NODE",
         "OMPI_COMM_WORLD_LOCAL_SIZE",
         "MPI_LOCALNRANKS",
     ];
-    let capped = |world: u64| if gpus() > 0 { world.min(gpus()) } else { world };
-    local.into_iter().find_map(count).or_else(|| count("WORLD_SIZE").map(capped)).unwrap_or(1)
+    let of_world = || {
+        let nodes = ["SLURM_STEP_NUM_NODES", "SLURM_NNODES"].into_iter().find_map(count);
+        let ranks = u64::div_ceil(count("WORLD_SIZE")?, nodes.unwrap_or(1));
+        Some(if gpus() > 0 { ranks.min(gpus()) } else { ranks })
+    };
+    // A node's only task may start the ranks itself.
+    let several_tasks = tasks.into_iter().find_map(count).filter(|&tasks| tasks > 1);
+    count("LOCAL_WORLD_SIZE").or(several_tasks).or_else(of_world).unwrap_or(1)
 }
 
 /// The memory of the machine or of an enclosing cgroup.
@@ -93,10 +120,10 @@ fn tightest_memory(root: &Path) -> Option<Memory> {
 
 fn cgroup_memory(root: &Path, membership: &str) -> Option<Memory> {
     let (controllers, group) = membership.split_once(':')?.1.split_once(':')?;
-    let (mount, limit, usage, prefix) = if controllers.is_empty() {
-        ("sys/fs/cgroup", "memory.max", "memory.current", "")
+    let (mount, limits, usage, prefix) = if controllers.is_empty() {
+        ("sys/fs/cgroup", &["memory.max", "memory.high"][..], "memory.current", "")
     } else if controllers.split(',').any(|name| name == "memory") {
-        ("sys/fs/cgroup/memory", "memory.limit_in_bytes", "memory.usage_in_bytes", "total_")
+        ("sys/fs/cgroup/memory", &["memory.limit_in_bytes"][..], "memory.usage_in_bytes", "total_")
     } else {
         return None;
     };
@@ -107,7 +134,8 @@ fn cgroup_memory(root: &Path, membership: &str) -> Option<Memory> {
         let stat = |name| figure(&folder.join("memory.stat"), &format!("{prefix}{name}"));
         let cache = stat("active_file").unwrap_or(0) + stat("inactive_file").unwrap_or(0);
         let used = number(folder.join(usage))?.saturating_sub(cache);
-        let limit = number(folder.join(limit))?;
+        // Above `memory.high` a job is not killed, but it crawls.
+        let limit = limits.iter().filter_map(|name| number(folder.join(name))).min()?;
         Some(Memory { limit, available: limit.saturating_sub(used), is_cgroups: true })
     });
     rooms.min_by_key(|memory| memory.available)
@@ -161,6 +189,25 @@ mod tests {
     }
 
     #[test]
+    fn memory_high_binds_below_memory_max() {
+        let room = available(&[
+            ("proc/self/cgroup", "0::/"),
+            ("sys/fs/cgroup/memory.max", "max"),
+            ("sys/fs/cgroup/memory.high", "3000"),
+            ("sys/fs/cgroup/memory.current", "1000"),
+        ]);
+        assert_eq!(room, Some(2000));
+    }
+
+    #[test]
+    fn ranks_divide_a_quota_or_a_set_of_cores_that_they_share() {
+        assert_eq!(share_of_cores(16, 128, 128, 4), 4);
+        assert_eq!(share_of_cores(16, 16, 16, 4), 4);
+        assert_eq!(share_of_cores(16, 16, 128, 4), 16);
+        assert_eq!(share_of_cores(2, 2, 2, 8), 1);
+    }
+
+    #[test]
     fn local_ranks_follow_the_launcher() {
         let ranks = |set: &[(&str, &str)], gpus| {
             ranks_from(|name| set.iter().find(|v| v.0 == name).map(|v| v.1.to_owned()), || gpus)
@@ -170,6 +217,9 @@ mod tests {
         assert_eq!(ranks(&[("SLURM_STEP_TASKS_PER_NODE", "4(x2),3")], 8), 4);
         assert_eq!(ranks(&[("OMPI_COMM_WORLD_LOCAL_SIZE", "3")], 8), 3);
         assert_eq!(ranks(&[("WORLD_SIZE", "64")], 8), 8);
+        let one_task =
+            |world| [("SLURM_NTASKS_PER_NODE", "1"), ("SLURM_NNODES", "2"), ("WORLD_SIZE", world)];
+        assert_eq!((ranks(&one_task("8"), 8), ranks(&one_task("2"), 8)), (4, 1));
         assert_eq!(ranks(&[("WORLD_SIZE", "2"), ("LOCAL_WORLD_SIZE", "0")], 0), 2);
     }
 }

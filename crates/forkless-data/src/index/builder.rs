@@ -93,7 +93,7 @@ pub(crate) fn load(source: impl IndexSource, budget: &Budget) -> Result<Index, E
     let root = absolute(source.root());
     let built = match find_saved(&source, &locations(&source)) {
         Some((file, summary)) => Built::Saved(file, summary),
-        None => IndexBuilder::new(&source, budget).build()?,
+        None => build_where_there_is_room(&source, budget)?,
     };
     match built {
         Built::InMemory { rows, summary, class_memory } => {
@@ -102,6 +102,19 @@ pub(crate) fn load(source: impl IndexSource, budget: &Budget) -> Result<Index, E
         Built::Saved(file, summary) => {
             let memory = vec![budget.reserve(OWNER, summary.size_bytes())?];
             Ok(Index::of_parts(root, Rows::Saved(file.into(), Arc::new(source)), summary, memory))
+        }
+    }
+}
+
+/// If a folder fills up, it starts again with the next one, and at last in memory.
+fn build_where_there_is_room(source: &dyn IndexSource, budget: &Budget) -> Result<Built, Error> {
+    let mut places = locations(source);
+    loop {
+        let mut builder = IndexBuilder::new(source, budget);
+        builder.locations = Some(places.clone());
+        match builder.build() {
+            Err(Error::System(problem)) if places.drop_first() => tracing::warn!("{problem}"),
+            built => return built,
         }
     }
 }

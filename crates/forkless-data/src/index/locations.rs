@@ -17,6 +17,7 @@ use crate::sys;
 pub(super) const FOLDER_VARIABLE: &str = "FORKLESS_INDEX_DIR";
 
 /// The paths at which one index may be saved, in order of preference.
+#[derive(Clone)]
 pub(super) struct Locations(Vec<PathBuf>);
 
 /// An index file that is being written, under a temporary name. It holds a lock that other ranks
@@ -31,6 +32,11 @@ impl Locations {
     pub fn new(name: u128) -> Self {
         let file_name = format!("{name:032x}.v{VERSION}.index");
         Self(folders().iter().map(|folder| folder.join(&file_name)).collect())
+    }
+
+    /// False if there was none left.
+    pub fn drop_first(&mut self) -> bool {
+        (!self.0.is_empty()).then(|| self.0.remove(0)).is_some()
     }
 
     /// Opens each saved copy that exists.

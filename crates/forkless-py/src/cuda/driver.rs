@@ -11,6 +11,7 @@ use forkless_core::dataset_api::lock;
 use libloading::Library;
 
 const NOT_READY: c_int = 600;
+const RELAXED_CAPTURE: c_int = 2;
 const PORTABLE: c_uint = 1;
 const BLOCKING_SYNC_WITHOUT_TIMING: c_uint = 1 | 2;
 
@@ -58,6 +59,7 @@ functions! {
     synchronize_context = "cuCtxSynchronize"();
     register = "cuMemHostRegister_v2"(*mut c_void, usize, c_uint);
     unregister = "cuMemHostUnregister"(*mut c_void);
+    swap_capture_mode = "cuThreadExchangeStreamCaptureMode"(*mut c_int);
     create_event = "cuEventCreate"(*mut Handle, c_uint);
     query_event = "cuEventQuery"(Handle);
     synchronize_event = "cuEventSynchronize"(Handle);
@@ -125,8 +127,12 @@ impl Driver {
         self.within(context, || call!(self.register, address as *mut c_void, len, PORTABLE))
     }
 
+    /// Any thread that evicts a buffer calls it, so it must not break a graph that another captures.
     pub fn unlock_pages(&self, context: Handle, address: usize) -> Result<(), String> {
-        self.within(context, || call!(self.unregister, address as *mut c_void))
+        let mut mode = RELAXED_CAPTURE;
+        call!(self.swap_capture_mode, &mut mode)?;
+        let unlocked = self.within(context, || call!(self.unregister, address as *mut c_void));
+        call!(self.swap_capture_mode, &mut mode).and(unlocked)
     }
 
     /// An event after all that has been queued on any stream of `context`. An older driver cannot

@@ -10,7 +10,7 @@ use std::{
 
 use ffmpeg_next::{
     Error, Packet,
-    codec::{Id, packet::side_data::Type},
+    codec::Id,
     ffi,
     format::{context::Input, stream::Disposition},
     media,
@@ -262,7 +262,6 @@ fn describe(stream: &ffmpeg_next::Stream<'_>) -> Result<Stream, VideoError> {
         len @ 1.. => unsafe { std::slice::from_raw_parts(parameters.extradata, len as usize) },
         _ => &[],
     };
-    let matrix = stream.side_data().find(|data| data.kind() == Type::DisplayMatrix);
     Ok(Stream {
         number: stream.index(),
         codec: match id {
@@ -284,12 +283,28 @@ fn describe(stream: &ffmpeg_next::Stream<'_>) -> Result<Stream, VideoError> {
         color_range: parameters.color_range as i64,
         field_order: parameters.field_order as i64,
         size: stated_size(stream),
-        orientation: matrix.map_or(1, |matrix| orientation(matrix.data())),
+        orientation: display_matrix(stream).map_or(1, orientation),
         seconds_per_tick: Some(f64::from(stream.time_base()))
             .filter(|s| s.is_finite())
             .unwrap_or(0.0),
         fps: Some(f64::from(stream.avg_frame_rate())).filter(|fps| fps.is_normal() && *fps > 0.0),
     })
+}
+
+/// From FFmpeg 6.1 on, it is among the codec's parameters.
+fn display_matrix<'s>(stream: &'s ffmpeg_next::Stream<'_>) -> Option<&'s [u8]> {
+    // SAFETY: the list has that many entries, each with that many bytes, while the stream exists.
+    unsafe {
+        #[cfg(coded_side_data)]
+        let (list, len) =
+            (parameters(stream).coded_side_data, parameters(stream).nb_coded_side_data);
+        #[cfg(not(coded_side_data))]
+        let (list, len) = ((*stream.as_ptr()).side_data, (*stream.as_ptr()).nb_side_data);
+        let mut entries = (0..len as usize).map(|at| &*list.add(at));
+        let matrix =
+            entries.find(|it| it.type_ == ffi::AVPacketSideDataType::AV_PKT_DATA_DISPLAYMATRIX)?;
+        Some(std::slice::from_raw_parts(matrix.data, matrix.size as _))
+    }
 }
 
 /// The EXIF orientation nearest to a display matrix.

@@ -3,42 +3,37 @@
 
 use std::{
     collections::HashMap,
-    env, io, panic, process,
-    sync::{Arc, Mutex, OnceLock},
+    io, panic, process,
+    sync::{Arc, Mutex},
     time::Duration,
 };
 
 use forkless_core::dataset_api::{Address, Trouble, lock, timeout};
 use object_store::{
-    BackoffConfig, ClientConfigKey, ClientOptions, ObjectStore, RetryConfig,
-    aws::{AmazonS3Builder, AmazonS3ConfigKey as Key},
-    client::{HttpClient, HttpConnector, ReqwestConnector},
+    BackoffConfig, ClientOptions, ObjectStore, RetryConfig,
+    client::{HttpClient, HttpConnector},
     http::HttpBuilder,
     path::Path as Location,
 };
 use tokio::runtime::{Builder, Runtime};
 
-use super::message::explain;
+use super::{bucket::Bucket, message::explain, pacing::Paced, web::Web};
 
 pub(super) struct Clients {
     process: u32,
     runtime: Runtime,
     timeout: Duration,
-    buckets: Mutex<HashMap<String, Arc<dyn ObjectStore>>>,
-    connections: Connections,
+    buckets: Mutex<HashMap<String, Bucket>>,
+    web: Mutex<Option<HttpClient>>,
 }
 
 /// Lets the stores of all web addresses share one pool of connections.
-#[derive(Clone, Debug, Default)]
-struct Connections(Arc<OnceLock<HttpClient>>);
+#[derive(Debug)]
+struct SharedClient(HttpClient);
 
-impl HttpConnector for Connections {
-    fn connect(&self, options: &ClientOptions) -> object_store::Result<HttpClient> {
-        if let Some(client) = self.0.get() {
-            return Ok(client.clone());
-        }
-        let client = ReqwestConnector::default().connect(options)?;
-        Ok(self.0.get_or_init(|| client).clone())
+impl HttpConnector for SharedClient {
+    fn connect(&self, _: &ClientOptions) -> object_store::Result<HttpClient> {
+        Ok(self.0.clone())
     }
 }
 
@@ -73,7 +68,7 @@ impl Clients {
             runtime,
             timeout,
             buckets: Mutex::default(),
-            connections: Connections::default(),
+            web: Mutex::default(),
         };
         Ok(known.insert(Box::leak(Box::new(clients))))
     }
@@ -90,15 +85,10 @@ impl Clients {
 
     pub fn store_of(&self, address: &Address<'_>) -> io::Result<(Arc<dyn ObjectStore>, Location)> {
         let Some((bucket, key)) = address.bucket_and_key() else {
-            let options = ClientOptions::new().with_allow_http(true).with_timeout_disabled();
-            let options =
-                options.with_read_timeout(self.timeout).with_connect_timeout(self.timeout);
-            let builder = HttpBuilder::new()
-                .with_url(address.url().as_str())
-                .with_client_options(options)
-                .with_retry(self.retries());
+            let builder =
+                HttpBuilder::new().with_url(address.url().as_str()).with_retry(self.retries());
             let store = builder
-                .with_http_connector(self.connections.clone())
+                .with_http_connector(SharedClient(self.web()?))
                 .build()
                 .map_err(|error| explain(&error))?;
             return Ok((Arc::new(store), Location::default()));
@@ -111,51 +101,39 @@ impl Clients {
             "its key is empty, ends in a slash, or has `.`, `..` or a control character for a part; rename the object",
         ))?;
         let mut buckets = lock(&self.buckets);
-        if !buckets.contains_key(bucket) {
-            buckets.insert(bucket.to_owned(), self.bucket(bucket)?);
+        let region = buckets.get(bucket).and_then(Bucket::other_region);
+        if region.is_some() || !buckets.contains_key(bucket) {
+            buckets
+                .insert(bucket.into(), Bucket::open(bucket, region, self.timeout, self.retries())?);
         }
-        Ok((buckets[bucket].clone(), location))
+        Ok((buckets[bucket].store.clone(), location))
     }
 
-    fn bucket(&self, name: &str) -> io::Result<Arc<dyn ObjectStore>> {
-        let builder = AmazonS3Builder::from_env().with_bucket_name(name);
-        check_names(&builder)?;
-        let is_set = |key: Key| builder.get_config_value(&key).is_some();
-        let is_on = |name: &str| {
-            env::var(name).is_ok_and(|value| {
-                ["true", "1", "on", "yes", "y"].contains(&&*value.to_lowercase())
-            })
-        };
-        let has_credentials = is_set(Key::AccessKeyId)
-            || is_set(Key::ContainerCredentialsRelativeUri)
-            || (is_set(Key::WebIdentityTokenFile) && is_set(Key::RoleArn))
-            || (is_set(Key::ContainerCredentialsFullUri)
-                && is_set(Key::ContainerAuthorizationTokenFile));
-        // object_store would ask the metadata service all the same.
-        if !has_credentials
-            && !is_on("AWS_SKIP_SIGNATURE")
-            && (is_on("AWS_EC2_METADATA_DISABLED") || env::var_os("AWS_PROFILE").is_some())
-        {
-            return Err(Trouble::lasting(
-                "there are no credentials; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_SKIP_SIGNATURE=true for \
-                 a public bucket. Profiles are not read, but `aws configure export-credentials --format env` prints their keys",
-            ).into());
+    fn web(&self) -> io::Result<HttpClient> {
+        let mut known = lock(&self.web);
+        if let Some(client) = &*known {
+            return Ok(client.clone());
         }
-        let builder =
-            if is_plain_http(&builder)? { builder.with_allow_http(true) } else { builder };
         // A limit on the whole transfer would depend on the object's size, so only silence has one.
-        let silence = format!("{}ms", self.timeout.as_millis());
-        let never = "30days".to_owned();
-        let limits = [
-            (ClientConfigKey::ReadTimeout, silence.clone()),
-            (ClientConfigKey::ConnectTimeout, silence),
-            (ClientConfigKey::Timeout, never),
-        ];
-        let builder = limits
-            .into_iter()
-            .fold(builder, |builder, (key, value)| builder.with_config(Key::Client(key), value));
-        let builder = builder.with_retry(self.retries());
-        Ok(Arc::new(builder.build().map_err(|error| explain(&error))?))
+        let builder = || {
+            reqwest::Client::builder()
+                .user_agent(concat!("forkless/", env!("CARGO_PKG_VERSION")))
+                .redirect(reqwest::redirect::Policy::none())
+                .http1_only()
+                .read_timeout(self.timeout)
+                .connect_timeout(self.timeout)
+        };
+        // The first fails on a machine without a store of certificates.
+        let client = builder().build().or_else(|_| {
+            let roots = webpki_root_certs::TLS_SERVER_ROOT_CERTS.iter();
+            builder()
+                .tls_certs_only(roots.flat_map(|root| reqwest::Certificate::from_der(root)))
+                .build()
+        });
+        let client = client
+            .map_err(|error| Trouble::lasting(format!("no web client can be made: {error}")))?;
+        let web = Web::new(Paced::around(HttpClient::new(client)))?;
+        Ok(known.insert(HttpClient::new(web)).clone())
     }
 
     /// object_store goes by the clock, which also runs while a job is suspended, so `remote` does the
@@ -164,39 +142,5 @@ impl Clients {
         let backoff =
             BackoffConfig { init_backoff: Duration::from_millis(20), ..BackoffConfig::default() };
         RetryConfig { backoff, max_retries: 3, retry_timeout: self.timeout }
-    }
-}
-
-/// Whether the endpoint in use is without TLS. object_store would panic at one that is no address.
-fn is_plain_http(builder: &AmazonS3Builder) -> io::Result<bool> {
-    let endpoint =
-        [Key::S3Endpoint, Key::Endpoint].iter().find_map(|key| builder.get_config_value(key));
-    let Some(endpoint) = endpoint else { return Ok(false) };
-    match reqwest::Url::parse(&endpoint).as_ref().map(reqwest::Url::scheme) {
-        Ok(scheme @ ("http" | "https")) if !endpoint.contains(char::is_whitespace) => {
-            Ok(scheme == "http")
-        }
-        _ => {
-            Err(Trouble::lasting("AWS_ENDPOINT must be an address such as https://host:9000")
-                .into())
-        }
-    }
-}
-
-/// Refuses settings that cannot stand in an address or a header. object_store would panic at them.
-fn check_names(builder: &AmazonS3Builder) -> io::Result<()> {
-    let names = [
-        (Key::Bucket, "the bucket's name"),
-        (Key::Region, "AWS_REGION"),
-        (Key::AccessKeyId, "AWS_ACCESS_KEY_ID"),
-        (Key::Token, "AWS_SESSION_TOKEN"),
-    ];
-    let is_broken =
-        |text: String| text.contains(|letter: char| letter.is_control() || letter == ' ');
-    match names.iter().find(|(key, _)| builder.get_config_value(key).is_some_and(is_broken)) {
-        Some((_, name)) => {
-            Err(Trouble::lasting(format!("{name} holds a space or a line end; remove it")).into())
-        }
-        None => Ok(()),
     }
 }

@@ -6,12 +6,21 @@ use std::{env, error::Error as _, io, iter};
 use forkless_core::dataset_api::Trouble;
 use object_store::{Error, client::HttpError};
 
+use super::web::BadReply;
+
 pub(super) fn explain(error: &Error) -> io::Error {
     let text = error.to_string();
     // The error that holds the status is private to object_store.
     let status =
         text.split_once("status code: ").and_then(|(_, rest)| rest.get(..3)?.parse::<u16>().ok());
     let causes = || iter::successors(error.source(), |cause| (*cause).source());
+    if let Some(trouble) = causes().find_map(|cause| cause.downcast_ref::<Trouble>()) {
+        return trouble.clone().into();
+    }
+    if let Some(reply) = causes().find_map(|cause| cause.downcast_ref::<BadReply>()) {
+        return io::Error::new(io::ErrorKind::InvalidData, reply.to_string());
+    }
+    let code = error_code(&text);
     let mut message = redact(&text);
     if let Some(inner) = causes().last().map(|cause| redact(&cause.to_string()))
         && !message.contains(&inner)
@@ -23,12 +32,22 @@ pub(super) fn explain(error: &Error) -> io::Error {
         _ if text.contains("/latest/api/token") || text.contains("/latest/meta-data/") => {
             Trouble::lasting(format!("{message}; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"))
         }
+        _ if code == Some("NoSuchBucket") => {
+            Trouble::lasting("the server has no such bucket; check its name and AWS_ENDPOINT")
+        }
+        // A profile's keys may be renewed meanwhile.
+        _ if matches!(code, Some("ExpiredToken" | "TokenRefreshRequired")) => Trouble::passing(
+            "the keys have expired; for a long run, give them by an AWS profile, which is read again",
+        ),
         (Error::NotFound { .. }, _) | (_, Some(410)) => {
             return io::Error::new(io::ErrorKind::NotFound, "the server has no such object");
         }
-        (Error::PermissionDenied { .. } | Error::Unauthenticated { .. }, _) => Trouble::lasting(
-            "the server refuses access to it; check its address and the credentials, such as AWS_ACCESS_KEY_ID",
-        ),
+        (Error::PermissionDenied { .. } | Error::Unauthenticated { .. }, _) => {
+            Trouble::lasting(format!(
+                "the server refuses access to it{}; check its address and the credentials, such as AWS_ACCESS_KEY_ID or FORKLESS_HTTP_HEADERS",
+                code.map(|code| format!(" ({code})")).unwrap_or_default()
+            ))
+        }
         (Error::NotSupported { .. }, _) => Trouble::lasting(
             "the server cannot send a part of it; use one that takes range requests",
         ),
@@ -43,11 +62,16 @@ pub(super) fn explain(error: &Error) -> io::Error {
     trouble.into()
 }
 
+/// The name that S3 gives a failure, in the body of its reply.
+fn error_code(text: &str) -> Option<&str> {
+    let code = text.split_once("<Code>")?.1.split_once('<')?.0;
+    (code.len() < 64 && code.bytes().all(|byte| byte.is_ascii_alphanumeric())).then_some(code)
+}
+
 /// Removes credentials, the secrets in addresses, and a reply's body, which may repeat the request.
 /// Only the error code in the body is kept.
 fn redact(text: &str) -> String {
-    let code =
-        text.split_once("<Code>").and_then(|(_, rest)| rest.split_once('<')).map(|code| code.0);
+    let code = error_code(text);
     let body_at = text
         .find("status code: ")
         .and_then(|at| text[at + 13..].find(':').map(|end| at + 13 + end));

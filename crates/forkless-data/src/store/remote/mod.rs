@@ -1,8 +1,12 @@
 //! Reads objects behind `s3://` and `http(s)://` addresses, for the rest of `store`. Each call
 //! blocks the calling thread until it is done.
 
+mod bucket;
 mod clients;
 mod message;
+mod pacing;
+mod profile;
+mod web;
 
 use std::{io, ops::Range};
 
@@ -24,7 +28,8 @@ pub(super) fn head(address: &Address<'_>) -> io::Result<Version> {
             clients.block_on(request(clients, address, options)).map(|reply| version(&reply))
         };
         if address.bucket_and_key().is_some() {
-            return ask(true);
+            // Only the reply to GET has a body, which says why the request has failed.
+            return ask(true).or_else(|_| ask(false));
         }
         // A signed address is valid for GET alone, and a web server may fail at HEAD in any way.
         // Dropping the reply ends its transfer.

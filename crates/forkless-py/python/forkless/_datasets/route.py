@@ -21,7 +21,7 @@ from forkless._datasets import in_memory, sample_lists, structure, timm, torchvi
 from forkless._datasets.base import NativeDataset
 from forkless._torch.padding import Place, Rule
 from forkless._transforms.chain import Chain, split
-from forkless._transforms.steps import NotLowered
+from forkless._transforms.steps import NotLowered, reading_a_librarys_object
 
 # The modules that each lower one library's datasets of files.
 _LIBRARIES = (torchvision, timm)
@@ -149,7 +149,9 @@ class _Collector:
         if not is_unchanged(dataset):
             raise NotLowered(f"a method of {name} has been replaced")
         if library:
-            self._add_folder(dataset, library.samples_of(dataset))
+            with reading_a_librarys_object():
+                samples = library.samples_of(dataset)
+            self._add_folder(dataset, samples)
             return None
         if not is_wrapper:
             self._add_array(dataset)

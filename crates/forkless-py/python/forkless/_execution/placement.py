@@ -15,7 +15,7 @@ from forkless._base.config import PassConfig
 from forkless._base.errors import Error
 from forkless._execution.executor import Loaded, NoRoom, Place, Unfit, is_an_interrupt
 from forkless._execution.in_process import CallingThreadSetup, ThreadSetup
-from forkless._execution.pool.gil import GilWatch
+from forkless._execution.pool.gil import GilWatch, has_a_gil
 from forkless._execution.pool.pool import WorkerPool
 from forkless._execution.pool.scheduler import Scheduler
 from forkless._execution.pool.setup import Setup
@@ -100,7 +100,7 @@ class PlacedExecutor:
                 f"the dataset runs on the calling thread, so loading no longer overlaps with "
                 f"training. That is because {why.reason}{advice}",
             )
-        self._gil = GilWatch() if place == "threads" else None
+        self._gil = GilWatch() if place == "threads" and has_a_gil() else None
         self._setup, self._inner = setup, Scheduler(setup, pool, tasks, self._gil)
 
     def _prepare(self, place: Place) -> tuple[Setup, WorkerPool]:

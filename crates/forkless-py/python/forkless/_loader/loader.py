@@ -30,8 +30,9 @@ from forkless._sampling.order import Order
 from forkless._sampling.samplers import Endless, InOrder, Shuffled
 from forkless._sampling.seeds import Seed
 from forkless._sampling.tracker import Tracker
+from forkless._torch import distributed
 from forkless._torch.base_classes import TAKES_IN_ORDER, BaseLoader
-from forkless._torch.rebuilding import Framework, TimeoutWithSettings, iterating_framework
+from forkless._torch.rebuilding import Framework, TimeoutWithSettings, calling_framework
 
 if TYPE_CHECKING:
     import torch
@@ -128,6 +129,7 @@ class DataLoader(BaseLoader[T_co]):
         exact: bool = False,
         watch_memory: bool | str = True,
     ) -> None:
+        distributed.state_world_size()
         options = self._default_options
         settings = getattr(timeout, "settings", None)
         if isinstance(settings, Settings):
@@ -295,12 +297,13 @@ class DataLoader(BaseLoader[T_co]):
 
     def _get_iterator(self) -> Batches:  # type: ignore[override]
         self._activity()
-        batches = Batches(functools.partial(self._start_pass, iterating_framework()), self.__len__)
+        batches = Batches(functools.partial(self._start_pass, calling_framework()), self.__len__)
         self._passes.add(batches)
         return batches
 
     def _start_pass(self, framework: Framework | None, owner: Owner) -> StartedPass:
         self._activity()
+        distributed.state_world_size()
         with self._starting:
             self._tracker.framework = framework
             frameworks.tell_dataset_its_epoch(framework, self.batch_sampler, self.dataset)
@@ -340,7 +343,8 @@ class DataLoader(BaseLoader[T_co]):
         It is JSON-safe, unless it holds an iterable dataset's own state and that is not.
         """
         self._activity()
-        return state.save(self._tracker, self._config())
+        saved = state.save(self._tracker, self._config())
+        return saved | frameworks.keys_expected_by(calling_framework())
 
     def load_state_dict(self, state_dict: Mapping[str, UserData]) -> None:
         """Makes the next pass go on from there, unless it is set to another epoch.

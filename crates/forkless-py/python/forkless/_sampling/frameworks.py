@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from forkless._base.types import LibraryObject, UserData
+from forkless._base.types import Json, LibraryObject, UserData
 from forkless._sampling.samplers import OwnSampler
 from forkless._sampling.task import Task
 from forkless._torch.rebuilding import Framework
@@ -60,6 +60,13 @@ def tell_dataset_its_epoch(
     epoch = sampler.epoch if isinstance(sampler, OwnSampler) else None
     if epoch is not None and hasattr(dataset, "set_epoch"):
         dataset.set_epoch(epoch)
+
+
+def keys_expected_by(framework: Framework | None) -> Json:
+    """Before 1.13, Accelerate takes any loader's state for torchdata's, and adjusts its counts."""
+    if framework in ("accelerate", "accelerate dispatcher"):
+        return {"_sampler_iter_yielded": 0, "_num_yielded": 0, "_index_sampler_state": None}
+    return {}
 
 
 def counts_passes(framework: Framework | None) -> bool:

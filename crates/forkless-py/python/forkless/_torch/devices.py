@@ -39,7 +39,8 @@ class DeviceCopier:
             copies.append(value.to(self._device, non_blocking=True))
             return copies[-1]
 
-        with torch.cuda.stream(stream):
+        # Leaving a stream selects the device that was current, which would start a context on it.
+        with torch.cuda.device(stream.device), torch.cuda.stream(stream):
             batch = _map_movable(copy_ahead, batch)
             copied = stream.record_event()
 

@@ -12,6 +12,7 @@ import time
 import weakref
 from dataclasses import dataclass
 
+from forkless import _native
 from forkless._base.types import LibraryObject
 
 # The variables with the rank and the number of ranks. A launcher comes before those that may have
@@ -41,6 +42,12 @@ def rank_and_world_size() -> tuple[int, int]:
     if group := _group():
         return group.get_rank(), group.get_world_size()
     return _from_launcher() or (_number("RANK") or 0, _number("WORLD_SIZE") or 1)
+
+
+def state_world_size() -> None:
+    """``mp.spawn`` sets no variables, so only the group tells that ranks share the machine."""
+    if group := _group():
+        _native.set_world_size(group.get_world_size())
 
 
 def _number(variable: str) -> int | None:
@@ -92,6 +99,8 @@ class Channel:
     def __init__(self, subject: str) -> None:
         self.is_sender = _group().get_rank() == 0
         self._subject, self._count = subject, 0
+        # Counts the messages. Before torch 2.2, a store cannot say whether it has a key.
+        self._sent_key = f"forkless/{subject}/sent"
         # What this rank expects rank 0 to send, oldest first.
         self.expected: list[str] = []
 
@@ -100,12 +109,13 @@ class Channel:
 
     def send(self, text: str) -> None:
         _store().set(self._key(), f"{collectives()} {text}")
+        _store().add(self._sent_key, 1)
         self._count += 1
 
     def receive(self, seconds: float | None) -> Message | None:
         """The next, if it comes in that time. None waits for as long as the store does."""
         deadline = time.monotonic() + (seconds or 0)
-        while seconds is not None and not _store().check([self._key()]):
+        while seconds is not None and _store().add(self._sent_key, 0) <= self._count:
             if time.monotonic() >= deadline:
                 return None
             time.sleep(0.01)

@@ -10,6 +10,7 @@ from typing import Literal, TypeAlias
 
 from forkless._base.types import LibraryObject
 from forkless._base.warnings import warn
+from forkless._torch import ray
 from forkless._torch.base_classes import BaseLoader
 
 Framework: TypeAlias = Literal["accelerate", "accelerate dispatcher", "fabric", "lightning"]
@@ -42,7 +43,7 @@ class TimeoutWithSettings(float):
         is_constructor = caller.f_code.co_name == "__init__"
         if is_constructor and not isinstance(caller.f_locals.get("self"), self.loader_class):
             warn(
-                "this loader is being rebuilt as torch's DataLoader, as accelerator.prepare does, so "
+                "this loader is being rebuilt as torch's DataLoader, as Accelerate and Ray do, so "
                 "forkless will not run. Call forkless.install() first"
             )
         return super().__lt__(other)
@@ -59,6 +60,8 @@ def redirect_torchs_loader(ours: type, make_empty: Callable[[type, int], object]
         # Only pickle calls torch's own class with no arguments, and the state to come is torch's.
         if (cls is BaseLoader and not (args or kwargs)) or issubclass(cls, ours):
             return object.__new__(cls)
+        if ray.is_the_wrapper(cls):
+            return object.__new__(ray.forwarding(cls) if isinstance(args[0], ours) else cls)
         if cls is not BaseLoader and _starts_its_own_workers(cls):
             _warn_of_subclass(cls.__name__)
             return object.__new__(cls)
@@ -70,8 +73,8 @@ def redirect_torchs_loader(ours: type, make_empty: Callable[[type, int], object]
     setattr(BaseLoader, "__new__", staticmethod(new))  # noqa: B010
 
 
-def iterating_framework() -> Framework | None:
-    """The one whose code is calling ``iter`` on a loader, if any is."""
+def calling_framework() -> Framework | None:
+    """The one whose code is calling ``iter`` or ``state_dict`` on a loader, if any is."""
     frame: types.FrameType | None = sys._getframe(1)
     while frame:
         module = frame.f_globals.get("__name__")
@@ -80,7 +83,8 @@ def iterating_framework() -> Framework | None:
             return "accelerate dispatcher" if is_dispatcher else "accelerate"
         if module in _LIGHTNINGS_MODULES:
             return _LIGHTNINGS_MODULES[module]
-        frame = frame.f_back if frame.f_code.co_name in ("__iter__", "_get_iterator") else None
+        is_the_loaders = frame.f_code.co_name in ("__iter__", "_get_iterator", "state_dict")
+        frame = frame.f_back if is_the_loaders else None
     return None
 
 

@@ -9,7 +9,7 @@ from forkless._base.inspection import forwarded_to, is_unchanged, library_class
 from forkless._base.types import Function, LibraryObject
 from forkless._transforms import timm, torchvision, torchvision_fields
 from forkless._transforms.base import Container, ForBatches, InOrder, Transform, is_own
-from forkless._transforms.steps import TO_TENSOR, Form, NotLowered, Step
+from forkless._transforms.steps import TO_TENSOR, Form, NotLowered, Step, reading_a_librarys_object
 
 MAX_DEPTH = 32
 
@@ -77,6 +77,10 @@ class Lowering:
         if is_own(step) and isinstance(step, Transform):
             own = step._step()
             return [own], Form.FLOATS if own["type"] == TO_TENSOR["type"] else form
+        with reading_a_librarys_object():
+            return self._librarys_step(step, form, depth)
+
+    def _librarys_step(self, step: LibraryObject, form: Form, depth: int) -> tuple[list[Step], Form]:
         is_timms = timm.is_timms(step)
         if not is_timms and not torchvision.name_of(step):
             raise NotLowered("forkless has no native form of it")

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import enum
 import functools
 import json
+from collections.abc import Iterator
 from typing import TypeAlias
 
 from forkless import _native
@@ -28,6 +30,15 @@ class Form(enum.Enum):
 
 class NotLowered(Exception):
     """Says why a transform or a dataset stays in Python."""
+
+
+@contextlib.contextmanager
+def reading_a_librarys_object() -> Iterator[None]:
+    """Another version of the library may have other attributes. Its object then stays in Python."""
+    try:
+        yield
+    except AttributeError as error:
+        raise NotLowered(f"forkless does not know this version of it: {error}") from None
 
 
 def filter_name(interpolation: Interpolation) -> str:

@@ -157,7 +157,8 @@ def _filter(transform: LibraryObject, form: Form) -> str:
     # Only there does torch's resize stay within a level or two of Pillow's.
     if name != "bilinear":
         raise NotLowered("on a tensor only bilinear is the same; put it first")
-    return name if transform.antialias else "opencv_linear"
+    # Up to torchvision 0.16 the default is "warn", which does not antialias.
+    return name if transform.antialias not in (False, None, "warn") else "opencv_linear"
 
 
 def to_default_dtype() -> list[Step]:

@@ -9,10 +9,10 @@ use super::{
 };
 use crate::kernels::{
     rows::{Rows, RowsMut},
-    simd::Avx2,
+    simd::Simd,
 };
 
-impl Avx2 {
+impl Simd {
     /// For three channels.
     pub(super) fn rows(self, from: Rows<'_>, taps: &Taps, to: RowsMut<'_>) {
         assert_eq!((from.channels, to.channels), (3, 3));

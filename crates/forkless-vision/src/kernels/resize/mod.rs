@@ -3,6 +3,8 @@
 
 #[cfg(target_arch = "x86_64")]
 mod avx2;
+#[cfg(target_arch = "aarch64")]
+mod neon;
 mod weights;
 
 use weights::Taps;
@@ -21,8 +23,8 @@ pub(crate) fn vertical_first(input: Size, output: Size) -> bool {
 
 /// Changes the length of every row.
 pub(crate) fn rows(from: Rows<'_>, taps: &Taps, to: RowsMut<'_>) {
-    #[cfg(target_arch = "x86_64")]
-    if let Some(cpu) = super::simd::Avx2::detect().filter(|_| from.channels == 3) {
+    #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+    if let Some(cpu) = super::simd::Simd::detect().filter(|_| from.channels == 3) {
         return cpu.rows(from, taps, to);
     }
     if from.channels == 3 {
@@ -34,8 +36,8 @@ pub(crate) fn rows(from: Rows<'_>, taps: &Taps, to: RowsMut<'_>) {
 
 /// Changes the length of every column.
 pub(crate) fn columns(from: Rows<'_>, taps: &Taps, to: RowsMut<'_>) {
-    #[cfg(target_arch = "x86_64")]
-    if let Some(cpu) = super::simd::Avx2::detect() {
+    #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+    if let Some(cpu) = super::simd::Simd::detect() {
         return cpu.columns(from, taps, to);
     }
     portable_columns(from, taps, to);

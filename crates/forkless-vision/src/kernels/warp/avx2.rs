@@ -7,7 +7,7 @@ use std::arch::x86_64::*;
 use bytemuck::cast;
 
 use super::{CUBIC, LINEAR, SLACK};
-use crate::kernels::simd::Avx2;
+use crate::kernels::simd::Simd;
 
 /// Spreads two neighbouring pixels over the halves of a register, a channel in each lane.
 const fn spread(first_tap: usize, channels: usize) -> [u32; 8] {
@@ -19,7 +19,7 @@ const fn spread(first_tap: usize, channels: usize) -> [u32; 8] {
     lanes
 }
 
-impl Avx2 {
+impl Simd {
     #[inline(always)]
     pub(super) fn weigh<const N: usize, const T: usize>(
         self,

@@ -2,6 +2,8 @@
 
 #[cfg(target_arch = "x86_64")]
 mod avx2;
+#[cfg(target_arch = "aarch64")]
+mod neon;
 mod strip;
 
 use std::ops::Range;
@@ -99,8 +101,8 @@ impl Warp {
     }
 
     fn interpolate<const N: usize, const T: usize>(&self, from: Rows<'_>, to: RowsMut<'_>) {
-        #[cfg(target_arch = "x86_64")]
-        if let Some(cpu) = super::simd::Avx2::detect() {
+        #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+        if let Some(cpu) = super::simd::Simd::detect() {
             return vectorised(
                 #[inline(always)]
                 || {
@@ -226,12 +228,12 @@ fn weigh<const N: usize, const T: usize>(rows: [[u8; 16]; T], x: f32, y: f32) ->
     })
 }
 
-#[cfg(all(test, target_arch = "x86_64"))]
+#[cfg(all(test, any(target_arch = "x86_64", target_arch = "aarch64")))]
 mod tests {
     use forkless_core::Rng;
 
     use super::*;
-    use crate::kernels::{rows::buffer_len, simd::Avx2};
+    use crate::kernels::{rows::buffer_len, simd::Simd};
 
     #[test]
     fn a_strip_equals_its_pixels_weighed_alone() {
@@ -254,8 +256,8 @@ mod tests {
     }
 
     #[test]
-    fn portable_weighing_equals_avx2() {
-        let (Some(cpu), mut rng) = (Avx2::detect(), Rng::new(0)) else { return };
+    fn portable_weighing_equals_the_cpus_own() {
+        let (Some(cpu), mut rng) = (Simd::detect(), Rng::new(0)) else { return };
         for _ in 0..100_000 {
             let rows: [[u8; 16]; 4] = [[0; 16]; 4].map(|row| row.map(|_| rng.next_u64() as u8));
             let [x, y] = [0; 2].map(|_| split(rng.next_u64() as i64 >> 8, 0).1);

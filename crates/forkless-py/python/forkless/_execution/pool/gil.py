@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 import time
 
 from forkless import _native
@@ -10,6 +11,11 @@ _WINDOW_SECONDS = 2.0
 _SECONDS_BETWEEN_LOOKS = 0.015
 # Taking a free GIL is quicker than this.
 _WAS_HELD_SECONDS = 20e-6
+
+
+def has_a_gil() -> bool:
+    """Free-threaded Python has none, until it imports a module that needs one."""
+    return bool(getattr(sys, "_is_gil_enabled", lambda: True)())
 
 
 class GilWatch:
