@@ -17,7 +17,10 @@ def main(folder: str) -> None:
     sampler = torch.utils.data.RandomSampler(dataset, num_samples=SAMPLES * -(-cores // 4))
     loaders = {
         name: kind(dataset, 32, sampler=sampler, num_workers=cores, persistent_workers=True)
-        for name, kind in [("torch", torch.utils.data.DataLoader), ("forkless", forkless.DataLoader)]
+        for name, kind in [
+            ("torch", torch.utils.data.DataLoader),
+            ("forkless", forkless.DataLoader),
+        ]
     }
     rates = dict.fromkeys(loaders, 0.0)
     for _ in range(ROUNDS):

@@ -5,7 +5,9 @@ from __future__ import annotations
 import argparse
 import sys
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import torch
 
@@ -15,8 +17,8 @@ from benches.gpu.speed import Speed
 from forkless import transforms
 
 
-def pictures(folder: str, *steps: object) -> torch.utils.data.Subset[list[torch.Tensor]]:
-    dataset = forkless.ImageFolder(folder, transforms.Compose(list(steps)))
+def pictures(folder: str, *steps: Callable[[Any], Any]) -> torch.utils.data.Subset[Any]:
+    dataset: Any = forkless.ImageFolder(folder, transforms.Compose(list(steps)))
     return torch.utils.data.Subset(dataset, range(min(len(dataset), 48)))
 
 
@@ -32,14 +34,21 @@ def only_the_chosen_gpu_is_used(folder: str) -> bool | None:
 def batches_are_pinned(folder: str) -> bool:
     native = [transforms.Resize((400, 400))]
     chains = [pictures(folder, *native), pictures(folder, *native, torch.clone)]
-    loaders = [forkless.DataLoader(one, 4, num_workers=2, pin_memory=True) for one in chains]
+    loaders: list[forkless.DataLoader[Any]] = [
+        forkless.DataLoader(one, 4, num_workers=2, pin_memory=True) for one in chains
+    ]
     return all(part.is_pinned() for loader in loaders for batch in loader for part in batch)
 
 
 def _late_copies_arrive(dataset: object, batch_size: int, budget: str, unequal: str) -> bool:
     def loader(pin_memory: bool) -> forkless.DataLoader[list[torch.Tensor]]:
         return forkless.DataLoader(
-            dataset, batch_size, pin_memory=pin_memory, memory_budget=budget, unequal=unequal, seed=0
+            dataset,
+            batch_size,
+            pin_memory=pin_memory,
+            memory_budget=budget,
+            unequal=unequal,
+            seed=0,
         )
 
     arrived, stream = [], torch.cuda.Stream()
@@ -53,11 +62,15 @@ def _late_copies_arrive(dataset: object, batch_size: int, budget: str, unequal: 
 
 
 def buffers_wait_for_late_copies(folder: str) -> bool:
-    return _late_copies_arrive(pictures(folder, transforms.Resize((1000, 1000))), 1, "32MiB", "raise")
+    return _late_copies_arrive(
+        pictures(folder, transforms.Resize((1000, 1000))), 1, "32MiB", "raise"
+    )
 
 
 def padded_buffers_wait_for_late_copies(folder: str) -> bool:
-    return _late_copies_arrive(pictures(folder, transforms.RandomResize(400, 600)), 2, "64MiB", "pad")
+    return _late_copies_arrive(
+        pictures(folder, transforms.RandomResize(400, 600)), 2, "64MiB", "pad"
+    )
 
 
 def device_gives_finished_copies(folder: str) -> bool:
@@ -83,7 +96,9 @@ CHECKS = [
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", nargs="?", help="a folder with one for each class. By default PNGs are made")
+    parser.add_argument(
+        "data", nargs="?", help="a folder with one for each class. By default PNGs are made"
+    )
     parser.add_argument("--batch-size", type=int, default=64)
     parser.add_argument("--seconds", type=float, default=4, help="of each measurement")
     parser.add_argument("--cpu", action="store_true", help="only measure, on the CPU")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import os
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -15,7 +16,11 @@ from benches.gpu.resnet import resnet50
 from forkless import transforms
 
 Step = Callable[[torch.Tensor, torch.Tensor], object]
-LOADERS = {"forkless": forkless.DataLoader, "torch": torch.utils.data.DataLoader}
+Batches = Iterable[list[torch.Tensor]]
+LOADERS: dict[str, Callable[..., Batches]] = {
+    "forkless": forkless.DataLoader,
+    "torch": torch.utils.data.DataLoader,
+}
 
 
 @dataclass
@@ -26,21 +31,22 @@ class Speed:
     # Of each measurement.
     seconds: float
 
-    def loader(self, name: str, **options: object) -> Iterable[list[torch.Tensor]]:
+    def loader(self, name: str, **options: object) -> Batches:
         crop = [transforms.RandomResizedCrop(224), transforms.RandomHorizontalFlip()]
-        dataset = forkless.ImageFolder(self.folder, transforms.Compose([*crop, transforms.ToTensor()]))
+        dataset = forkless.ImageFolder(
+            self.folder, transforms.Compose([*crop, transforms.ToTensor()])
+        )
         sampler = torch.utils.data.RandomSampler(dataset, True, 10**7)
         workers = len(os.sched_getaffinity(0))
-        loader: Iterable[list[torch.Tensor]] = LOADERS[name](
+        return LOADERS[name](
             dataset, self.batch_size, sampler=sampler, num_workers=workers, **options
         )
-        return loader
 
     def finish_queued_work(self) -> None:
         if self.device.type == "cuda":
             torch.cuda.synchronize(self.device)
 
-    def rate(self, loader: Iterable[list[torch.Tensor]], step: Step) -> float:
+    def rate(self, loader: Batches, step: Step) -> float:
         """Samples a second, once the batches that were loaded during the first step are used up."""
         batches = iter(loader)
         step(*next(batches))
@@ -92,7 +98,7 @@ class Speed:
                 if len(events) == 12:
                     break
             self.finish_queued_work()
-            between = [a[1].elapsed_time(b[0]) for a, b in zip(events[2:], events[3:], strict=False)]
+            between = [a[1].elapsed_time(b[0]) for a, b in itertools.pairwise(events[2:])]
             gaps[name] = sorted(between)[len(between) // 2]
         print(
             f"The GPU waits {gaps['pin_memory']:.2f} ms for each copy with pin_memory, "

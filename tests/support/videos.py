@@ -1,5 +1,6 @@
 """Makes videos whose frames show their own number, and decodes them with FFmpeg's own tool."""
 
+import re
 import subprocess
 import tempfile
 from pathlib import Path
@@ -18,6 +19,10 @@ VP9 = "-c:v libvpx-vp9 -g 20 -b:v 500k -cpu-used 4"
 AV1 = "-c:v libaom-av1 -g 20 -cpu-used 8"
 MPEG4 = "-c:v mpeg4 -g 12 -q:v 3"
 MJPEG = "-c:v mjpeg -q:v 3 -pix_fmt yuvj420p"
+FFMPEG_MAJOR = int(
+    re.search(rb"version \D*(\d+)", subprocess.check_output(["ffmpeg", "-version"]))[1]
+)
+EVERY_FRAME = "-fps_mode passthrough" if FFMPEG_MAJOR >= 5 else "-vsync passthrough"
 
 
 def ffmpeg(*arguments, input=None):
@@ -57,9 +62,7 @@ def encode(path, options, count=60, size=(96, 128), first=0, passes=1):
 
 def sequential(path, options=""):
     """Every frame, as [T, H, W, 3]."""
-    data = ffmpeg(
-        "-i", path, options, "-fps_mode passthrough -pix_fmt rgb24 -c:v ppm -f image2pipe -"
-    )
+    data = ffmpeg("-i", path, options, EVERY_FRAME, "-pix_fmt rgb24 -c:v ppm -f image2pipe -")
     magic, size, depth, _ = data[:64].split(b"\n", 3)
     width, height = map(int, size.split())
     header = len(magic + size + depth) + 3

@@ -1,7 +1,10 @@
 //! Counts memory just before `scan`, `decoding` or FFmpeg's callbacks allocate it, and asks the
 //! [`Host`] for whatever was not reserved beforehand.
 
-use std::cell::{Cell, RefCell};
+use std::{
+    cell::{Cell, RefCell},
+    io,
+};
 
 use crate::VideoError;
 
@@ -92,6 +95,14 @@ impl<'a> MemoryAccount<'a> {
         let mut charge = Charge { account: self, bytes: 0 };
         charge.raise_to(bytes).map(|()| charge)
     }
+}
+
+/// A buffer that has been charged for. The kernel may still refuse it, as under `ulimit -v`.
+pub(crate) fn zeros(len: usize) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    bytes.try_reserve_exact(len).map_err(|_| io::Error::from_raw_os_error(libc::ENOMEM))?;
+    bytes.resize(len, 0);
+    Ok(bytes)
 }
 
 /// How much more to ask for. A refusal restarts the sample, so the steps grow.

@@ -45,7 +45,7 @@ pub type Visit<'a> = &'a mut dyn FnMut(u32, Source<'_>) -> Result<(), BoxError>;
 #[allow(unused_variables)]
 pub fn scan(file: &Blob, max_pixels: u64, host: &mut dyn Host) -> Result<VideoIndex, VideoError> {
     #[cfg(feature = "ffmpeg")]
-    return scan::scan(file, max_pixels, host);
+    return ffmpeg::Log::during(|| scan::scan(file, max_pixels, host));
     #[cfg(not(feature = "ffmpeg"))]
     Err(VideoError::NotBuilt)
 }
@@ -65,7 +65,9 @@ pub fn decode(
     visit: Visit<'_>,
 ) -> Result<(), VideoError> {
     #[cfg(feature = "ffmpeg")]
-    return decoding::decode(file, index, frames, window, scratch, host, visit);
+    return ffmpeg::Log::during(|| {
+        decoding::decode(file, index, frames, window, scratch, host, visit)
+    });
     #[cfg(not(feature = "ffmpeg"))]
     Err(VideoError::NotBuilt)
 }

@@ -1,7 +1,10 @@
 """The budget for video, by the kernel's count."""
 
+import os
+import shutil
+
 import pytest
-from support import MIB, run, step
+from support import MIB, python, run, step
 from support.videos import ffmpeg
 
 import forkless
@@ -86,3 +89,27 @@ def test_the_length_of_a_clip_costs_only_its_batch(tmp_path):
     path = make(tmp_path / "a.mp4", CODECS["h264.mp4"], "1280x720", 50)
     more_frames = 44 * 3 * 224 * 224 * 4
     assert smallest_budget(path, 48) - smallest_budget(path, 4) == more_frames
+
+
+@pytest.mark.parametrize("isolate", [False, None])
+def test_a_limit_on_address_space_gives_every_video_or_an_error(tmp_path, isolate):
+    (tmp_path / "all").mkdir()
+    for name in ["h264.mp4", "av1.mp4"]:
+        video = make(tmp_path / "all" / name, CODECS[name], "1920x1080", 6)
+        shutil.copy(video, video.with_stem("other " + video.stem))
+    script = f"""
+        import re, resource, sys, forkless
+        videos = forkless.VideoFolder(sys.argv[1], transform=forkless.transforms.Resize(32))
+        used = int(re.search(r"VmSize:\\s*(\\d+)", open("/proc/self/status").read())[1]) << 10
+        resource.setrlimit(resource.RLIMIT_AS, [used + (int(sys.argv[2]) << 20)] * 2)
+        try:
+            options = dict(num_workers=4, output="numpy", on_error="skip", isolate={isolate})
+            print(len(list(forkless.DataLoader(videos, **options))))
+        except forkless.Error as error:
+            print(error)
+    """
+    impatient = {**os.environ, "FORKLESS_STORE_TIMEOUT": "0.1"}
+    for mebibytes in (20, 45, 60, 130, 160):
+        said = python(script, tmp_path, mebibytes, env=impatient).stdout
+        assert said == "4\n" or "Cannot allocate memory" in said
+    assert python(script, tmp_path, 600).stdout == "4\n"

@@ -2,7 +2,7 @@
 //! after each sample, and the cache after it has dropped entries.
 #![allow(unsafe_code)]
 
-use super::pages::PAGE_BYTES;
+use super::{machine::address_space_left, pages::PAGE_BYTES};
 
 /// Gives the kernel up to `bytes` of the heap that this thread has just freed.
 ///
@@ -18,8 +18,14 @@ pub fn release_freed_heap(bytes: u64) {
     if bytes <= NEGLIGIBLE {
         return;
     }
-    let count = (bytes.min(MOST_AN_ARENA_KEEPS) as usize).div_ceil(BLOCK);
-    let mut blocks: Vec<Vec<u8>> = (0..count).map(|_| Vec::with_capacity(BLOCK)).collect();
+    // The blocks may be new memory, and other threads abort if they find none left.
+    let spare = address_space_left().map_or(u64::MAX, |left| left / 8);
+    let count = (bytes.min(MOST_AN_ARENA_KEEPS).min(spare) as usize).div_ceil(BLOCK);
+    let take = |_| {
+        let mut block = Vec::<u8>::new();
+        block.try_reserve_exact(BLOCK).is_ok().then_some(block)
+    };
+    let mut blocks: Vec<_> = (0..count).map_while(take).collect();
     for block in &mut blocks {
         let start = block.as_mut_ptr();
         let skipped = start.align_offset(*PAGE_BYTES);

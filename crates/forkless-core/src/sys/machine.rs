@@ -31,6 +31,12 @@ pub fn anonymous_bytes(process: impl std::fmt::Display) -> Option<u64> {
     Some(resident.saturating_sub(file_backed) * rustix::param::page_size() as u64)
 }
 
+/// The address space that `ulimit -v` leaves to this process, if it has such a limit.
+pub(super) fn address_space_left() -> Option<u64> {
+    let limit = rustix::process::getrlimit(rustix::process::Resource::As).current?;
+    Some(limit.saturating_sub(figure(Path::new("/proc/self/status"), "VmSize:")? << 10))
+}
+
 /// The cores of this rank: those that affinity and quota allow, divided among local ranks.
 pub fn cores() -> usize {
     let allowed = std::thread::available_parallelism().map_or(1, usize::from);
@@ -58,10 +64,11 @@ pub fn set_world_size(ranks: u64) {
     WORLD_SIZE.store(ranks, Relaxed);
 }
 
-/// A quarter of the memory still available, divided among local ranks.
+/// A quarter of the memory still available, divided among local ranks, or of the address space.
 pub fn default_budget() -> u64 {
     const UNKNOWN_MACHINE: u64 = 4 << 30;
-    memory().map_or(UNKNOWN_MACHINE, |memory| memory.available) / 4 / local_ranks()
+    let share = memory().map_or(UNKNOWN_MACHINE, |memory| memory.available) / local_ranks();
+    share.min(address_space_left().unwrap_or(u64::MAX)) / 4
 }
 
 pub(crate) fn local_ranks() -> u64 {

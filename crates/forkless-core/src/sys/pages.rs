@@ -4,10 +4,15 @@
 
 use std::{io, ptr::NonNull, sync::LazyLock};
 
+use super::machine::address_space_left;
+
 pub(super) static PAGE_BYTES: LazyLock<usize> = LazyLock::new(rustix::param::page_size);
 
 /// Larger requests are cut to this, so that sums of them cannot overflow. No budget grants it.
 const BEYOND_ANY_BUDGET: usize = 1 << 56;
+
+/// Of the address space under `ulimit -v`. A refused mapping is an error, but a refused `malloc` aborts.
+const LEFT_FOR_THE_HEAP: u64 = 32 << 20;
 
 /// What a mapping of `bytes` really occupies.
 pub(crate) fn whole_pages(bytes: usize) -> usize {
@@ -43,6 +48,10 @@ impl Pages {
         if len == 0 {
             *self = Self::default();
             return Ok(());
+        }
+        let needed = len.saturating_sub(self.len) as u64 + LEFT_FOR_THE_HEAP;
+        if len > self.len && address_space_left().is_some_and(|left| left < needed) {
+            return Err(io::Error::from_raw_os_error(libc::ENOMEM));
         }
         // ThreadSanitizer does not see `mremap`, and would report the next use of the old address
         // as a race. So under it the contents are copied to a new mapping.

@@ -13,8 +13,8 @@ use run::Strategy;
 
 use crate::{
     Host, VideoError, VideoIndex, Visit,
-    accounting::MemoryAccount,
-    ffmpeg::{Converter, Frame, Log},
+    accounting::{MemoryAccount, zeros},
+    ffmpeg::{Converter, Frame},
     memory::padded,
 };
 
@@ -27,7 +27,6 @@ pub(crate) fn decode(
     host: &mut dyn Host,
     visit: Visit<'_>,
 ) -> Result<(), VideoError> {
-    let _log = Log::capture();
     let account = &MemoryAccount::new(host, index.demuxer_bytes.unwrap_or(0));
     let part = index.part_for(window);
     let mut converter = Converter::default();
@@ -144,7 +143,8 @@ fn with_size<'a, T>(
     let (stride, scaled_len) = Source::part_layout(size);
     let lens = [Source::part_layout(padded(whole.size())).1, memory.scratch, scaled_len];
     let _charge = account.charge(lens.iter().sum::<usize>() as u64 + memory.heap)?;
-    let [mut rgb, mut scratch, mut scaled] = lens.map(|len| vec![0; len]);
+    let [rgb, scratch, scaled] = lens.map(zeros);
+    let (mut rgb, mut scratch, mut scaled) = (rgb?, scratch?, scaled?);
 
     let part = converter.convert(frame, &whole, &mut rgb)?;
     let packed = &mut scaled[..plan.output_bytes()];

@@ -11,7 +11,7 @@ use std::{
 
 use ffmpeg_next::ffi;
 
-use crate::accounting::Charge;
+use crate::accounting::{Charge, zeros};
 
 /// For the widest vectors, which may also run this far past a plane.
 const ALIGNMENT: usize = 64;
@@ -60,7 +60,7 @@ impl<'a> FramePool<'a> {
             taken.as_mut_ptr()
         } else {
             self.extra.raise_to(self.extra.bytes() + with_slack as u64 + self.table_bytes).ok()?;
-            memory = vec![0; with_slack];
+            memory = zeros(with_slack).ok()?;
             memory.as_mut_ptr()
         };
         let start = start.wrapping_add(start.align_offset(ALIGNMENT));

@@ -7,6 +7,7 @@
 use std::{
     cell::RefCell,
     ffi::{CStr, c_char, c_int, c_void},
+    io,
     marker::PhantomData,
 };
 
@@ -28,7 +29,23 @@ thread_local! {
 pub(crate) struct Log(PhantomData<*const ()>);
 
 impl Log {
-    pub fn capture() -> Self {
+    /// Runs `work`, which calls FFmpeg on this thread.
+    pub fn during<T>(work: impl FnOnce() -> Result<T, VideoError>) -> Result<T, VideoError> {
+        let _log = Self::capture();
+        // SAFETY: it is this thread's `errno`.
+        unsafe { *libc::__errno_location() = 0 };
+        work().map_err(|error| {
+            // FFmpeg reports most allocations that fail as damage, which would drop a good video.
+            let cause = io::Error::last_os_error();
+            let is_memory = cause.raw_os_error() == Some(libc::ENOMEM);
+            match error {
+                VideoError::Damaged(_) | VideoError::NoFrames if is_memory => VideoError::Io(cause),
+                other => other,
+            }
+        })
+    }
+
+    fn capture() -> Self {
         // It is set each time, since another library may have replaced it, and FFmpeg reports some
         // damage only in its log.
         // SAFETY: `log_callback` has the callback's signature, and may be called on any thread.

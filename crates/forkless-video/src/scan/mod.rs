@@ -15,7 +15,6 @@ use crate::{
     Host, VideoError, VideoIndex,
     accounting::MemoryAccount,
     decoding,
-    ffmpeg::Log,
     index::{Packet, StartPoint},
 };
 use forkless_data::Blob;
@@ -33,7 +32,6 @@ pub(crate) fn scan(
     max_pixels: u64,
     host: &mut dyn Host,
 ) -> Result<VideoIndex, VideoError> {
-    let _log = Log::capture();
     let account = &MemoryAccount::new(host, UNCOUNTED_BYTES);
     let Scanned {
         stream,

@@ -75,7 +75,9 @@ def item(groups: list[Group], fields: list[_native.Array]) -> dict[str, UserData
     return {group.name: nest(flat, group.nesting, tuple) for group in groups}
 
 
-def value(fields: UserData, output: Output, *, first_row: bool, group: Group | None = None) -> UserData:
+def value(
+    fields: UserData, output: Output, *, first_row: bool, group: Group | None = None
+) -> UserData:
     def convert(field: _native.Array) -> UserData:
         if group and group.is_text:
             return group.text(np.asarray(field))

@@ -34,8 +34,9 @@ class _Forwarding:
         super()._prefetch_next_batch()  # type: ignore[misc]
 
     def state_dict(self) -> Json:
-        is_ahead = self._state is not None and self.next_batch is not None
-        state: Json = self._state if is_ahead else self._dataloader.state_dict()
+        if self._state is not None and self.next_batch is not None:
+            return self._state
+        state: Json = self._dataloader.state_dict()
         return state
 
     def load_state_dict(self, state_dict: Json) -> None:

@@ -61,7 +61,7 @@ def redirect_torchs_loader(ours: type, make_empty: Callable[[type, int], object]
         if (cls is BaseLoader and not (args or kwargs)) or issubclass(cls, ours):
             return object.__new__(cls)
         if ray.is_the_wrapper(cls):
-            return object.__new__(ray.forwarding(cls) if isinstance(args[0], ours) else cls)
+            return object.__new__(ray.forwarding(cls) if isinstance(args[0], ours) else cls)  # type: ignore[arg-type]
         if cls is not BaseLoader and _starts_its_own_workers(cls):
             _warn_of_subclass(cls.__name__)
             return object.__new__(cls)

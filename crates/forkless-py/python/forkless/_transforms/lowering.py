@@ -80,7 +80,9 @@ class Lowering:
         with reading_a_librarys_object():
             return self._librarys_step(step, form, depth)
 
-    def _librarys_step(self, step: LibraryObject, form: Form, depth: int) -> tuple[list[Step], Form]:
+    def _librarys_step(
+        self, step: LibraryObject, form: Form, depth: int
+    ) -> tuple[list[Step], Form]:
         is_timms = timm.is_timms(step)
         if not is_timms and not torchvision.name_of(step):
             raise NotLowered("forkless has no native form of it")
