@@ -11,7 +11,7 @@ work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 
 # A compiler that links against glibc 2.28, and a free-threaded Python to build the second wheel for.
-scripts/conda-env.sh "$tools" gcc_linux-64=12 sysroot_linux-64=2.28 dav1d zlib python-freethreading=3.14
+scripts/conda-env.sh "$tools" gcc_linux-64=12 sysroot_linux-64=2.28 dav1d-dev zlib python-freethreading=3.14
 python3 -m venv "$work/tools"
 export PATH=$work/tools/bin:$PATH
 pip install --quiet "$(grep '^maturin' requirements-test.txt)" auditwheel build patchelf wheel
@@ -42,7 +42,7 @@ LD_LIBRARY_PATH=$work/carried auditwheel repair --plat manylinux_2_28_x86_64 --o
 mkdir "$work/licences"
 cp "$ffmpeg/tree/COPYING.LGPLv2.1" "$work/licences/ffmpeg-LGPL-2.1"
 cp "$ffmpeg/tree/debian/copyright" "$work/licences/ffmpeg-copyright"
-dav1d=$(python -c 'import json, sys; print(json.load(sys.stdin)["extracted_package_dir"])' <"$tools"/conda-meta/dav1d-*.json)
+dav1d=$(python -c 'import json, sys; print(json.load(sys.stdin)["extracted_package_dir"])' <"$tools"/conda-meta/dav1d-dev-*.json)
 cp "$dav1d/info/licenses/COPYING" "$work/licences/dav1d-copyright"
 python scripts/notices.py >"$work/licences/crates-NOTICES"
 cat >"$work/licences/ffmpeg-NOTICE" <<END

@@ -226,6 +226,12 @@ RULES = [
 ]
 
 
+def with_boxes(transform):
+    images = sorted(Path("dense").glob("*_image.png"))
+    boxes = forkless.Boxes([[[2, 3, 14, 15]]] * len(images))
+    return forkless.Records({"image": forkless.Images(images), "boxes": boxes}, transform)
+
+
 def use_pickled(objects):
     """The digest of a pass with each of the objects that a pickle holds."""
     loaders = [
@@ -233,6 +239,7 @@ def use_pickled(objects):
         *(shuffled(photos(), mix=one) for one in objects["mixes"]),
         *(shuffled(videos(one)) for one in objects["rules"]),
         shuffled(forkless.Records(objects["fields"], CROP)),
+        *(shuffled(with_boxes(one), unequal="list") for one in objects.get("detection", [])),
     ]
     return [digest(list(loader)) for loader in loaders]
 
@@ -240,7 +247,15 @@ def use_pickled(objects):
 def objects_to_pickle():
     fields = {"image": forkless.Images("dense/*_image.png"), "at": forkless.Info("index")}
     fields["mask"] = forkless.Masks("dense/*_mask.png", fill=3)
-    return {"transforms": TRANSFORMS, "mixes": MIXES, "rules": RULES, "fields": fields}
+    detection = [t.Letterbox(24), t.RandomIoUCrop(), t.RandomZoomOut(), t.ScaleJitter((30, 30))]
+    detection += [t.RandomResize(20, 30), t.RandomShortestSize([20, 30])]
+    return {
+        "transforms": TRANSFORMS,
+        "mixes": MIXES,
+        "rules": RULES,
+        "fields": fields,
+        "detection": detection,
+    }
 
 
 def datasets_to_pickle():

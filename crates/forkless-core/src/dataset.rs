@@ -238,6 +238,8 @@ pub struct Sample<'a> {
     pub(crate) extra: ExtraMemory<'a>,
     /// A cache's hits and misses.
     pub(crate) lookups: [u64; 2],
+    /// Whether its error is that of another sample, which it has drawn to join with itself.
+    pub(crate) has_bad_partner: bool,
     /// Whether an earlier attempt was refused memory.
     pub(crate) was_refused: bool,
 }
@@ -290,6 +292,13 @@ impl<'a> Sample<'a> {
     #[doc(hidden)]
     pub fn try_spare_buffer(&self, name: &'static str, len: usize) -> Option<crate::Buffer> {
         if self.was_refused { None } else { self.budget.try_spare_buffer(name, len) }
+    }
+
+    /// Says that the error to come is that of another sample, drawn at random. Unless errors are
+    /// raised, this one is then loaded again with other draws.
+    #[doc(hidden)]
+    pub fn blame_partner(&mut self) {
+        self.has_bad_partner = true;
     }
 
     /// Whether an earlier attempt was refused memory, so that this one must take none that is spare.

@@ -74,6 +74,7 @@ fn load<P, T>(
             budget,
             extra,
             lookups: [0; 2],
+            has_bad_partner: false,
             was_refused: heap > 0,
         };
 

@@ -35,21 +35,23 @@ pub fn pair_files(
         for path in listing.paths() {
             match listing_without(listing.key(path)) {
                 None => paired.push(path, NO_LABEL),
-                Some(other) if unpaired.len() < 3 => unpaired.push((path, other.source)),
+                Some(other) if unpaired.len() < 3 => unpaired.push((path, other)),
                 Some(_) => {}
             }
         }
-        if let Some((_, other)) = unpaired.first()
+        if let Some(&(first, other)) = unpaired.first()
             && (!skips_unpaired || paired.len() == 0)
         {
             let total = listing.files.len();
             let names = unpaired.iter().map(|(path, _)| String::from_utf8_lossy(path));
-            let or_skip = if paired.len() == 0 { "" } else { " or set skip_unpaired" };
+            let or_skip = if paired.len() == 0 { "" } else { ", or set skip_unpaired" };
             let problem = format!(
-                "{} of its {total} files have no partner in {other:?}, such as {:?}. Add the missing \
-                 files{or_skip}; if the names differ, give patterns such as \"*_mask.png\"",
+                "{} of its {total} files have no partner in {:?}, such as {:?}. Add the missing \
+                 files, like {:?}{or_skip}; if the names differ, give patterns such as \"*_mask.png\"",
                 total - paired.len(),
-                names.collect::<Vec<_>>()
+                other.source,
+                names.collect::<Vec<_>>(),
+                other.example_name(listing.key(first))
             );
             return Err(SourceError::new(listing.source, None, problem).into());
         }
@@ -206,6 +208,18 @@ impl<'a> Listing<'a> {
             }
         }
         Err(format!("{name:?} has no file in {:?}. Add the file, or remove the name", self.source))
+    }
+
+    /// What the file of `key` would be called, to judge by the first of this listing.
+    fn example_name(&self, (folder, stem): Key<'_>) -> String {
+        let first = self.paths().next().expect("a listing has a file");
+        let [before, after] = match self.naming {
+            Naming::Pattern(before, after) => [before, after],
+            Naming::Stem(_) => {
+                [&[][..], &first[self.key(first).0.len() + self.key(first).1.len()..]]
+            }
+        };
+        String::from_utf8_lossy(&[folder, before, stem, after].concat()).into()
     }
 
     fn has(&self, key: Key<'_>) -> bool {

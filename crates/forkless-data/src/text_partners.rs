@@ -50,18 +50,27 @@ impl TextPartners {
         let scored =
             rules().map(|rule| (tried().filter(|&at| has_partner(&rule, at)).count(), rule));
         let best = scored.min_by_key(|(found, _)| std::cmp::Reverse(*found));
-        if let Some((1.., rule)) = best {
-            return Ok(rule);
-        }
+        let best = best.filter(|(found, _)| *found > 0).map(|(_, rule)| rule);
         // Nearly all of the pictures may be background.
-        rules().find(|rule| (0..count).any(|at| has_partner(rule, at))).ok_or_else(|| {
+        let best = best.or_else(|| rules().find(|rule| (0..count).any(|at| has_partner(rule, at))));
+        let rule = best.ok_or_else(|| {
             let first = picture(0);
             let wanted = rules().next().map(|rule| rule.path_for(&first)).unwrap_or_default();
             let problem = format!(
                 "it has no file for any of the {count} pictures, such as {wanted:?} for {first:?}. Check the two paths"
             );
             SourceError::new(source, None, problem)
-        })
+        })?;
+        let alone: Vec<u64> = tried().filter(|&at| !has_partner(&rule, at)).collect();
+        if 2 * alone.len() > tried().count() {
+            tracing::warn!(
+                "{source:?} has no file for {} of the {} pictures that were tried, such as {:?}. Check their names",
+                alone.len(),
+                tried().count(),
+                rule.path_for(&picture(alone[0]))
+            );
+        }
+        Ok(rule)
     }
 
     /// The file need not exist.

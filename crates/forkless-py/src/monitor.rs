@@ -47,18 +47,18 @@ impl Monitor {
         budget: &Budget,
         engine: Option<&Engine>,
         reader: Option<&Reader>,
-        python: (usize, f64, f64, bool, u64),
+        python: (usize, f64, f64, f64, bool, u64),
     ) -> PyResult<Bound<'py, PyDict>> {
         let own = match engine {
             Some(engine) => engine.0.get()?.stats(),
             None => budget.0.get()?.stats(),
         };
-        let (threads, seconds, cpu_seconds, reads, refusals) = python;
+        let (threads, seconds, cpu_seconds, in_processes, reads, refusals) = python;
         let python = PythonWork {
             threads,
             seconds: (seconds - own.wait_seconds).max(0.0),
             cpu_seconds,
-            native_seconds: reader.map_or(0.0, Reader::seconds),
+            native_seconds: in_processes + reader.map_or(0.0, Reader::seconds),
             samples: true,
             reads,
             refusals,

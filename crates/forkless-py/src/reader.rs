@@ -92,6 +92,11 @@ impl Reader {
 
 #[pymethods]
 impl Reader {
+    /// The time of native calls since this was last asked.
+    fn take_seconds(&self) -> f64 {
+        self.native_nanoseconds.swap(0, Relaxed) as f64 / 1e9
+    }
+
     #[new]
     fn new(budget: &Budget, helpers: Option<&Helpers>, cache: Option<&Cache>) -> PyResult<Self> {
         let helpers = helpers.map(|helpers| helpers.0.get().cloned()).transpose()?;

@@ -88,7 +88,7 @@ fn a_bad_value_is_shown_with_its_remedy() {
 fn a_field_is_told_what_its_kind_takes() {
     for (field, expected) in [
         ("type = 'Images', files = '.', fill = 1", "fill is for [Masks], not for Images"),
-        ("type = 'Masks', scale = 2", "scale is for [Depths, Flows], not for Masks"),
+        ("type = 'Masks', scale = 2", "scale is for [Images, Depths, Flows], not for Masks"),
         ("type = 'Index', per_box = true", "per_box is for [Keypoints], not for Index"),
         ("type = 'Depths', files = '.', scale = inf", "scale must be a finite number"),
         ("type = 'Flows'", "Flows need `files`"),

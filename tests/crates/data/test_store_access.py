@@ -27,7 +27,7 @@ def root(tmp_path):
     (tmp_path / "bucket").mkdir()
     picture(40, 40).save(tmp_path / "bucket/a.png")
     data = (tmp_path / "bucket/a.png").read_bytes()
-    members = [m for at in range(20) for m in [(f"{at}.png", data), (f"{at}.cls", b"1")]]
+    members = [m for at in range(20) for m in [(f"{at}.jpg", data), (f"{at}.cls", b"1")]]
     write_tar(tmp_path / "a.tar", members)
     return tmp_path
 

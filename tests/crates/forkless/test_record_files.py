@@ -230,7 +230,7 @@ def test_what_has_no_partner_is_named(tmp_path):
     fields = {"x": Images(tmp_path / "*_left.png"), "y": Masks(tmp_path / "m")}
     with pytest.raises(
         forkless.Error,
-        match=r'1 of its 3 files have no partner in ".*/m", such as \["2_left.png"\]',
+        match=r'1 of its 3 files have no partner in ".*/m", such as \["2_left.png"\].* like "2.png"',
     ):
         Records(fields)
     assert len(Records(fields, skip_unpaired=True)) == 2

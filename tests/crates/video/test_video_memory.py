@@ -98,13 +98,16 @@ def test_a_limit_on_address_space_gives_every_video_or_an_error(tmp_path, isolat
         video = make(tmp_path / "all" / name, CODECS[name], "1920x1080", 6)
         shutil.copy(video, video.with_stem("other " + video.stem))
     script = f"""
-        import re, resource, sys, forkless
+        import re, resource, sys
+        sys.modules["torch"] = None
+        import forkless
+        from forkless import DataLoader
         videos = forkless.VideoFolder(sys.argv[1], transform=forkless.transforms.Resize(32))
         used = int(re.search(r"VmSize:\\s*(\\d+)", open("/proc/self/status").read())[1]) << 10
         resource.setrlimit(resource.RLIMIT_AS, [used + (int(sys.argv[2]) << 20)] * 2)
         try:
             options = dict(num_workers=4, output="numpy", on_error="skip", isolate={isolate})
-            print(len(list(forkless.DataLoader(videos, **options))))
+            print(len(list(DataLoader(videos, **options))))
         except forkless.Error as error:
             print(error)
     """

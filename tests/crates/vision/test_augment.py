@@ -120,7 +120,7 @@ def test_what_is_lowered_on_tensors_gives_their_result(small):
         assert (
             difference(decode_image(small, chain).numpy(), step(tensor).numpy()).max() <= CLOSE
         ), step
-    assert lowered == 12
+    assert lowered == 25
 
 
 def test_the_hue_of_every_colour():

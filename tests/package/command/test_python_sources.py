@@ -75,6 +75,7 @@ def test_check_lists_each_bad_sample_and_outlives_a_crash(command):
         (7, None),
     ]
     assert report["samples"] == 10
+    assert "absent.jpg" in report["errors"][0]["reason"]
     assert "SIGABRT" in report["errors"][1]["reason"]
 
 

@@ -22,7 +22,7 @@ def limit_of(loader, pause=0):
     for _ in loader:
         time.sleep(pause)
     words = {
-        "gil": "Python code, which shares the GIL",
+        "gil": "Python code. Look",
         "consumer": "the consumer",
         "budget": "the budget",
     }

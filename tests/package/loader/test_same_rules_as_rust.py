@@ -156,6 +156,9 @@ def test_the_loaders_defaults(manifest):
 REQUIRED = {
     **dict.fromkeys(["size", "degrees", "pixels", "difference"], 9),
     **dict.fromkeys(["count", "clips", "padding", "kernel_size", "bits", "sharpness_factor"], 3),
+    "min_size": 20,
+    "max_size": 30,
+    "target_size": (30, 40),
     "threshold": 99,
     "policy": "rand-m9",
     "indices": [1],

@@ -236,3 +236,20 @@ def test_what_a_mosaic_cannot_join_is_refused(root):
         )
     with pytest.raises(TypeError, match="takes Records"):
         Mosaic([1, 2], 32)
+
+
+@pytest.mark.filterwarnings("ignore:forkless. cannot load")
+@pytest.mark.parametrize("name", ["labels/0.txt", "images/0.png"])
+def test_a_bad_partner_costs_a_mosaic_nothing(root, name):
+    (root / name).write_bytes((root / name).read_bytes()[: 100 if "png" in name else 10])
+    for seed in range(8):
+        loader = DataLoader(Mosaic(yolo(root), 64), on_error="skip", seed=seed)
+        assert [int(batch["at"]) for batch in loader] == [1, 2, 3, 4, 5]
+        assert [error.index for error in loader.errors] == [0]
+
+
+def test_labels_that_are_mostly_misnamed_draw_a_warning(root):
+    for at in range(1, 6):
+        (root / f"labels/{at}.txt").rename(root / f"labels/{at}.png.txt")
+    with pytest.warns(UserWarning, match=r"no file for 5 of the 6 pictures.*labels/1.txt"):
+        list(DataLoader(yolo(root)))

@@ -50,7 +50,8 @@ def test_a_buffer_is_not_reused_until_its_copies_have_finished(photos, tmp_path,
 
         before, sizes = count("registrations"), set()
         dataset = forkless.ImageFolder(sys.argv[1], transforms.RandomResize(200, 260))
-        with forkless.DataLoader(dataset, 4, True, pin_memory=True, unequal="pad", seed=0) as loader:
+        options = dict(pin_memory=True, unequal="pad", seed=0, memory_budget="1GiB")
+        with forkless.DataLoader(dataset, 4, True, **options) as loader:
             for images, _ in (batch for _ in range(20) for batch in loader):
                 sizes.add(images.nbytes)
                 driver.finish_copies()

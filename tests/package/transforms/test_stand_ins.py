@@ -456,3 +456,16 @@ def test_a_budget_that_refuses_a_native_call_changes_no_draw(tmp_path, native_ca
     )
     assert len(native_calls) == 4
     assert_same(small, large)
+
+
+@pytest.mark.parametrize("workers", ["threads", "processes"])
+def test_explain_has_the_time_of_native_calls_and_the_steps_that_are_not(photos, workers):
+    class WithPath(torchvision.datasets.ImageFolder):
+        def __getitem__(self, index):
+            return super().__getitem__(index), self.samples[index][0]
+
+    chain = v1.Compose([v1.Resize((24, 24)), v1.ElasticTransform(1.0, 1.0), v1.ToTensor()])
+    loader = forkless.DataLoader(WithPath(photos, chain), 8, num_workers=1, workers=workers)
+    list(loader)
+    assert "no native form for what they were given: ElasticTransform." in loader.explain()
+    assert loader.stats()["stage_seconds"]["native calls"] > 0

@@ -33,9 +33,17 @@ pub(super) struct Job {
     pub index: u64,
     /// 0 for the sample that the order put here, then counting its replacements.
     pub attempt: u32,
+    /// Whether it has failed because of another sample.
+    pub has_bad_partner: bool,
     /// What it asked for when it was last refused.
     pub refused: Option<Box<Demand>>,
     pub may_exceed_limit: bool,
+}
+
+impl Job {
+    fn new(row: usize, index: u64, attempt: u32) -> Self {
+        Self { row, index, attempt, has_bad_partner: false, refused: None, may_exceed_limit: false }
+    }
 }
 
 /// How a job ended.
@@ -136,7 +144,7 @@ impl PendingBatch {
         let row = self.next_row;
         let index = *self.order.indices.get(row)?;
         self.next_row += 1;
-        Some(Job { row, index, attempt: 0, refused: None, may_exceed_limit: false })
+        Some(Job::new(row, index, 0))
     }
 
     /// The rows that a sample with these fields must allocate: all, none, or one of its own.
@@ -165,6 +173,15 @@ impl PendingBatch {
                 self.queued.insert(row, Job { refused: Some(Box::new(demand)), ..job });
                 return;
             }
+            // The partner is listed when its own turn comes.
+            Outcome::Failed(_)
+                if job.has_bad_partner
+                    && self.on_error != OnError::Raise
+                    && attempt < MAX_REPLACEMENTS =>
+            {
+                self.queued.insert(row, Job::new(row, job.index, attempt + 1));
+                return;
+            }
             Outcome::Failed(error)
                 if self.on_error == OnError::Replace && attempt < MAX_REPLACEMENTS =>
             {
@@ -172,10 +189,7 @@ impl PendingBatch {
                 let attempt = attempt + 1;
                 let index = self.order.replacement(key, row, attempt, dataset_len);
                 self.replacements.insert(row, index);
-                self.queued.insert(
-                    row,
-                    Job { row, index, attempt, refused: None, may_exceed_limit: false },
-                );
+                self.queued.insert(row, Job::new(row, index, attempt));
                 return;
             }
             Outcome::Loaded => {}

@@ -223,6 +223,7 @@ fn load(pass: &Arc<Pass>, claim: &mut Claim) -> (Outcome, StageTimes) {
         budget: &engine.budget,
         extra: ExtraMemory::new(ledger, access, None),
         lookups: [0; 2],
+        has_bad_partner: false,
         was_refused: claim.job.refused.is_some(),
     };
     let mut demand = claim.job.refused.take().map_or_else(Demand::default, |demand| *demand);
@@ -268,6 +269,7 @@ fn load(pass: &Arc<Pass>, claim: &mut Claim) -> (Outcome, StageTimes) {
         let (path, cause) = ErrorInFile::split(cause);
         let mut name = pass.name(sample.index);
         name.path = path.or(name.path);
+        claim.job.has_bad_partner = sample.has_bad_partner;
         outcome = Outcome::Failed(SampleError { name, cause: cause.into() });
     }
     sample.times.fill_to(Stage::Other, start.elapsed());

@@ -35,7 +35,7 @@ impl Limit {
                 "decode. The threads are busy. Give more cores and threads, a cache of pixels, or smaller files; for large JPEGs, try reduced_decode"
             }
             Self::Gil => {
-                "Python code, which shares the GIL. Look at the dataset, its transforms and its sampler; use native steps, or crop and resize first"
+                "Python code. Look at the dataset, its transforms and its sampler; use native steps, or crop and resize first"
             }
             Self::Budget => {
                 "the budget. Threads stand idle for lack of memory. Raise memory_budget, or lower batch_size"

@@ -10,6 +10,7 @@ __all__ = [
     "MAX_REPLACEMENTS",
     "VERSION",
     "Array",
+    "Buckets",
     "Budget",
     "Cache",
     "Chain",
@@ -18,6 +19,7 @@ __all__ = [
     "Encoded",
     "Engine",
     "Epoch",
+    "Grouping",
     "Helpers",
     "Index",
     "Monitor",
@@ -45,6 +47,7 @@ __all__ = [
     "run_command",
     "save_sheet",
     "serve",
+    "set_world_size",
     "take_warnings",
     "time_taking_the_gil",
     "without_secrets",
@@ -170,6 +173,7 @@ class Reader:
     @staticmethod
     def use_pillow(command: list[str]) -> None: ...
     def __new__(cls, budget: Budget, helpers: Helpers | None, cache: Cache | None) -> Self: ...
+    def take_seconds(self) -> float: ...
 
 _Row: TypeAlias = tuple[NumpyMemory, int, tuple[int, ...]]
 _Context: TypeAlias = tuple[Stream, Budget, Reader | None]
@@ -300,7 +304,7 @@ class Monitor:
         budget: Budget,
         engine: Engine | None,
         reader: Reader | None,
-        python: tuple[int, float, float, bool, int],
+        python: tuple[int, float, float, float, bool, int],
     ) -> dict[str, Any]: ...
 
 @final

@@ -32,9 +32,7 @@ impl Source<'_> {
     pub(crate) fn memory(&self, plan: &Plan, window: &Rect) -> Memory {
         let decoder = match self {
             Self::File(Header { format: Format::Jpeg(frame), .. }, _) => frame.memory(window),
-            Self::File(Header { format: Format::StillWebP(still, _), .. }, _) => {
-                still.memory(window)
-            }
+            Self::File(Header { format: Format::StillWebP(still, _), .. }, _) => still.memory(),
             &Self::File(&Header { format: Format::Whole(Whole { scratch, heap, .. }), .. }, _) => {
                 Memory { scratch, heap }
             }

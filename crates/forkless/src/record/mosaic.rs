@@ -85,12 +85,13 @@ impl Recordset {
         let mut tiles = Vec::new();
         let mut boxes = Vec::new();
         for number in 0..arrangement.count() {
-            let index = if number == 0 { index } else { draw_partner(sample) };
-            let tile = self.open_tile(index, number, &arrangement, &tiling.planner, sample);
-            let tile = tile.map_err(|cause| self.naming_sample(index, cause))?;
+            let drawn = if number == 0 { index } else { draw_partner(sample) };
+            let tile = self.open_tile(drawn, number, &arrangement, &tiling.planner, sample);
+            let tile = tile.map_err(|cause| self.blaming(drawn, number, cause, sample))?;
             if self.planner.chain.needs_boxes() {
                 let own = self.boxes_of(&tile.opened);
-                let own = own.map_err(|problem| self.naming_sample(index, problem.into()))?;
+                let own =
+                    own.map_err(|problem| self.blaming(drawn, number, problem.into(), sample))?;
                 let size = tile.opened.size.expect("it has images");
                 boxes.extend(
                     own.into_iter().filter_map(|it| move_box(it, &tile.geometry.ops, size)),
@@ -121,7 +122,7 @@ impl Recordset {
                 let mut part = Planned::new(Default::default(), &self.reader);
                 part.current_file = column.file_name(opened.index);
                 self.plan_column(at, opened, drawn, &mut part, sample)
-                    .map_err(|cause| self.naming_sample(opened.index, cause))?;
+                    .map_err(|cause| self.blaming(opened.index, number, cause, sample))?;
                 parts.push(part);
             }
             match joining {
@@ -161,8 +162,17 @@ impl Recordset {
         Ok(Tile { opened, draws, place, geometry })
     }
 
-    /// Makes an error name a file of the sample at `index`, which need not be the mosaic's own.
-    fn naming_sample(&self, index: u64, cause: BoxError) -> BoxError {
+    /// Makes an error name a file of the sample at `index`, which is the mosaic's own in tile 0.
+    fn blaming(
+        &self,
+        index: u64,
+        tile: usize,
+        cause: BoxError,
+        sample: &mut Sample<'_>,
+    ) -> BoxError {
+        if tile > 0 {
+            sample.blame_partner();
+        }
         let (path, cause) = ErrorInFile::split(cause);
         in_file(path.or_else(|| forkless_core::Dataset::path(self, index)), cause)
     }
@@ -215,9 +225,13 @@ impl Task for Paint {
         let (canvas, row_len) = (&mut canvas[..len], self.arrangement.size.width * channels);
         let background = self.arrangement.fill[..channels].repeat(self.arrangement.size.width);
         canvas.chunks_exact_mut(row_len).for_each(|row| row.copy_from_slice(&background));
-        for (part, place) in &self.parts {
+        for (tile, (part, place)) in self.parts.iter().enumerate() {
             let visible = &mut visible[..place.size().area() * channels];
-            part.run_tasks(sample, scratch, &mut [&mut *visible])?;
+            let result = part.run_tasks(sample, scratch, &mut [&mut *visible]);
+            if result.is_err() && tile > 0 {
+                sample.blame_partner();
+            }
+            result?;
             let columns = place.columns.start * channels..place.columns.end * channels;
             let rows = canvas.chunks_exact_mut(row_len).skip(place.rows.start);
             for (row, pixels) in rows.zip(visible.chunks_exact(columns.len())) {

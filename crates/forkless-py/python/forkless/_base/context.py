@@ -48,6 +48,8 @@ class Calls:
 
     rules: CallRules
     rows: BatchRows
+    # It collects the names of the steps that are left to their library.
+    unlowered_steps: set[str]
     # The global generators that get a new seed for each sample.
     seeded_for_samples: tuple[str, ...] = ()
     stand_ins: dict[object, object] = field(default_factory=dict)

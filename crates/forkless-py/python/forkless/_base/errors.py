@@ -81,3 +81,8 @@ def also_of_type(error: SampleError, other: Exception) -> SampleError:
 @functools.cache
 def sample_error_and(other: type) -> type[SampleError]:
     return type("SampleError", (SampleError, other), {"__module__": "forkless"})
+
+
+def describe(error: BaseException) -> str:
+    """Its type and its message. The ``repr`` of an ``OSError`` leaves out the file."""
+    return f"{type(error).__name__}: {error}"

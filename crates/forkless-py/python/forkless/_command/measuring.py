@@ -8,7 +8,7 @@ import itertools
 import time
 
 from forkless import _native
-from forkless._base.errors import Error, SampleError
+from forkless._base.errors import Error, SampleError, describe
 from forkless._base.types import Json, UserData
 from forkless._command.source import Source
 
@@ -39,7 +39,7 @@ def check(source: Source, arguments: argparse.Namespace) -> tuple[Json, list[str
             except Exception as error:
                 if loader._dataset_kind or not _is_of_one_sample(error):
                     raise
-                reason = str(error) if isinstance(error, SampleError) else repr(error)
+                reason = str(error) if isinstance(error, SampleError) else describe(error)
                 path = getattr(error, "path", None) or getattr(error, "filename", None)
                 errors.append({"index": index, "path": path and str(path), "reason": reason})
     lines = [f"sample {error['index']}: {error['reason']}" for error in errors]

@@ -11,7 +11,7 @@ import numpy as np
 
 from forkless import _native
 from forkless._base import arrays
-from forkless._base.errors import Error
+from forkless._base.errors import Error, describe
 from forkless._base.inspection import library_class
 from forkless._base.types import Json, UserData
 from forkless._command.source import Source
@@ -65,7 +65,7 @@ def _numbered(
         except Exception as error:
             if not skips:
                 raise
-            print(f"left out: sample {index!r}: {error!r}")
+            print(f"left out: sample {index!r}: {describe(error)}")
         else:
             yield operator.index(index) if hasattr(index, "__index__") else repr(index), sample
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import contextlib
 import importlib.util
+import inspect
 import os
 import sys
 from dataclasses import dataclass
@@ -84,6 +85,12 @@ def _find(file: str, name: str) -> UserData:
         )
     found = names[name]
     if isinstance(found, type) or (callable(found) and not _can_be_loaded(found)):
+        try:
+            inspect.signature(found).bind()
+        except TypeError as error:
+            raise Error(
+                f"{name} in {file!r} needs arguments ({error}). Name a function that takes none"
+            ) from None
         found = found()
     if not _can_be_loaded(found):
         raise Error(f"{name} in {file!r} gives a {type(found).__name__}, not a dataset or a loader")

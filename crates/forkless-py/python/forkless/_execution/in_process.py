@@ -191,6 +191,7 @@ class InProcessRunner:
                 gathered = worker.load(task, parts.take if parts else None)
             finally:
                 self.has_asked, self.has_drawn = worker.has_asked, worker.has_drawn
+                setup.run.resources.unlowered_steps.update(worker.unlowered_steps)
         if gathered is None:
             return None
         if setup.guarded:

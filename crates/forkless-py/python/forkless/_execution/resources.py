@@ -33,6 +33,8 @@ class PythonWork:
     threads: int = 0
     seconds: float = 0.0
     cpu_seconds: float = 0.0
+    # Of native calls in worker processes. The trainer's reader counts its own.
+    native_seconds: float = 0.0
     reads_files: bool = False
     # How often a free worker got no batch, for lack of memory.
     refusals: int = 0
@@ -51,6 +53,8 @@ class Resources:
     reader: _native.Reader | None = None
     pinning: _native.Pinning | None = None
     python: PythonWork = field(default_factory=PythonWork)
+    # The names of a library's steps that workers have had to leave to that library.
+    unlowered_steps: set[str] = field(default_factory=set)
     # The measured size of a batch that Python code makes.
     batch_bytes: int | None = None
     # That of the one copy of large data that worker processes share.

@@ -24,6 +24,8 @@ def explain(config: PassConfig, activity: Activity) -> str:
     place, unfit, reached = _place(config, route, resources)
     # The parts of a joined dataset often say the same.
     lines = list(dict.fromkeys(_work(config, route, place, reached)))
+    if not route.parts and (steps := sorted(resources.unlowered_steps)):
+        lines.append(f"  These had no native form for what they were given: {', '.join(steps)}.")
     if config.num_workers and place != "native":
         lines += _reasons(config, place, unfit, resources)
     lines += _memory(config, route, place, resources)
@@ -152,6 +154,10 @@ def _best_change(
         return f"{why.advice}. Threads start at once and take less memory"
     if any(part.chain.tail.steps for part in route.parts):
         return "crop and resize before the first step in Python, so that it sees fewer pixels"
+    if not route.parts and resources.unlowered_steps:
+        return (
+            "crop and resize before the steps without a native form, so that they see fewer pixels"
+        )
     if not route.parts:
         return (
             "use one of forkless's datasets. Or, where its calls do not run natively, load with "

@@ -29,8 +29,9 @@ impl Still {
         Self { size, heap: rows + if is_plain_lossy { 0 } else { whole } }
     }
 
-    pub fn memory(&self, window: &Rect) -> Memory {
-        Memory { scratch: buffer_len(self.part(window).size(), 3) + OVERRUN, heap: self.heap }
+    /// For any window, so that a budget that has loaded a file once does so in every epoch.
+    pub fn memory(&self) -> Memory {
+        Memory { scratch: buffer_len(self.size, 3) + OVERRUN, heap: self.heap }
     }
 
     /// What to decode so that the window is the same as in a full decode. Upsampling reads one

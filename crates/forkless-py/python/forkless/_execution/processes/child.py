@@ -48,6 +48,8 @@ class Reply:
     has_drawn: bool
     cpu_seconds: float
     peak_bytes: int
+    native_seconds: float = 0.0
+    unlowered_steps: tuple[str, ...] = ()
 
 
 class ArrayCopy:
@@ -93,6 +95,7 @@ class _Child:
     def __init__(self, channel: Channel) -> None:
         self._channel = channel
         self._worker: Worker | None = None
+        self._reader: _native.Reader | None = None
         self._copies: list[pickling.Copy] = []
         self._classes: dict[int, int] = {}
         self._has_torch = False
@@ -143,9 +146,11 @@ class _Child:
         forwarding.flush()
         worker, cpu = self._worker, time.process_time() - cpu
         asked, drawn = (worker.has_asked, worker.has_drawn) if worker else (False, False)
-        self._channel.send(
-            ("reply", Reply(packed, has_failed, is_samples, asked, drawn, cpu, _peak()))
-        )
+        reply = Reply(packed, has_failed, is_samples, asked, drawn, cpu, _peak())
+        if worker and self._reader:
+            reply.native_seconds = self._reader.take_seconds()
+            reply.unlowered_steps = tuple(worker.unlowered_steps)
+        self._channel.send(("reply", reply))
 
     def _begin(
         self,
@@ -170,6 +175,7 @@ class _Child:
         assert self._worker is not None
         budget, output = default_budget(), assignment.rules.output
         reader, self._pool = _native.Reader(budget._native, None, None), budget._native.use_pool()
+        self._reader = reader
         self._worker.begin(assignment, lambda epoch: context.Loading(epoch, budget, output, reader))
         self._worker.fetcher.on_exception = _check_descriptors
 

@@ -155,6 +155,8 @@ class ProcessRunner:
             finally:
                 self._is_loading = False
         run.resources.python.cpu_seconds += reply.cpu_seconds
+        run.resources.python.native_seconds += reply.native_seconds
+        run.resources.unlowered_steps.update(reply.unlowered_steps)
         gathered: Gathered | None = self._result_of(reply)
         loaded = None if gathered is None else finish(run, task, gathered)
         del gathered

@@ -11,7 +11,7 @@ from typing import TypeAlias
 
 from forkless import _native
 from forkless._base import context
-from forkless._base.errors import BudgetError, SampleError, also_of_type
+from forkless._base.errors import BudgetError, SampleError, also_of_type, describe
 from forkless._base.types import Function, Output, UserData
 from forkless._datasets.labelled import labelled_item
 from forkless._datasets.route import loads_whole_batches
@@ -223,7 +223,7 @@ class Fetcher:
         if isinstance(error, SampleError):
             message = str(error)
         else:
-            message = f"cannot load sample {index!r:.100}: {error!r}"
+            message = f"cannot load sample {index!r:.100}: {describe(error)}"
         path = getattr(error, "path", getattr(error, "filename", None))
         listed = SampleError(message, path, index)
         listed.__cause__ = error

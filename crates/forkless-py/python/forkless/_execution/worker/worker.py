@@ -61,6 +61,7 @@ class Worker:
         self.objects: UsersObjects = copy.value
         # Whether its code has asked which worker it is, and whether it has drawn a random number.
         self.has_asked = self.has_drawn = False
+        self.unlowered_steps: set[str] = set()
         self.on_sample: Callable[[int, int], None] = lambda position, attempt: None
         self._is_started = False
         self._rows: BatchRows | None = None
@@ -86,7 +87,7 @@ class Worker:
         self._latest_seed = assignment.seed
         loading = make_loading(self._epoch)
         self._rows = self._rows or BatchRows(loading.budget)
-        calls = Calls(assignment.calls, self._rows)
+        calls = Calls(assignment.calls, self._rows, self.unlowered_steps)
         self.fetcher = Fetcher(assignment.rules, self.objects, replace(loading, calls=calls))
         self.fetcher.on_sample, self.fetcher.on_loaded = self._enter_sample, self._compact
         with self.running():

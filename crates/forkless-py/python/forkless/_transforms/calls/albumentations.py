@@ -31,6 +31,8 @@ def call(compose: LibraryObject, original: Function, *inputs: object, **data: Us
     is_plain = type(compose) is library_class("albumentations", "Compose") and compose.p == 1
     does_more = not is_plain or compose.processors or compose.save_applied_params
     if calls is None or does_more or inputs or data.keys() != {"image"}:
+        if calls:
+            calls.unlowered_steps.add("albumentations' whole Compose")
         return original(*inputs, **{key: as_array(value) for key, value in data.items()})
     pending = None
     for step in compose.transforms:
@@ -40,6 +42,7 @@ def call(compose: LibraryObject, original: Function, *inputs: object, **data: Us
             continue
         if pending:
             data, pending = {"image": pending.finish(calls)}, None
+        calls.unlowered_steps.add(type(step).__name__)
         data = step(**data)
     return {"image": pending.finish(calls)} if pending else data
 

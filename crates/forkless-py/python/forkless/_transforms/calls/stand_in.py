@@ -101,6 +101,7 @@ class _StandIn:
                 value, at = result, run.end
             else:
                 step = steps[at]
+                calls.unlowered_steps.add(type(step).__name__)
                 value, at = (original if step is self._transform else step)(value), at + 1
             found = _look_at(value) if at < len(steps) else None
         return value
