@@ -18,7 +18,7 @@ import sys
 sys.modules["torch"] = None
 from forkless import DataLoader, TarShards
 loader = DataLoader(TarShards(sys.argv[1]), 2, True, memory_budget="2MiB")
-print(sum(len(batch["image"]) for _ in range(3) for batch in loader))
+print(sum(len(batch["image"]) for _ in range(30) for batch in loader))
 """
 
 
@@ -44,14 +44,22 @@ def failures(server, *addresses, **variables):
 
 def test_a_token_stays_with_its_host_and_a_redirect_is_reused_until_it_expires(server, root):
     with serving(root) as cdn:
-        server.fault = lambda name, at: Reply(302, Location=f"{cdn.url}/{name}?signed={at}")
-        cdn.fault = lambda _, at: 403 if at == 4 else None
+        for name in ("first", "second"):
+            (root / name).hardlink_to(root / "a.tar")
+
+        def valid_address():
+            return f"{cdn.url}/{'first' if cdn.attempts['GET', 'first'] <= 30 else 'second'}"
+
+        server.fault = lambda *_: Reply(302, Location=valid_address())
+        cdn.fault = lambda name, at: 403 if name == "first" and at > 30 else None
         lines = f"{server.url}/ Authorization: Bearer {SECRET}\r\n\n{cdn.url}/other/ X-Key: 1"
         variables = environment(server.url, FORKLESS_HTTP_HEADERS=lines)
-        assert python(LOAD_SHARD, f"{server.url}/a.tar", env=variables).stdout == "60\n"
+        assert python(LOAD_SHARD, f"{server.url}/a.tar", env=variables).stdout == "600\n"
     assert {headers["Authorization"] for headers in server.headers} == {f"Bearer {SECRET}"}
     assert not any(headers["Authorization"] or headers["X-Key"] for headers in cdn.headers)
-    assert server.attempts["GET", "a.tar"] <= 3 < 6 < cdn.attempts["GET", "a.tar"]
+    # Requests that are under way at once each ask for the address.
+    assert cdn.attempts["GET", "second"] > 0
+    assert server.attempts["GET", "a.tar"] < len(cdn.requests) / 3, (server.attempts, cdn.attempts)
 
 
 def test_a_malformed_header_is_named_and_not_shown(server):
