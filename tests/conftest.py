@@ -1,4 +1,5 @@
 import collections
+import multiprocessing
 import os
 from pathlib import Path
 
@@ -9,6 +10,9 @@ from support import picture  # noqa: E402
 
 # It would otherwise ask PyPI for a newer version when it is imported.
 os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"
+
+# For torch's loader, which tests give local functions. From Python 3.14 it is not the default.
+multiprocessing.set_start_method("fork", force=True)
 
 
 def pytest_collection_modifyitems(config, items):

@@ -1,9 +1,12 @@
-//! Says where this FFmpeg keeps a stream's side data, which `ffmpeg-sys-next` has found out.
+//! Passes on which versions this FFmpeg has reached, as `ffmpeg-sys-next` has found out.
 
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
-    println!("cargo::rustc-check-cfg=cfg(coded_side_data)");
-    if std::env::var("DEP_FFMPEG_FFMPEG_6_1").is_ok_and(|is_so| is_so == "true") {
-        println!("cargo::rustc-cfg=coded_side_data");
+    for version in ["ffmpeg_5_0", "ffmpeg_6_1"] {
+        println!("cargo::rustc-check-cfg=cfg({version})");
+        let variable = format!("DEP_FFMPEG_{}", version.to_uppercase());
+        if std::env::var(variable).is_ok_and(|is_so| is_so == "true") {
+            println!("cargo::rustc-cfg={version}");
+        }
     }
 }

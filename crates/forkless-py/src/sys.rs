@@ -1,13 +1,14 @@
 //! What Python's workers need of the kernel, the allocator and the interpreter.
 
 use std::{
+    os::fd::{IntoRawFd, RawFd},
     thread,
     time::{Duration, Instant},
 };
 
 use forkless_core::{machine, python_api};
 use pyo3::prelude::*;
-use rustix::process::{Signal, set_parent_process_death_signal};
+use rustix::{fs::{MemfdFlags, memfd_create}, process::{Signal, set_parent_process_death_signal}};
 
 /// The resident memory that no file backs, of a process or of this one.
 #[pyfunction]
@@ -31,6 +32,13 @@ pub fn give_back_heap(py: Python<'_>, bytes: u64) {
 #[pyfunction]
 pub fn end_with_parent_thread() -> PyResult<()> {
     Ok(set_parent_process_death_signal(Some(Signal::KILL)).map_err(std::io::Error::from)?)
+}
+
+/// The descriptor of a new file in memory. Pythons that are built for an old glibc, as many of
+/// conda's are, have no `os.memfd_create`.
+#[pyfunction]
+pub fn memory_file(name: &str) -> PyResult<RawFd> {
+    Ok(memfd_create(name, MemfdFlags::CLOEXEC).map_err(std::io::Error::from)?.into_raw_fd())
 }
 
 /// Lets go of the GIL for a moment, and gives the seconds that taking it back took.

@@ -268,7 +268,7 @@ def test_lightnings_checkpoints_resume_within_an_epoch(tmp_path):
             seen.append(batch.tolist())
 
         def configure_optimizers(self):
-            return torch.optim.SGD([torch.zeros(1, requires_grad=True)])
+            return torch.optim.SGD([torch.zeros(1, requires_grad=True)], 0.1)
 
     def fit(checkpoint=None):
         saver = ModelCheckpoint(tmp_path, "{step}", save_top_k=-1, every_n_train_steps=1)

@@ -116,7 +116,8 @@ impl<'a> Demuxer<'a> {
             match ffi::avformat_open_input(
                 &mut context,
                 ptr::null(),
-                format.cast_mut(),
+                // FFmpeg 4 has no `const` here.
+                format as _,
                 ptr::null_mut(),
             ) {
                 0.. => Input::wrap(context),
@@ -183,8 +184,12 @@ impl<'a> Demuxer<'a> {
     pub fn lists_more(&self) -> bool {
         let stream = self.input.stream(self.stream.number).expect("it was chosen from them");
         // SAFETY: the stream belongs to the open context.
-        self.packets_read
-            < unsafe { ffi::avformat_index_get_entries_count(stream.as_ptr()) } as usize
+        #[cfg(ffmpeg_5_0)]
+        let listed = unsafe { ffi::avformat_index_get_entries_count(stream.as_ptr()) };
+        // SAFETY: as above.
+        #[cfg(not(ffmpeg_5_0))]
+        let listed = unsafe { (*stream.as_ptr()).nb_index_entries };
+        self.packets_read < listed as usize
     }
 
     /// The length that the header states, in seconds.
@@ -295,10 +300,10 @@ fn describe(stream: &ffmpeg_next::Stream<'_>) -> Result<Stream, VideoError> {
 fn display_matrix<'s>(stream: &'s ffmpeg_next::Stream<'_>) -> Option<&'s [u8]> {
     // SAFETY: the list has that many entries, each with that many bytes, while the stream exists.
     unsafe {
-        #[cfg(coded_side_data)]
+        #[cfg(ffmpeg_6_1)]
         let (list, len) =
             (parameters(stream).coded_side_data, parameters(stream).nb_coded_side_data);
-        #[cfg(not(coded_side_data))]
+        #[cfg(not(ffmpeg_6_1))]
         let (list, len) = ((*stream.as_ptr()).side_data, (*stream.as_ptr()).nb_side_data);
         let mut entries = (0..len as usize).map(|at| &*list.add(at));
         let matrix =

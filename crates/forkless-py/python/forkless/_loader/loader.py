@@ -167,8 +167,9 @@ class DataLoader(BaseLoader[T_co]):
             prefetch_factor=prefetch_factor,
             persistent_workers=persistent_workers,
             pin_memory_device=pin_memory_device,
-            **({"in_order": in_order} if TAKES_IN_ORDER or not in_order else {}),
+            **({"in_order": in_order} if TAKES_IN_ORDER else {}),
         )
+        self.in_order = in_order
         if self._dataset_kind:
             # Not in the batch sampler, where it would keep Accelerate from telling the dataset.
             vars(self)["sampler"] = Endless()
@@ -257,7 +258,7 @@ class DataLoader(BaseLoader[T_co]):
             share_dataset=options.share_dataset,
             prefetch_factor=min(max(self.prefetch_factor or 2, 1), _MAX_PREFETCH),
             timeout=float(self.timeout),
-            in_order=getattr(self, "in_order", True),
+            in_order=self.in_order,
             isolate=options.isolate,
             isolate_timeout=options.isolate_timeout,
             on_error=options.on_error,

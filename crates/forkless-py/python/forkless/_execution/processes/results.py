@@ -21,6 +21,7 @@ from dataclasses import dataclass
 import cloudpickle
 import numpy as np
 
+from forkless import _native
 from forkless._base.errors import SampleError, sample_error_and
 from forkless._base.types import UserData
 from forkless._execution.snapshot.shared_file import OwnedFile
@@ -46,7 +47,7 @@ class ResultFile:
 
     def __init__(self, descriptor: int | None = None) -> None:
         if descriptor is None:
-            descriptor = os.memfd_create("forkless-batches")
+            descriptor = _native.memory_file("forkless-batches")
             os.ftruncate(descriptor, _HEADER_BYTES)
         self.file = OwnedFile(descriptor, "r+")
         self._mapped = mmap.mmap(descriptor, 0)

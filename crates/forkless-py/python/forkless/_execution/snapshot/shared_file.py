@@ -13,6 +13,8 @@ from collections.abc import Callable
 
 import numpy as np
 
+from forkless import _native
+
 _ALIGNMENT = 64
 _PIECE_BYTES = 4 << 20
 
@@ -27,7 +29,7 @@ class OwnedFile(io.FileIO):
 class SharedFile:
     def __init__(self, reserve: Callable[[int], None]) -> None:
         """``reserve`` is told of bytes before they are written, and raises if they do not fit."""
-        self.file = OwnedFile(os.memfd_create("forkless-dataset"), "r+")
+        self.file = OwnedFile(_native.memory_file("forkless-dataset"), "r+")
         self.size = 0
         self._reserve = reserve
 
