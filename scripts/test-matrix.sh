@@ -32,7 +32,7 @@ with_accelerate() {
         tests/package/torch/test_frameworks.py -k accelerate
 }
 
-# That version's own `ffmpeg` command makes the videos, and decodes them for comparison.
+# That version's own `ffmpeg` command decodes the videos for comparison.
 with_ffmpeg() {
     local prefix=$matrix/ffmpeg-$1 package=$matrix/package
     scripts/conda-env.sh "$prefix" "ffmpeg=$1.*=gpl*"
@@ -43,10 +43,7 @@ with_ffmpeg() {
         rm -rf "$package"
         cp -r crates/forkless-py/python "$package"
         cp "$CARGO_TARGET_DIR/debug/lib_native.so" "$package/forkless/_native.abi3.so"
-        mkdir "$package/bin" "$package/lib"
-        ln -s "$prefix"/bin/ff{mpeg,probe} "$package/bin"
-        ln -s "$prefix"/lib/{libav*,libsw*,libstdc++*,libgcc_s*} "$package/lib"
-        PATH=$package/bin:$PATH PYTHONPATH=$package LD_LIBRARY_PATH=$package/lib \
+        FORKLESS_TEST_FFMPEG=$prefix/bin/ffmpeg PYTHONPATH=$package LD_LIBRARY_PATH=$prefix/lib \
             .venv/bin/python "${pytest[@]}" tests/crates/video
     )
 }

@@ -59,10 +59,14 @@ class Run:
 
     @property
     def resident_growth(self):
-        def figure(status, name):
-            return int(self.report[status].split(name)[1].split()[0]) << 10
+        return self._figure("status_after", "VmHWM:") - self._figure("status_before", "VmRSS:")
 
-        return figure("status_after", "VmHWM:") - figure("status_before", "VmRSS:")
+    @property
+    def code_growth(self):
+        return self._figure("status_after", "RssFile:") - self._figure("status_before", "RssFile:")
+
+    def _figure(self, status, name):
+        return int(self.report[status].split(name)[1].split()[0]) << 10
 
 
 def run(

@@ -1,6 +1,7 @@
 """Makes videos whose frames show their own number, and decodes them with FFmpeg's own tool."""
 
-import re
+import functools
+import os
 import subprocess
 import tempfile
 from pathlib import Path
@@ -19,17 +20,19 @@ VP9 = "-c:v libvpx-vp9 -g 20 -b:v 500k -cpu-used 4"
 AV1 = "-c:v libaom-av1 -g 20 -cpu-used 8"
 MPEG4 = "-c:v mpeg4 -g 12 -q:v 3"
 MJPEG = "-c:v mjpeg -q:v 3 -pix_fmt yuvj420p"
-FFMPEG_MAJOR = int(
-    re.search(rb"version \D*(\d+)", subprocess.check_output(["ffmpeg", "-version"]))[1]
-)
-EVERY_FRAME = "-fps_mode passthrough" if FFMPEG_MAJOR >= 5 else "-vsync passthrough"
+# The command of the FFmpeg that forkless is built with. Videos are made by the one on the PATH.
+REFERENCE = os.environ.get("FORKLESS_TEST_FFMPEG", "ffmpeg")
 
 
-def ffmpeg(*arguments, input=None):
+def ffmpeg(*arguments, input=None, program="ffmpeg"):
     """Text is split into words; paths are not."""
     words = [w for a in arguments for w in (a.split() if isinstance(a, str) else [str(a)])]
     result = subprocess.run(
-        ["ffmpeg", "-v", "error", "-y", *words], input=input, capture_output=True, check=False
+        [program, "-v", "error", "-y", *words],
+        input=input,
+        env={"PATH": os.environ["PATH"]},
+        capture_output=True,
+        check=False,
     )
     assert result.returncode == 0, result.stderr.decode(errors="replace")
     return result.stdout
@@ -60,9 +63,21 @@ def encode(path, options, count=60, size=(96, 128), first=0, passes=1):
     return path
 
 
+@functools.cache
+def every_frame():
+    return "-fps_mode" if b"-fps_mode" in ffmpeg("-h long", program=REFERENCE) else "-vsync"
+
+
 def sequential(path, options=""):
     """Every frame, as [T, H, W, 3]."""
-    data = ffmpeg("-i", path, options, EVERY_FRAME, "-pix_fmt rgb24 -c:v ppm -f image2pipe -")
+    data = ffmpeg(
+        "-i",
+        path,
+        options,
+        every_frame(),
+        "passthrough -pix_fmt rgb24 -c:v ppm -f image2pipe -",
+        program=REFERENCE,
+    )
     magic, size, depth, _ = data[:64].split(b"\n", 3)
     width, height = map(int, size.split())
     header = len(magic + size + depth) + 3

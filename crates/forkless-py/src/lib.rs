@@ -47,7 +47,10 @@ mod _native {
         order::{Epoch, Order, Schedule, Stream, check_state},
         reader::{Cache, Helpers, Reader, serve},
         sources::{Columns, Index, is_address, without_secrets},
-        sys::{anonymous_bytes, end_with_parent_thread, give_back_heap, memory_file, time_taking_the_gil},
+        sys::{
+            anonymous_bytes, end_with_parent_thread, give_back_heap, memory_file,
+            time_taking_the_gil,
+        },
         warnings::take_warnings,
     };
 

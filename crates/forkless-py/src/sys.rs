@@ -8,7 +8,10 @@ use std::{
 
 use forkless_core::{machine, python_api};
 use pyo3::prelude::*;
-use rustix::{fs::{MemfdFlags, memfd_create}, process::{Signal, set_parent_process_death_signal}};
+use rustix::{
+    fs::{MemfdFlags, memfd_create},
+    process::{Signal, set_parent_process_death_signal},
+};
 
 /// The resident memory that no file backs, of a process or of this one.
 #[pyfunction]

@@ -40,7 +40,7 @@ impl VideoIndex {
 
     pub(crate) fn heap_bytes(&self) -> u64 {
         let DecoderMemory { fixed, for_the_stream, .. } = self.tables();
-        let own_frame = if self.takes_lent_frames() { 0 } else { self.frame_bytes() };
+        let own_frame = if self.stream.codec == Codec::Av1 { self.frame_bytes() } else { 0 };
         let frames = self.frames_held() * (own_frame + self.table_bytes_for_a_frame());
         // A packet is read, copied without its escapes, and may be kept for the next.
         let packets = 4 * self.needs.packet_bytes + self.demuxer_bytes.unwrap_or(0);
@@ -67,9 +67,14 @@ impl VideoIndex {
         Rect { rows: widen(&window.rows, height, 8), columns: widen(&window.columns, width, 32) }
     }
 
-    /// False for AV1, whose decoder, dav1d, allocates its own frames.
+    /// AV1's decoders allocate their own frames. libaom then copies them into lent ones.
     fn takes_lent_frames(&self) -> bool {
-        self.stream.codec != Codec::Av1
+        self.stream.codec != Codec::Av1 || self.is_for_libaom()
+    }
+
+    /// It decodes AV1 where FFmpeg has no dav1d.
+    fn is_for_libaom(&self) -> bool {
+        self.stream.decoder == "libaom-av1"
     }
 
     /// The reference frames, the frames that wait to be shown, the one being decoded and the one
@@ -81,7 +86,7 @@ impl VideoIndex {
     /// Blocks of 256 pixels in a frame, with the padding that decoders ask for.
     fn blocks(&self) -> u64 {
         let Size { height, width } = self.needs.largest;
-        let rows = if self.takes_lent_frames() {
+        let rows = if self.stream.codec != Codec::Av1 {
             height.next_multiple_of(32) + 8
         } else {
             height.next_multiple_of(128)
@@ -99,6 +104,7 @@ impl VideoIndex {
             Codec::Hevc => (1024, 400, 256),
             Codec::Vp8 => (512, 160, 8),
             Codec::Vp9 => (512, 128, 64),
+            Codec::Av1 if self.is_for_libaom() => (6144, 512, 192),
             Codec::Av1 => (2048, 256, 48),
             Codec::Mpeg4 => (512, 320, 64),
             Codec::Mjpeg => (512, 32, 0),

@@ -8,6 +8,7 @@ from support.videos import (
     AV1,
     MJPEG,
     MPEG4,
+    REFERENCE,
     VP8,
     VP9,
     X264,
@@ -81,7 +82,7 @@ def test_what_ffmpeg_conceals_is_an_error(tmp_path, name):
     for _ in range(12):
         at = rng.integers(len(whole) // 2, len(whole) * 3 // 4)
         path.write_bytes(whole[:at] + rng.bytes(8) + whole[at + 8 :])
-        command = ["ffmpeg", "-threads", "1", "-i", path, "-f", "null", "-"]
+        command = [REFERENCE, "-threads", "1", "-i", path, "-f", "null", "-"]
         if b"concealing" in subprocess.run(command, capture_output=True, check=False).stderr:
             concealed += 1
             with pytest.raises(forkless.SampleError, match="damaged"):

@@ -8,7 +8,6 @@ import pytest
 from support import difference
 from support.videos import (
     AV1,
-    EVERY_FRAME,
     MJPEG,
     MPEG4,
     VP8,
@@ -25,7 +24,7 @@ from support.videos import (
 import forkless
 from forkless import transforms
 
-UNEVEN = rf"-vf setpts=(N+3*floor(N/7)+40)/25/TB {EVERY_FRAME}"
+UNEVEN = r"-vf setpts=(N+3*floor(N/7)+40)/25/TB -fps_mode passthrough"
 BT709 = "-vf scale=out_color_matrix=bt709 -colorspace bt709"
 ENCODED = {
     "h264.mp4": X264,

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 from support import MIB, python, run, step
-from support.videos import ffmpeg
+from support.videos import REFERENCE, ffmpeg
 
 import forkless
 
@@ -34,6 +34,14 @@ def load(paths, budget, threads, count=4, **options):
     return run(paths, CROP, budget=budget, loader=loader, frames=frames, pixels=False, **options)
 
 
+def assert_within(result, budget, threads):
+    if REFERENCE == "ffmpeg":
+        assert result.resident_growth <= budget + (16 + threads) * MIB
+    else:
+        # Another FFmpeg's code has another size, so it is left out, and so is the allowance for it.
+        assert result.resident_growth - result.code_growth <= budget + threads * MIB
+
+
 def smallest_budget(path, count=4):
     """A video that has to be decoded to be indexed is first refused for that alone."""
     budget = 64 << 10
@@ -54,7 +62,7 @@ def test_the_stated_budget_loads_it_and_the_kernel_agrees(tmp_path, name, size):
     for budget, threads in [(least, 4), (3 * least, 8)]:
         result = load([path] * threads, budget, threads)
         assert len(result.column("indices")) == threads
-        assert result.resident_growth <= budget + (16 + threads) * MIB
+        assert_within(result, budget, threads)
     assert load([path], least - 1, 1).errors
 
 
@@ -82,7 +90,7 @@ def test_the_length_of_a_file_costs_only_its_index(tmp_path):
     least = smallest_budget(short)
     result = load([long] * 2, least + 5000 * 40, 2)
     assert len(result.column("indices")) == 2
-    assert result.resident_growth <= least + 18 * MIB
+    assert_within(result, least, 2)
 
 
 def test_the_length_of_a_clip_costs_only_its_batch(tmp_path):

@@ -11,16 +11,7 @@ import pytest
 import torch
 from PIL import Image
 from support import MEAN, PROGRAMS, STD, assert_same, run, step
-from support.videos import (
-    EVERY_FRAME,
-    VP9,
-    X264,
-    encode,
-    numbered,
-    numbers_shown,
-    sequential,
-    video_list,
-)
+from support.videos import VP9, X264, encode, numbered, numbers_shown, sequential, video_list
 from torchvision import transforms as v1
 from torchvision.transforms import v2
 
@@ -105,7 +96,9 @@ def test_random_rules_reach_every_place(root):
 
 def test_a_rate_follows_real_timestamps(tmp_path):
     """Frame 9 stays on screen for a second longer."""
-    path = encode(tmp_path / "a.mkv", rf"{X264} -vf setpts=(N+25*gt(N\,9))/25/TB {EVERY_FRAME}", 20)
+    path = encode(
+        tmp_path / "a.mkv", rf"{X264} -vf setpts=(N+25*gt(N\,9))/25/TB -fps_mode passthrough", 20
+    )
     assert chosen(path, Window(9, fps=5)) == [[2, 7, 9, 9, 9, 9, 9, 12, 17]]
 
 

@@ -12,6 +12,8 @@ use crate::{
     index::Codec,
 };
 
+const IN_PART: &str = "a frame could only be decoded in part";
+
 /// Takes a frame, and the number of the packet that it came from.
 pub(super) type OnFrame<'f> = &'f mut dyn FnMut(u32, &Frame) -> Result<ControlFlow<()>, VideoError>;
 
@@ -84,6 +86,9 @@ impl<'a> PacketFeeder<'a> {
             Err(VideoError::Damaged(_)) if !self.is_strict && !self.has_given_a_frame => {}
             result => result?,
         }
+        if Log::take_concealment() && self.is_strict {
+            return Err(Log::damage(IN_PART));
+        }
         if !self.is_strict {
             Log::take_error();
         }
@@ -135,9 +140,5 @@ impl<'a> PacketFeeder<'a> {
 
 /// An error if the decoder has concealed damage in the frame.
 pub(super) fn check_undamaged(frame: &Frame) -> Result<(), VideoError> {
-    if frame.is_corrupt() || frame.has_decode_errors() {
-        Err(Log::damage("a frame could only be decoded in part"))
-    } else {
-        Ok(())
-    }
+    if frame.is_corrupt() || frame.has_decode_errors() { Err(Log::damage(IN_PART)) } else { Ok(()) }
 }

@@ -5,7 +5,7 @@
 //! to its default output.
 
 use std::{
-    cell::RefCell,
+    cell::{Cell, RefCell},
     ffi::{CStr, c_char, c_int, c_void},
     io,
     marker::PhantomData,
@@ -23,6 +23,7 @@ type Arguments = ffi::va_list;
 thread_local! {
     /// The first error since it was last taken, while a `Log` exists.
     static FIRST_ERROR: RefCell<Option<String>> = const { RefCell::new(None) };
+    static HAS_CONCEALED: Cell<bool> = const { Cell::new(false) };
 }
 
 /// Captures FFmpeg's messages on this thread until it is dropped.
@@ -51,6 +52,7 @@ impl Log {
         // SAFETY: `log_callback` has the callback's signature, and may be called on any thread.
         unsafe { ffi::av_log_set_callback(Some(log_callback)) };
         FIRST_ERROR.set(Some(String::new()));
+        HAS_CONCEALED.set(false);
         Self(PhantomData)
     }
 
@@ -58,6 +60,11 @@ impl Log {
         FIRST_ERROR
             .with_borrow_mut(|error| error.as_mut().map(std::mem::take))
             .filter(|text| !text.is_empty())
+    }
+
+    /// Whether FFmpeg 4 has concealed damage since this was last asked. Later ones mark the frame.
+    pub fn take_concealment() -> bool {
+        HAS_CONCEALED.take()
     }
 
     /// An error with FFmpeg's logged message, or with `otherwise` if it has logged none.
@@ -78,6 +85,12 @@ unsafe extern "C" fn log_callback(
     format: *const c_char,
     values: Arguments,
 ) {
+    // SAFETY: the format is a C string.
+    if cfg!(not(ffmpeg_5_0))
+        && unsafe { CStr::from_ptr(format) }.to_bytes().starts_with(b"concealing")
+    {
+        HAS_CONCEALED.set(true);
+    }
     let is_first = FIRST_ERROR.try_with(|error| error.borrow().as_ref().map(String::is_empty));
     match is_first {
         Ok(Some(true)) if level & 0xff <= ffi::AV_LOG_ERROR => {
