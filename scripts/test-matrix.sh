@@ -11,7 +11,7 @@ portable=(
     tests/package/torch/test_versions.py
     tests/package/loader/test_like_torch.py
     tests/package/sampling/test_{resume,torchrun}.py
-    tests/package/execution/test_{iterables,worker_processes}.py
+    tests/package/execution/test_{iterables,random_streams,worker_processes}.py
 )
 
 install() { .venv/bin/uv pip install --quiet --system-certs "$@"; }
@@ -48,7 +48,7 @@ with_ffmpeg() {
     )
 }
 
-# The pixel tests run under qemu. The rest, with video, is only compiled.
+# The pixel tests run under qemu. The rest, with video, is only type-checked.
 on_arm() {
     local target=aarch64-unknown-linux-gnu
     scripts/setup.sh arm
@@ -67,8 +67,8 @@ if [ $# = 1 ]; then
     echo "==> $1"
     case $1 in
     oldest) with_wheel oldest python=3.10 abi3 ;;
-    newest) with_wheel newest 'python=3.14.*=*_cp314' abi3 ;;
-    no-gil) with_wheel no-gil python-freethreading=3.14 cp314t tests/package/execution/test_random_streams.py tests/package/transforms/test_deferred_images.py ;;
+    newest) with_wheel newest 'python=3.14.*=*_cp314' abi3 tests/package/transforms/test_deferred_images.py ;;
+    no-gil) with_wheel no-gil python-freethreading=3.14 cp314t tests/package/transforms/test_deferred_images.py ;;
     accelerate-*) with_accelerate "${1#*-}" ;;
     ffmpeg-*) with_ffmpeg "${1#*-}" ;;
     arm) on_arm ;;

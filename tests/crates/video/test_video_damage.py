@@ -108,6 +108,15 @@ def test_a_file_that_is_cut_short(tmp_path, name):
         load(path, [0])
 
 
+@pytest.mark.parametrize(("name", "codec"), [("a.webm", VP9), ("a.mkv", X264)])
+def test_matroska_that_lacks_only_its_last_frames_is_cut_short(tmp_path, name, codec):
+    path = encode(tmp_path / name, codec)
+    path.write_bytes(path.read_bytes()[:-500])
+    assert 50 < len(sequential(path)) < 60
+    with pytest.raises(forkless.SampleError, match="cut short"):
+        load(path, [0])
+
+
 def test_a_recording_that_was_never_closed_is_whole_as_far_as_it_goes(tmp_path):
     path = encode(tmp_path / "a.webm", f"{VP9} -live 1")
     path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])

@@ -102,9 +102,10 @@ def test_webdataset_with_shards_drawn_by_the_workers_seed(tmp_path):
     paths = [str(tmp_path / f"{number}.tar") for number in range(40)]
     for number, path in enumerate(paths):
         with tarfile.open(path, "w") as shard:
-            member = tarfile.TarInfo(f"{number}.cls")
-            member.size = 2
-            shard.addfile(member, io.BytesIO(b"%02d" % number))
+            for key in "ab":
+                member = tarfile.TarInfo(f"{key}.cls")
+                member.size = 2
+                shard.addfile(member, io.BytesIO(b"%02d" % number))
     stages = DrawnShards(paths), wds.tarfile_to_samples(), wds.decode(), wds.to_tuple("cls")
     pipeline = wds.DataPipeline(*stages).with_epoch(8)
     labels = [label for (label,) in forkless.DataLoader(pipeline, None, num_workers=2)]

@@ -56,8 +56,7 @@ def test_the_samples_generator_is_also_the_same_without_workers():
 
 
 def test_copies_of_generators_are_reseeded_reproducibly():
-    import albumentations
-
+    albumentations = pytest.importorskip("albumentations")
     image = np.array(picture(200, 200))
     generators = random.Random(0), np.random.default_rng(0), torch.Generator()
     crops = [albumentations.Compose([albumentations.RandomCrop(4, 4)], seed=n) for n in (0, None)]
@@ -159,6 +158,7 @@ def test_generators_that_worker_init_fn_seeds_run_on_as_in_torch():
 
 
 def test_the_frameworks_seeding_of_workers_leaves_the_trainers_states(monkeypatch):
+    pytest.importorskip("lightning")
     from lightning.fabric.utilities.seed import pl_worker_init_function
     from transformers.trainer_utils import seed_worker
 

@@ -260,7 +260,7 @@ def test_version_1_opens_whole(name):
 
 
 def test_lightnings_checkpoints_resume_within_an_epoch(tmp_path):
-    import lightning
+    lightning = pytest.importorskip("lightning", "2.2", "it saves no loader's state before 2.2")
     from lightning.pytorch.callbacks import ModelCheckpoint
 
     class Recorder(lightning.LightningModule):

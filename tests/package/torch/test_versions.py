@@ -97,14 +97,19 @@ def test_rays_wrapper_has_the_loaders_methods_and_resumes_at_the_loops_place():
 
 @pytest.mark.skipif(not sysconfig.get_config_var("Py_GIL_DISABLED"), reason="Python has a GIL")
 def test_without_a_gil_plain_python_stays_on_threads():
-    class Counting:
-        def __len__(self):
-            return 1200
+    """In a process of its own, as importing some libraries, such as triton, turns the GIL on."""
+    python("""
+        import sys, torch, forkless
 
-        def __getitem__(self, index):
-            return sum(at & index for at in range(200_000)) and index
+        class Counting:
+            def __len__(self):
+                return 1200
 
-    loader = forkless.DataLoader(Counting(), 8, num_workers=2)
-    assert torch.cat(list(loader)).tolist() == list(range(1200))
-    assert not sys._is_gil_enabled()
-    assert loader.stats()["workers"] == "threads"
+            def __getitem__(self, index):
+                return sum(at & index for at in range(200_000)) and index
+
+        loader = forkless.DataLoader(Counting(), 8, num_workers=2)
+        assert torch.cat(list(loader)).tolist() == list(range(1200))
+        assert not sys._is_gil_enabled()
+        assert loader.stats()["workers"] == "threads"
+    """)

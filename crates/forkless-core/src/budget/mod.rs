@@ -377,6 +377,7 @@ fn fixed(name: &'static str) -> Account {
 pub(crate) fn kernel_refusal(cause: &io::Error) -> Error {
     Error::System(format!(
         "the kernel refused memory that the budget allows ({cause}). Lower memory_budget or \
-         batch_size, or raise the limit on address space (ulimit -v)"
+         batch_size, or raise the limit on address space (ulimit -v). Under that limit, \
+         MALLOC_ARENA_MAX=1 saves 64 MiB for each thread"
     ))
 }

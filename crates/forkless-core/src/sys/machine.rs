@@ -90,7 +90,9 @@ fn ranks_from(variable: impl Fn(&str) -> Option<String>, gpus: impl Fn() -> u64)
         "MPI_LOCALNRANKS",
     ];
     let of_world = || {
-        let nodes = ["SLURM_STEP_NUM_NODES", "SLURM_NNODES"].into_iter().find_map(count);
+        let nodes = ["SLURM_STEP_NUM_NODES", "SLURM_JOB_NUM_NODES", "SLURM_NNODES"]
+            .into_iter()
+            .find_map(count);
         let ranks = u64::div_ceil(count("WORLD_SIZE")?, nodes.unwrap_or(1));
         Some(if gpus() > 0 { ranks.min(gpus()) } else { ranks })
     };

@@ -86,9 +86,8 @@ unsafe extern "C" fn log_callback(
     values: Arguments,
 ) {
     // SAFETY: the format is a C string.
-    if cfg!(not(ffmpeg_5_0))
-        && unsafe { CStr::from_ptr(format) }.to_bytes().starts_with(b"concealing")
-    {
+    let text = unsafe { CStr::from_ptr(format) };
+    if cfg!(not(ffmpeg_5_0)) && text.to_bytes().starts_with(b"concealing") {
         HAS_CONCEALED.set(true);
     }
     let is_first = FIRST_ERROR.try_with(|error| error.borrow().as_ref().map(String::is_empty));

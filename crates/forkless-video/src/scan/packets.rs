@@ -180,9 +180,9 @@ fn next_packet(
     match packet {
         Some(_) => Err(VideoError::Damaged(logged_error)),
         // A recording that was never closed states no length, and is whole as far as it goes.
-        None if demuxer
-            .stated_seconds()
-            .is_none_or(|stated| stated < seconds + SOUND_MAY_GO_ON_FOR) =>
+        None if demuxer.stated_seconds().is_none_or(|stated| {
+            stated < seconds + SOUND_MAY_GO_ON_FOR && !logged_error.contains("ended prematurely")
+        }) =>
         {
             Ok(None)
         }

@@ -41,6 +41,8 @@ def redirect_attributes(
         name: _property(module, name, hook, is_active) for name, hook in hooks.items()
     }
     members["__reduce__"] = lambda self: (importlib.import_module, (self.__name__,))
+    # Without this, Python 3.14 learns to read a module's names directly, past the properties.
+    members["__getattr__"] = lambda self, name: types.ModuleType.__getattribute__(self, name)
     module.__class__ = type("module", (types.ModuleType,), members)
 
 

@@ -193,6 +193,10 @@ pub(crate) struct Taps {
     starts: Vec<usize>,
     pairs: Vec<Pair>,
     pairs_each: usize,
+    #[cfg_attr(
+        not(target_arch = "x86_64"),
+        expect(dead_code, reason = "only AVX2 skips bounds checks")
+    )]
     source_len: usize,
 }
 
