@@ -124,7 +124,9 @@ def main() -> None:
 
     cores = sorted(os.sched_getaffinity(0))[: arguments.cores]
     os.sched_setaffinity(0, cores)
-    print_heading(["work", "loader"], ["samples/s", "CPU ms each", "forkless's lead", "MiB added"])
+    print_heading(
+        ["workload", "loader"], ["samples/s", "CPU ms each", "forkless's lead", "MiB added"]
+    )
     results = []
     for name in arguments.pipeline or ["train", "val"]:
         pipeline = PIPELINES[name]

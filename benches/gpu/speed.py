@@ -82,7 +82,9 @@ class Speed:
         ]
         for name, options in ways:
             rate = self.rate(self.loader(name, **options), train)
-            print(f"  {name} with {', '.join(options)}: {rate:,.0f}, waits {1 - rate / best:.0%}")
+            print(
+                f"  {name} with {', '.join(options)}: {rate:,.0f}, waits {max(1 - rate / best, 0):.0%}"
+            )
 
     def copy_overlap(self) -> None:
         """With batches loaded ahead, a copy that overlaps leaves no gap between two steps' work."""
