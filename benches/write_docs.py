@@ -108,7 +108,7 @@ def main() -> None:
     known = commands(arguments.photos, arguments.videos, arguments.classes)
     if unknown := set(arguments.table or ()) - known.keys():
         parser.error(f"there is no table {unknown.pop()!r}, but only {', '.join(known)}")
-    write("machine", MANUAL, f"Every table is from {machine()}.")
+    write("machine", MANUAL, f"A table that does not say otherwise is from {machine()}.")
     for name in arguments.table or known:
         print(f"==> {name}", flush=True)
         table = subprocess.check_output(list(map(str, known[name])), text=True)
