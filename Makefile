@@ -106,6 +106,7 @@ lint: setup
 	$(CARGO) fmt --all --check
 	$(CARGO) fmt --check --manifest-path fuzz/Cargo.toml
 	$(CARGO) clippy --locked --workspace --all-features --all-targets -- -D warnings
+	$(CARGO) check --locked -p forkless-video
 	$(PYTHON) -m ruff format --check
 	$(PYTHON) -m ruff check
 	.venv/bin/lint-imports --no-logo
