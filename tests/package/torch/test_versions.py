@@ -1,6 +1,5 @@
 """What differs between versions of Python, torch and their libraries. `make test-matrix` runs it on several."""
 
-import sys
 import sysconfig
 
 import pytest
