@@ -22,7 +22,7 @@ def limit_of(loader, pause=0):
     for _ in loader:
         time.sleep(pause)
     words = {
-        "gil": "Python code. Look",
+        "gil": "Python code",
         "consumer": "the consumer",
         "budget": "the budget",
     }
