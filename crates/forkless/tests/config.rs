@@ -93,7 +93,10 @@ fn a_field_is_told_what_its_kind_takes() {
         ("type = 'Depths', files = '.', scale = inf", "scale must be a finite number"),
         ("type = 'Flows'", "Flows need `files`"),
         ("type = 'Path', files = '.'", "Path takes no files"),
-        ("type = 'Boxes', files = '.'", "Boxes are given from Rust or Python, not in a config"),
+        (
+            "type = 'Boxes', files = '.'",
+            "Boxes are given from Rust or Python. A config can have them only from YOLO's files",
+        ),
     ] {
         for shards in ["", "shards = 'missing.tar'"] {
             let text = format!("[dataset]\n{shards}\nfields = [{{ name = 'x', {field} }}]");
