@@ -1,6 +1,7 @@
 """Split files, remapped classes, masks at their own size, and pairs at a scale."""
 
 import os
+import time
 
 import numpy as np
 import pytest
@@ -66,6 +67,8 @@ def test_classes_are_remapped_once_and_the_fill_is_not(root):
     expected = np.pad(expected, 2, constant_values=255)
     plain, remapped = (Masks([root / "masks/a_ids.png"], fill=255, remap=r) for r in (None, pairs))
     dataset = Records([plain, remapped], t.Pad(2))
+    # A file that has only just been written is not cached.
+    time.sleep(0.06)
     loader = DataLoader(dataset, cache=forkless.Cache("4MiB", holds="pixels"))
     for _ in range(3):
         ((stored, mask),) = loader
