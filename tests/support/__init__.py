@@ -139,6 +139,11 @@ def python(script, *arguments, **options):
     return result
 
 
+def settle():
+    """A file that has only just been written is not cached."""
+    time.sleep(0.06)
+
+
 def eventually(condition):
     deadline = time.monotonic() + 30
     while not condition():

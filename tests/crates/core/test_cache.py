@@ -7,13 +7,12 @@ import signal
 import subprocess
 import sys
 import textwrap
-import time
 from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image
-from support import MIB, assert_same, picture
+from support import MIB, assert_same, picture, settle
 from support.videos import X264, encode
 
 import forkless
@@ -21,11 +20,6 @@ from forkless import Budget, Cache, DataLoader, Depths, ImageFolder, Images, Mas
 from forkless import transforms as t
 
 FIXED = t.Compose([t.Resize((64, 64)), t.CenterCrop(60)])
-
-
-def settle():
-    """A file that has only just been written is not cached."""
-    time.sleep(0.06)
 
 
 @pytest.fixture(scope="module")

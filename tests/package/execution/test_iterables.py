@@ -1,13 +1,12 @@
 """An iterable runs in every worker as in torch, unless all would give the same samples."""
 
-import io
 import random
-import tarfile
 
 import pytest
 import torch
 from support import assert_same, python
 from support.hazards import let_others_run
+from support.servers import write_tar
 from torch.utils import data
 from torch.utils.data import get_worker_info
 
@@ -101,11 +100,7 @@ def test_webdataset_with_shards_drawn_by_the_workers_seed(tmp_path):
 
     paths = [str(tmp_path / f"{number}.tar") for number in range(40)]
     for number, path in enumerate(paths):
-        with tarfile.open(path, "w") as shard:
-            for key in "ab":
-                member = tarfile.TarInfo(f"{key}.cls")
-                member.size = 2
-                shard.addfile(member, io.BytesIO(b"%02d" % number))
+        write_tar(path, [(f"{key}.cls", b"%02d" % number) for key in "ab"])
     stages = DrawnShards(paths), wds.tarfile_to_samples(), wds.decode(), wds.to_tuple("cls")
     pipeline = wds.DataPipeline(*stages).with_epoch(8)
     labels = [label for (label,) in forkless.DataLoader(pipeline, None, num_workers=2)]

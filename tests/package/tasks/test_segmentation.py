@@ -1,13 +1,12 @@
 """Split files, remapped classes, masks at their own size, and pairs at a scale."""
 
 import os
-import time
 
 import numpy as np
 import pytest
 import torch
 from PIL import Image
-from support import assert_same, chw, picture
+from support import assert_same, chw, picture, settle
 from support.tasks import save, write
 
 import forkless
@@ -67,8 +66,7 @@ def test_classes_are_remapped_once_and_the_fill_is_not(root):
     expected = np.pad(expected, 2, constant_values=255)
     plain, remapped = (Masks([root / "masks/a_ids.png"], fill=255, remap=r) for r in (None, pairs))
     dataset = Records([plain, remapped], t.Pad(2))
-    # A file that has only just been written is not cached.
-    time.sleep(0.06)
+    settle()
     loader = DataLoader(dataset, cache=forkless.Cache("4MiB", holds="pixels"))
     for _ in range(3):
         ((stored, mask),) = loader
