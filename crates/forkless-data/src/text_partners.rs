@@ -50,10 +50,10 @@ impl TextPartners {
         let scored =
             rules().map(|rule| (tried().filter(|&at| has_partner(&rule, at)).count(), rule));
         let best = scored.min_by_key(|(found, _)| std::cmp::Reverse(*found));
-        let best = best.filter(|(found, _)| *found > 0).map(|(_, rule)| rule);
+        let best = best.filter(|(found, _)| *found > 0);
         // Nearly all of the pictures may be background.
-        let best = best.or_else(|| rules().find(|rule| (0..count).any(|at| has_partner(rule, at))));
-        let rule = best.ok_or_else(|| {
+        let with_any = || rules().find(|rule| (0..count).any(|at| has_partner(rule, at)));
+        let (found, rule) = best.or_else(|| Some((0, with_any()?))).ok_or_else(|| {
             let first = picture(0);
             let wanted = rules().next().map(|rule| rule.path_for(&first)).unwrap_or_default();
             let problem = format!(
@@ -61,13 +61,14 @@ impl TextPartners {
             );
             SourceError::new(source, None, problem)
         })?;
-        let alone: Vec<u64> = tried().filter(|&at| !has_partner(&rule, at)).collect();
-        if 2 * alone.len() > tried().count() {
+        let total = tried().count();
+        if 2 * found < total
+            && let Some(alone) = tried().find(|&at| !has_partner(&rule, at))
+        {
             tracing::warn!(
-                "{source:?} has no file for {} of the {} pictures that were tried, such as {:?}. Check their names",
-                alone.len(),
-                tried().count(),
-                rule.path_for(&picture(alone[0]))
+                "{source:?} has no file for {} of the {total} pictures that were tried, such as {:?}. Check their names",
+                total - found,
+                rule.path_for(&picture(alone))
             );
         }
         Ok(rule)
