@@ -36,9 +36,10 @@ TESTED := --locked --workspace --exclude forkless-benches --all-features
 PYTEST := $(PYTHON) -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 # What `make check` leaves out of tests/. These start many processes, or work on large inputs.
 SLOW := crates/cli/test_inspecting.py crates/core/test_memory.py crates/data/test_coco.py \
-	crates/data/test_saved_index.py crates/data/test_stores.py crates/forkless/test_crashes.py \
+	crates/data/test_saved_index.py crates/data/test_stores.py crates/data/test_tables.py crates/forkless/test_crashes.py \
 	crates/video crates/vision/test_augment.py crates/vision/test_generated_files.py \
-	package/command package/datasets/test_native_python.py package/execution \
+	package/command package/datasets/test_hugging_face.py package/datasets/test_lerobot.py \
+	package/datasets/test_native_python.py package/execution \
 	package/loader/test_advice.py package/loader/test_interrupts.py package/loader/test_like_torch.py \
 	package/loader/test_watch.py package/sampling/test_passes_like_torch.py \
 	package/sampling/test_ranks_agree.py package/sampling/test_torchrun.py package/tasks package/torch \

@@ -10,6 +10,8 @@ from support import picture  # noqa: E402
 
 # It would otherwise ask PyPI for a newer version when it is imported.
 os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"
+# No test asks the real hub for anything.
+os.environ["HF_HUB_OFFLINE"] = "1"
 
 # For torch's loader, which tests give local functions. From Python 3.14 it is not the default.
 multiprocessing.set_start_method("fork", force=True)

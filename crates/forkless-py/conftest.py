@@ -19,6 +19,7 @@ def example_files(tmp_path, monkeypatch):
             )
     rows = [f"photos/{kind}/{at}.jpg {kind}\n" for kind in ("cats", "dogs") for at in "01"]
     Path("photos.txt").write_text("".join(rows))
+    Path("sheet.csv").write_text("id,old,kg\n0,1,4\n1,0,2.5\n")
     Path("videos.txt").write_text("videos/run/first 0\n")
     for name in "01":
         Path("label").write_text(name)

@@ -11,7 +11,7 @@ use forkless_core::{LoaderOptions, dataset_api::without_secrets};
 
 #[derive(clap::Args)]
 pub struct Source {
-    /// A TOML config, a folder, a manifest, COCO's JSON or a pattern of tar shards. Without a config, it gets the usual transforms for training. The Python package's command also takes file.py:name, for a dataset or a loader of your own
+    /// A TOML config, a folder, a manifest, COCO's JSON, a pattern of tar shards, a table in Parquet or Arrow, or a LeRobot folder. Without a config, it gets the usual transforms for training. The Python package's command also takes file.py:name, for a dataset or a loader of your own
     source: PathBuf,
     /// A folder or manifest to read in place of the one that the config names
     #[arg(long, value_name = "PATH")]

@@ -20,9 +20,9 @@ impl<'a> Address<'a> {
     /// `None` for a path on disk. The error says why an address cannot be read, and repeats none of it.
     pub fn parse(path: &'a Path) -> Result<Option<Self>, &'static str> {
         let Some(scheme) = scheme_of(path) else { return Ok(None) };
-        if !["s3", "http", "https"].iter().any(|known| scheme.eq_ignore_ascii_case(known)) {
+        if !["s3", "hf", "http", "https"].iter().any(|known| scheme.eq_ignore_ascii_case(known)) {
             return Err(
-                "only paths and s3://, http:// and https:// addresses can be read, and no \
+                "only paths and s3://, hf://, http:// and https:// addresses can be read, and no \
                         command is run. Give one of those, or copy the data to a disk",
             );
         }
@@ -62,6 +62,11 @@ impl<'a> Address<'a> {
         &self.url
     }
 
+    /// What follows `hf://`, if it is an address of the Hugging Face hub.
+    pub fn hub_path(&self) -> Option<&'a str> {
+        self.written.get("hf://".len()..).filter(|_| self.url.scheme() == "hf")
+    }
+
     /// Those of an `s3://` address. The key is as it was written, since S3 resolves neither escapes
     /// nor dots.
     pub fn bucket_and_key(&self) -> Option<(&'a str, &'a str)> {
@@ -99,7 +104,7 @@ fn scheme_of(path: &Path) -> Option<&str> {
     let scheme = str::from_utf8(scheme).ok()?;
     let is_meant = match scheme {
         "pipe" => rest.iter().any(|byte| b" /".contains(byte)),
-        "s3" | "http" | "https" | "gs" | "az" => rest.starts_with(b"/"),
+        "s3" | "hf" | "http" | "https" | "gs" | "az" => rest.starts_with(b"/"),
         // The second form is fsspec's, as in `simplecache::s3://`.
         _ => {
             len > 1

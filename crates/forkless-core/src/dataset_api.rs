@@ -8,7 +8,7 @@ pub use crate::{
     error::ErrorInFile,
     hooks::{FieldRows, Hooks, ReadAheadGuard},
     locking::lock,
-    order::{BatchContext, ShardLayout},
+    order::{BatchContext, PAGES_AT_ONCE, ShardLayout},
     single_sample::{load_one_sample, try_load_one_sample},
     sys::release_freed_heap,
     trouble::{Retries, Trouble, timeout},

@@ -1,6 +1,34 @@
-//! Reads JSON as Python writes it, for manifests and for COCO's annotations.
+//! Reads JSON as Python writes it, for manifests, annotations and the files that describe a dataset.
 
-use std::io::{self, BufRead, Read};
+use std::{
+    io::{self, BufRead, BufReader, Read},
+    path::Path,
+};
+
+use forkless_core::SourceError;
+use serde::de::DeserializeOwned;
+
+use crate::{encoding::open_text, manifest::unreadable};
+
+const MOST_SMALL_BYTES: u64 = 16 << 20;
+
+/// Reads a file that describes a dataset, such as `state.json`.
+pub(crate) fn read_small<T: DeserializeOwned>(path: &Path) -> Result<T, SourceError> {
+    let mut bytes = Vec::new();
+    let read =
+        open_text(path).and_then(|file| file.take(MOST_SMALL_BYTES + 1).read_to_end(&mut bytes));
+    if read.map_err(|cause| unreadable(path, &cause))? as u64 > MOST_SMALL_BYTES {
+        return Err(SourceError::new(path, None, "it is over 16 MiB, too large for a description"));
+    }
+    let text = crate::text(&bytes).map_err(|problem| SourceError::new(path, None, problem))?;
+    serde_json::from_reader(BufReader::new(WithoutNans::new(text.as_bytes()))).map_err(|error| {
+        SourceError::new(
+            path,
+            None,
+            format!("it is not as it must be ({error}). Download or write it again"),
+        )
+    })
+}
 
 /// Follows JSON text byte by byte, to tell what lies inside strings.
 #[derive(Default)]

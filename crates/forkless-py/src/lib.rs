@@ -19,6 +19,7 @@ mod process;
 mod reader;
 mod sources;
 mod sys;
+mod table;
 mod warnings;
 
 use pyo3::prelude::*;
@@ -51,6 +52,7 @@ mod _native {
             anonymous_bytes, end_with_parent_thread, give_back_heap, memory_file,
             time_taking_the_gil,
         },
+        table::Cells,
         warnings::take_warnings,
     };
 

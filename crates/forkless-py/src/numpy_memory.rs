@@ -49,7 +49,7 @@ impl NumpyMemory {
 impl AsRef<[u8]> for NumpyMemory {
     fn as_ref(&self) -> &[u8] {
         // SAFETY: these bytes lie within the array's allocation, which is alive. As with NumPy's own
-        // loops, Python must not write to them meanwhile. Readers only copy them, as pixels.
+        // loops, Python must not write to them meanwhile. Readers only copy or decode them.
         unsafe {
             std::slice::from_raw_parts(std::ptr::with_exposed_provenance(self.address), self.len)
         }

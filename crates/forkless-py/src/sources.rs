@@ -18,11 +18,13 @@ use pyo3::{
 
 use crate::{
     errors::{convert, parse},
-    interruptible, warnings,
+    interruptible,
+    table::{Arrays, given_table},
+    warnings,
 };
 
 /// A dataset exists before its loaders, so each of them charges the index to its own budget.
-fn unlimited() -> forkless::Budget {
+pub fn unlimited() -> forkless::Budget {
     warnings::collect();
     forkless::Budget::new(u64::MAX)
 }
@@ -148,8 +150,27 @@ impl FieldData<'_> {
     }
 }
 
+#[derive(FromPyObject)]
+enum TableSource<'py> {
+    Arrays(Arrays<'py>),
+    Files(Vec<PathBuf>),
+}
+
 #[pyclass(frozen, weakref, module = "forkless._native")]
 pub struct Columns(pub Arc<[OpenColumn]>);
+
+impl Columns {
+    fn open(
+        py: Python<'_>,
+        mut description: Description,
+        values: Vec<Option<FieldData<'_>>>,
+    ) -> PyResult<Self> {
+        let data = values.into_iter().map(|data| data.map(FieldData::into_column_data).transpose());
+        description.set_field_data(data.collect::<PyResult<_>>()?);
+        let columns = interruptible::run(py, move || description.open_columns(&unlimited()))?;
+        Ok(Self(columns.map_err(convert)?.into()))
+    }
+}
 
 #[pymethods]
 impl Columns {
@@ -174,10 +195,43 @@ impl Columns {
     ) -> PyResult<Self> {
         let mut description: Description = parse(options)?;
         description.shards = shards;
-        let data = values.into_iter().map(|data| data.map(FieldData::into_column_data).transpose());
-        description.set_field_data(data.collect::<PyResult<_>>()?);
-        let columns = interruptible::run(py, move || description.open_columns(&unlimited()))?;
-        Ok(Self(columns.map_err(convert)?.into()))
+        Self::open(py, description, values)
+    }
+
+    /// As `new`, for a table: its files, or else its arrays. `folders` are the root of its relative
+    /// paths, if one is given, and the working folder.
+    #[staticmethod]
+    fn of_table(
+        py: Python<'_>,
+        options: &str,
+        values: Vec<Option<FieldData<'_>>>,
+        table: TableSource<'_>,
+        folders: (Option<PathBuf>, PathBuf),
+    ) -> PyResult<Self> {
+        let mut description: Description = parse(options)?;
+        (description.root, description.working_folder) = (folders.0, Some(folders.1));
+        match table {
+            TableSource::Arrays(arrays) => description.given_table = Some(given_table(arrays)?),
+            TableSource::Files(files) => description.table = files,
+        }
+        Self::open(py, description, values)
+    }
+
+    /// As `new`, for the LeRobot dataset at `root`.
+    #[staticmethod]
+    fn of_lerobot(py: Python<'_>, options: &str, root: PathBuf) -> PyResult<Self> {
+        let mut description: Description = parse(options)?;
+        description.lerobot = Some(root);
+        Self::open(py, description, Vec::new())
+    }
+
+    /// Each one's name and its `type`.
+    fn types(&self) -> Vec<(String, String)> {
+        self.0.iter().map(OpenColumn::name_and_type).collect()
+    }
+
+    fn episode_ends(&self) -> Vec<u64> {
+        self.0.first().map(OpenColumn::episode_ends).unwrap_or_default().into()
     }
 
     /// The patterns of shards that one pattern joins with `::`.
@@ -188,7 +242,8 @@ impl Columns {
     }
 
     fn classes(&self) -> Vec<String> {
-        self.0.iter().flat_map(OpenColumn::classes).cloned().collect()
+        let mut lists = self.0.iter().map(OpenColumn::classes);
+        lists.find(|classes| !classes.is_empty()).unwrap_or_default().into()
     }
 
     /// The length and the fingerprint of each list of files.

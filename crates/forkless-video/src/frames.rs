@@ -23,6 +23,30 @@ pub struct Timeline<'a> {
 }
 
 impl Timeline<'_> {
+    /// The frame that is shown within `tolerance` of `second`: the one that the average rate gives,
+    /// as in lerobot, or else the nearest.
+    pub fn frame_at(self, second: f64, tolerance: f64) -> Result<u32, String> {
+        let times = self.times.unwrap_or_default();
+        let distance =
+            |frame: usize| times.get(frame).map_or(f64::INFINITY, |time| (time - second).abs());
+        // lerobot compares float32, which after some minutes is coarser than its tolerance.
+        let is_near = |&frame: &usize| {
+            let as_float32 = times.get(frame).map(|&time| (time as f32 - second as f32).abs());
+            distance(frame) < tolerance || as_float32.is_some_and(|gap| f64::from(gap) < tolerance)
+        };
+        let by_rate = (second * self.fps.unwrap_or(0.0)).round_ties_even() as usize;
+        let after = times.partition_point(|&time| time < second);
+        let before = after.saturating_sub(1);
+        let nearest = if distance(after) < distance(before) { after } else { before };
+        [by_rate, nearest].into_iter().find(is_near).map(|frame| frame as u32).ok_or_else(|| {
+            format!(
+                "it has no frame at the timestamp {second:.5} s: the nearest is {:.5} s away, and the \
+                 tolerance is {tolerance} s. Raise tolerance_s, or check that the video is whole and of this episode",
+                distance(nearest)
+            )
+        })
+    }
+
     /// The number of the first frame from `start` seconds on, and the frames from it up to `end`.
     /// If there are none, the error is the time of the last frame.
     pub fn between(self, start: f64, end: f64) -> Result<(u32, Self), f64> {

@@ -64,7 +64,7 @@ mod tests {
 
     fn order(len: u64, run: u64) -> Vec<u64> {
         let shuffle = DealtRuns::new(
-            ShardLayout { ends: &[len], run, sample_bytes: 1, is_remote: true },
+            ShardLayout { ends: &[len], run, sample_bytes: 1, is_remote: true, is_paged: false },
             len,
             key(&[len]),
         );

@@ -2,6 +2,7 @@
 //! the Python package both take their order from here.
 
 mod buckets;
+mod dealt_pages;
 mod dealt_runs;
 mod schedule;
 mod shards;
@@ -10,6 +11,8 @@ mod whole_runs;
 use std::sync::Arc;
 
 pub use buckets::{Buckets, Grouping};
+use dealt_pages::DealtPages;
+pub use dealt_pages::PAGES_AT_ONCE;
 use dealt_runs::DealtRuns;
 pub use schedule::Schedule;
 pub use shards::{ShardLayout, ShardOrder};
@@ -57,6 +60,9 @@ impl EpochKey {
                 Some((ShardOrder::DealtRuns, shards)) => {
                     Arrangement::DealtRuns(DealtRuns::new(shards, len, key))
                 }
+                Some((ShardOrder::DealtPages, shards)) => {
+                    Arrangement::DealtPages(DealtPages::new(shards, key))
+                }
                 Some((ShardOrder::WholeRuns, shards)) => {
                     Arrangement::WholeRuns(WholeRuns::new(shards, key))
                 }
@@ -94,6 +100,7 @@ enum Arrangement {
     Sequential,
     Shuffled(Permutation),
     DealtRuns(DealtRuns),
+    DealtPages(DealtPages),
     WholeRuns(WholeRuns),
 }
 
@@ -105,6 +112,7 @@ impl Order {
             Arrangement::Sequential => position,
             Arrangement::Shuffled(permutation) => permutation.index_at(position),
             Arrangement::DealtRuns(shuffle) => shuffle.index_at(position),
+            Arrangement::DealtPages(shuffle) => shuffle.index_at(position),
             Arrangement::WholeRuns(shuffle) => shuffle.index_at(position),
         }
     }

@@ -1,7 +1,7 @@
 //! The shuffle that forkless 0.1 gave shards, in which a batch is a few runs of neighbours. It mixes
 //! poorly, and serves only to finish an epoch from a state that was saved in it.
 
-use super::{Permutation, ShardLayout};
+use super::{Permutation, ShardLayout, shards::ShuffledShards};
 use crate::rng::key;
 
 /// Runs in a window.
@@ -13,34 +13,21 @@ const GROUP: u64 = 64;
 /// Shuffles the shards, then the runs within windows of them, then the samples of a few runs.
 #[derive(Clone, Debug)]
 pub struct WholeRuns {
-    /// Each shard's place among the shuffled ones, and its first index.
-    starts: Vec<(u64, u64)>,
-    len: u64,
+    shards: ShuffledShards,
     run: u64,
     key: u64,
 }
 
 impl WholeRuns {
     pub(super) fn new(ShardLayout { ends, run, .. }: ShardLayout<'_>, key: u64) -> Self {
-        let shards = Permutation::new(ends.len() as u64, key);
-        let mut starts = Vec::with_capacity(ends.len());
-        let mut len = 0;
-        for at in 0..ends.len() as u64 {
-            let shard = shards.index_at(at) as usize;
-            let first = if shard == 0 { 0 } else { ends[shard - 1] };
-            starts.push((len, first));
-            len += ends[shard] - first;
-        }
-        Self { starts, len, run, key }
+        Self { shards: ShuffledShards::new(ends, key), run, key }
     }
 
     pub(super) fn index_at(&self, position: u64) -> u64 {
         let in_runs = self.shuffle_within(position, GROUP, 1);
         let in_order = self.shuffle_within(in_runs, WINDOW * self.run, self.run);
         // Each epoch cuts the runs at other places.
-        let place = (in_order + self.key % self.run) % self.len;
-        let (start, first) = self.starts[self.starts.partition_point(|shard| shard.0 <= place) - 1];
-        first + place - start
+        self.shards.index_at((in_order + self.key % self.run) % self.shards.len)
     }
 
     /// Cuts the positions into blocks, and each block into pieces, and shuffles each block's pieces.
@@ -48,7 +35,7 @@ impl WholeRuns {
     fn shuffle_within(&self, position: u64, block: u64, piece: u64) -> u64 {
         let start = position / block * block;
         let at = (position - start) / piece;
-        let pieces = (self.len - start).min(block) / piece;
+        let pieces = (self.shards.len - start).min(block) / piece;
         let moved = if at < pieces {
             Permutation::new(pieces, key(&[self.key, block, start])).index_at(at)
         } else {
@@ -67,7 +54,13 @@ mod tests {
         let ends = [0, 3001, 3001, 9000, 20_011, 40_000, 40_003];
         for (key, run) in [(1, 1), (2, 8), (3, 16)] {
             let shuffle = WholeRuns::new(
-                ShardLayout { ends: &ends, run, sample_bytes: 1, is_remote: false },
+                ShardLayout {
+                    ends: &ends,
+                    run,
+                    sample_bytes: 1,
+                    is_remote: false,
+                    is_paged: false,
+                },
                 key,
             );
             let mut order: Vec<u64> =

@@ -77,6 +77,8 @@ pub(crate) struct IndexBuilder<'a> {
     len: u64,
     /// The line that the latest row is from, if the source has lines.
     pub line: u64,
+    /// How many rows progress counts as one sample.
+    pub entries_per_sample: u64,
     progress: Progress,
     start: Instant,
 }
@@ -191,6 +193,7 @@ impl<'a> IndexBuilder<'a> {
             class_bytes: 0,
             len: 0,
             line: 0,
+            entries_per_sample: 1,
             progress: Progress::new(source.path()),
             start: Instant::now(),
         }
@@ -255,7 +258,7 @@ impl<'a> IndexBuilder<'a> {
 
     /// Reports progress, and starts saving if the index has become large or slow to make.
     pub fn report_and_save_if_due(&mut self) {
-        self.progress.report(self.len);
+        self.progress.report(self.len / self.entries_per_sample);
         if let Target::Memory(rows) = &self.target
             && (rows.size_bytes() > LARGE_BYTES || self.start.elapsed() > SLOW_TIME)
         {

@@ -16,6 +16,7 @@ use std::{
     fmt,
     fs::File,
     io,
+    ops::Range,
     os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
     sync::{Arc, PoisonError, RwLock},
@@ -143,31 +144,42 @@ impl Index {
                 Ok((path.into(), label))
             }
             Rows::Saved(file, source) => {
-                let (path, label) = self.saved_row(file, &**source, index)?;
+                let (path, label) =
+                    self.read_saved(file, &**source, |file| self.summary.row(file, index))?;
                 Ok((path.into(), label))
             }
         }
     }
 
-    /// Reads a row from the saved file. If the file is damaged, it is first written again.
-    fn saved_row(
+    /// The bytes of some rows, end to end.
+    pub(crate) fn joined_rows(&self, wanted: Range<u64>) -> io::Result<Vec<u8>> {
+        match &self.rows {
+            Rows::Packed(rows) => {
+                Ok(wanted.map(|index| rows.get(index).0).collect::<Vec<_>>().concat())
+            }
+            Rows::Saved(file, source) => self
+                .read_saved(file, &**source, |file| self.summary.joined_rows(file, wanted.clone())),
+        }
+    }
+
+    /// Reads from the saved file. If the file is damaged, it is first written again.
+    fn read_saved<T>(
         &self,
         file: &RwLock<File>,
         source: &dyn IndexSource,
-        index: u64,
-    ) -> io::Result<(Vec<u8>, i64)> {
-        let first_try =
-            self.summary.row(&file.read().unwrap_or_else(PoisonError::into_inner), index);
+        read: impl Fn(&File) -> io::Result<T>,
+    ) -> io::Result<T> {
+        let first_try = read(&file.read().unwrap_or_else(PoisonError::into_inner));
         if first_try.is_ok() {
             return first_try;
         }
         let mut file = file.write().unwrap_or_else(PoisonError::into_inner);
         // Another thread may have repaired it while this one waited for the lock.
-        if let Ok(row) = self.summary.row(&file, index) {
+        if let Ok(row) = read(&file) {
             return Ok(row);
         }
         *file = builder::repair(source, &self.summary.source_state)?;
-        self.summary.row(&file, index)
+        read(&file)
     }
 
     /// The name of each label, where the source gives names.

@@ -8,6 +8,7 @@
 use std::{
     fs::File,
     io::{self, BufWriter, Write},
+    ops::Range,
     os::unix::fs::FileExt,
 };
 
@@ -133,20 +134,40 @@ impl Summary {
 
     /// A row's path and label.
     pub fn row(&self, file: &File, index: u64) -> io::Result<(Vec<u8>, i64)> {
-        let number = index / BLOCK_ROWS;
-        let damaged = || io::Error::from(io::ErrorKind::InvalidData);
+        let block = self.block(file, index / BLOCK_ROWS)?;
+        let mut rows = &block[..];
+        let mut all = std::iter::from_fn(|| take_row(&mut rows));
+        let (path, label) = all.nth((index % BLOCK_ROWS) as usize).ok_or_else(damaged)?;
+        Ok((path.into(), self.labels.get(label as usize).copied().unwrap_or(label)))
+    }
+
+    /// The paths of some rows, end to end.
+    pub fn joined_rows(&self, file: &File, wanted: Range<u64>) -> io::Result<Vec<u8>> {
+        let mut joined = Vec::new();
+        for number in wanted.start / BLOCK_ROWS..wanted.end.div_ceil(BLOCK_ROWS) {
+            let block = self.block(file, number)?;
+            let mut rows = &block[..];
+            for index in number * BLOCK_ROWS..wanted.end.min((number + 1) * BLOCK_ROWS) {
+                let (path, _) = take_row(&mut rows).ok_or_else(damaged)?;
+                joined.extend_from_slice(if index >= wanted.start { path } else { &[] });
+            }
+        }
+        Ok(joined)
+    }
+
+    /// The rows of a block, once it has been checked.
+    fn block(&self, file: &File, number: u64) -> io::Result<Vec<u8>> {
         let [start, end] = two_numbers(file, self.table_at + 8 * number)?;
         let len =
             end.checked_sub(start).filter(|&len| len <= MAX_BLOCK_BYTES).ok_or_else(damaged)?;
         let mut block = vec![0; len as usize];
         file.read_exact_at(&mut block, start)?;
-        let (mut rows, checksum) = block.split_last_chunk().ok_or_else(damaged)?;
+        let (rows, checksum) = block.split_last_chunk().ok_or_else(damaged)?;
         if !is_intact(xxh3_64_with_seed(rows, number), u64::from_le_bytes(*checksum)) {
             return Err(damaged());
         }
-        let mut all = std::iter::from_fn(|| take_row(&mut rows));
-        let (path, label) = all.nth((index % BLOCK_ROWS) as usize).ok_or_else(damaged)?;
-        Ok((path.into(), self.labels.get(label as usize).copied().unwrap_or(label)))
+        block.truncate(rows.len());
+        Ok(block)
     }
 
     /// About how much memory it takes.
@@ -162,6 +183,10 @@ pub(super) fn take_row<'a>(rows: &mut &'a [u8]) -> Option<(&'a [u8], i64)> {
     let (label, rest) = rest.split_first_chunk()?;
     *rows = rest;
     Some((path, i64::from_le_bytes(*label) >> 8))
+}
+
+fn damaged() -> io::Error {
+    io::ErrorKind::InvalidData.into()
 }
 
 /// Checksums are ignored while fuzzing, since a fuzzer would never get past one.

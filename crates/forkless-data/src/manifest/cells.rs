@@ -9,11 +9,11 @@ use std::borrow::Cow;
 
 use smallvec::{SmallVec, smallvec};
 
-pub(super) type Cells<'a> = SmallVec<[Cow<'a, [u8]>; 4]>;
+pub(crate) type Cells<'a> = SmallVec<[Cow<'a, [u8]>; 4]>;
 
 /// The ways in which a line may divide.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Split {
+pub(crate) enum Split {
     /// At each delimiter outside double quotes. A space stands for any run of spaces and tabs.
     At(u8),
     /// `path label`, where the path may hold spaces.

@@ -19,7 +19,7 @@ pub(super) const UNUSABLE: &[u8] = b"[...]";
 pub(super) const NOT_LINES: &str = "Write one object a line, or one array of objects. For COCO's \
                                     annotations use Coco, or `coco` in a config";
 
-pub(super) type Object = Map<String, Value>;
+pub(crate) type Object = Map<String, Value>;
 
 /// Whether a file that begins with `start` is JSON, and not a table whose first name has a bracket.
 pub(super) fn is_json(start: &[u8]) -> bool {
@@ -31,7 +31,7 @@ pub(super) fn is_json(start: &[u8]) -> bool {
 }
 
 /// A sample may also be only its path, or a list of its path and its label.
-pub(super) fn parse(line: &str) -> Result<Object, String> {
+pub(crate) fn parse(line: &str) -> Result<Object, String> {
     let without_nans =
         || serde_json::from_reader(BufReader::new(WithoutNans::new(line.as_bytes())));
     let parsed = serde_json::from_str(line).or_else(|error| without_nans().map_err(|_| error));

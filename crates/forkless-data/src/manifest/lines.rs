@@ -1,4 +1,4 @@
-//! Reads a manifest line by line for the manifest reader, whatever its line ends.
+//! Reads a manifest line by line for the readers of manifests and tables, whatever its line ends.
 //!
 //! A CSV library cannot do this part: lines are needed before the delimiter is known, and `path
 //! label` lists have none.
@@ -21,16 +21,16 @@ use crate::{
 };
 
 const MAX_LINE_BYTES: usize = 64 << 10;
-/// Lines of JSON may be longer, since they also hold captions and embeddings.
+/// Lines of JSON and of tables may be longer, since they also hold captions and embeddings.
 const MAX_JSON_LINE_BYTES: usize = 1 << 20;
 
 #[derive(Clone, Default)]
-pub(super) struct Line {
+pub(crate) struct Line {
     pub number: u64,
     pub text: Vec<u8>,
 }
 
-pub(super) struct Lines<'a> {
+pub(crate) struct Lines<'a> {
     path: &'a Path,
     reader: BufReader<Box<dyn Read>>,
     number: u64,
@@ -38,6 +38,8 @@ pub(super) struct Lines<'a> {
     /// Present if the file is one JSON array, whose elements then count as its lines.
     elements: Option<Elements>,
     pub is_json: bool,
+    /// A table has no comments, since its first column may be any text.
+    pub is_table: bool,
     pub charset: Charset,
 }
 
@@ -60,6 +62,7 @@ impl<'a> Lines<'a> {
             after_carriage_return: false,
             elements,
             is_json,
+            is_table: false,
             charset,
         })
     }
@@ -93,10 +96,9 @@ impl<'a> Lines<'a> {
             if line.text.starts_with("\u{feff}".as_bytes()) {
                 line.text.drain(..3);
             }
-            if !line.text.iter().all(|byte| b" \t,;|\"\x1a".contains(byte))
-                && !line.text.starts_with(b"# ")
-                && !line.text.starts_with(b"```")
-            {
+            let is_comment = line.text.starts_with(b"# ") || line.text.starts_with(b"```");
+            let is_blank = line.text.iter().all(|byte| b" \t,;|\"\x1a".contains(byte));
+            if !is_blank && (!is_comment || (self.is_table && !self.is_json)) {
                 return Ok(true);
             }
         }
@@ -127,10 +129,16 @@ impl<'a> Lines<'a> {
                     self.error(line, &format!("the line is longer than 1 MiB. {NOT_LINES}"))
                 );
             }
-            if !self.is_json && line.text.len() > MAX_LINE_BYTES {
-                let problem =
-                    "the row is longer than 64 KiB. Give one sample a line, and close every quote";
-                return Err(self.error(line, problem));
+            let (most, size) = if self.is_table {
+                (MAX_JSON_LINE_BYTES, "1 MiB")
+            } else {
+                (MAX_LINE_BYTES, "64 KiB")
+            };
+            if !self.is_json && line.text.len() > most {
+                let problem = format!(
+                    "the row is longer than {size}. Give one sample a line, and close every quote"
+                );
+                return Err(self.error(line, &problem));
             }
             if ending.is_some() || taken == 0 {
                 self.after_carriage_return = ending == Some(b'\r');

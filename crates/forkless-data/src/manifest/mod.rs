@@ -30,12 +30,12 @@ use crate::{
     index::{CHECKED_STRICTLY, IndexBuilder, IndexSource, LARGE_BYTES, absolute, load},
     store::{Version, version_of},
 };
+pub(crate) use cells::Split;
 use columns::Columns;
-use json_lines::Object;
+pub(crate) use json_lines::{Object, parse as parse_object};
 use labels::Labels;
 use layout::Layout;
-pub(crate) use lines::unreadable;
-use lines::{Line, Lines};
+pub(crate) use lines::{Line, Lines, unreadable};
 pub(crate) use paths::Paths;
 
 /// A manifest's form is worked out from this many lines.

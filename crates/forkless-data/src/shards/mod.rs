@@ -22,6 +22,7 @@ use forkless_core::{
     dataset_api::{ShardLayout, Trouble, lock},
 };
 use members::SEPARATOR;
+pub(crate) use pattern::expand as expand_braces;
 
 use crate::{
     Index, Member, Packed, Place,
@@ -114,8 +115,13 @@ impl Shards {
     /// What shuffling needs to know of the shards: where they end, and how long a run is.
     pub fn layout(&self) -> ShardLayout<'_> {
         let &Self { sample_bytes, is_remote, .. } = self;
-        let run = 1 << (RUN_BYTES / sample_bytes.max(1)).clamp(1, 16).ilog2();
-        ShardLayout { ends: &self.ends, run, sample_bytes, is_remote }
+        ShardLayout {
+            ends: &self.ends,
+            run: run_for(sample_bytes),
+            sample_bytes,
+            is_remote,
+            is_paged: false,
+        }
     }
 
     fn shard_of(&self, index: u64) -> usize {
@@ -185,6 +191,7 @@ impl Shards {
             range: range.clone().unwrap_or_default(),
             holes: holes.unwrap_or_default(),
             stamp: stamp.load(Relaxed),
+            ..Member::default()
         });
         Ok((place, range.is_some()))
     }
@@ -209,6 +216,11 @@ impl fmt::Debug for Shards {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Shards({} samples)", self.len())
     }
+}
+
+/// How many neighbours of this size are worth reading from an address at once.
+pub(crate) fn run_for(sample_bytes: u64) -> u64 {
+    1 << (RUN_BYTES / sample_bytes.max(1)).clamp(1, 16).ilog2()
 }
 
 fn key_of(row: &[u8]) -> &[u8] {

@@ -60,7 +60,7 @@ fn with_variables(mut rest: &[u8]) -> Result<Vec<u8>, String> {
 }
 
 /// Expands braces as a shell does: `{08..10}`, `{0..8..2}`, `{a..c}` and `{a,b}`, also within each other.
-pub(super) fn expand(pattern: &Path) -> Result<Vec<PathBuf>, String> {
+pub(crate) fn expand(pattern: &Path) -> Result<Vec<PathBuf>, String> {
     let text = pattern.as_os_str().as_bytes();
     if !text.contains(&b'{') || pattern.exists() {
         return Ok(vec![pattern.into()]);

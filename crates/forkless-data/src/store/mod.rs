@@ -3,11 +3,13 @@
 
 mod blob;
 mod file;
+mod packing;
 #[cfg(feature = "s3")]
 mod remote;
 #[cfg(not(feature = "s3"))]
 #[path = "no_remote.rs"]
 mod remote;
+pub(crate) mod snappy;
 mod stream;
 
 use std::{
@@ -21,6 +23,7 @@ use std::{
 pub use blob::Blob;
 pub use file::open_regular;
 use forkless_core::dataset_api::{Address, Trouble, is_address, without_secrets};
+pub use packing::{Packing, PageCell, SnappyPart};
 use serde::{Deserialize, Serialize};
 pub(crate) use stream::{Version, open_stream, version_of};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128_with_seed};
@@ -34,8 +37,8 @@ pub struct Place {
     pub member: Option<Member>,
 }
 
-/// A file inside a shard.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+/// A file inside a shard, or a cell of a table.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[allow(missing_docs)]
 pub struct Member {
     pub name: Vec<u8>,
@@ -44,6 +47,10 @@ pub struct Member {
     pub holes: Vec<Range<u64>>,
     /// The stamp that the shard had when it was last seen to match its index.
     pub stamp: u64,
+    pub packing: Packing,
+    /// What `range` is a part of, if that is not the file but a buffer.
+    #[serde(skip)]
+    pub(crate) in_memory: Option<Blob>,
 }
 
 /// Changes whenever a file does.
@@ -62,6 +69,11 @@ pub type Allocate<'a, B> = &'a mut dyn FnMut(usize) -> Option<B>;
 fn address(path: &Path) -> io::Result<Address<'_>> {
     let parsed = Address::parse(path).and_then(|address| address.ok_or("it is no address"));
     parsed.map_err(|problem| Trouble::lasting(problem).into())
+}
+
+/// The address of every file in a folder of the Hugging Face hub, and below it.
+pub(crate) fn list_hub(folder: &Path) -> io::Result<Vec<PathBuf>> {
+    remote::list_hub(&address(folder)?)
 }
 
 impl Place {
@@ -91,8 +103,20 @@ impl Place {
 
     /// A cache key. It differs for every place, and for every `variant` of the contents.
     pub fn key(&self, variant: u64) -> u128 {
-        let start = self.member.as_ref().map_or(0, |member| member.range.start);
-        xxh3_128_with_seed(self.path.as_bytes(), xxh3_64(bytemuck::cast_slice(&[start, variant])))
+        let Range { start, end } = self.member.as_ref().map_or(0..0, |member| member.range.clone());
+        let parts = [start, end, self.packing().number(), variant];
+        xxh3_128_with_seed(self.path.as_bytes(), xxh3_64(bytemuck::cast_slice(&parts)))
+    }
+
+    /// How its contents are held in the bytes that `open` and `read` give.
+    pub fn packing(&self) -> Packing {
+        self.member.as_ref().map_or(Packing::Plain, |member| member.packing)
+    }
+
+    fn in_memory(&self) -> Option<(Blob, Stamp)> {
+        let member = self.member.as_ref()?;
+        let blob = member.in_memory.as_ref()?.slice(member.range.clone());
+        Some((blob, Stamp { hash: member.stamp, is_young: false }))
     }
 
     /// The same place, with a path that does not depend on the working directory.
@@ -107,6 +131,9 @@ impl Place {
 
     /// Its stamp now. That of a shard in an object store is checked only when it is read.
     pub fn stamp(&self) -> io::Result<Stamp> {
+        if let Some((_, stamp)) = self.in_memory() {
+            return Ok(stamp);
+        }
         if !self.is_remote() {
             return self.stamp_of(&fs::metadata(self.path())?);
         }
@@ -119,6 +146,9 @@ impl Place {
 
     /// Opens it. It must not be remote.
     pub fn open(&self) -> io::Result<(Blob, Stamp)> {
+        if let Some(opened) = self.in_memory() {
+            return Ok(opened);
+        }
         let (file, metadata) = open_regular(self.path())?;
         let range = self.member.as_ref().map_or(0..metadata.len(), |member| member.range.clone());
         Ok((Blob::of_file(file, range), self.stamp_of(&metadata)?))

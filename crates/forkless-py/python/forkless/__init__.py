@@ -37,7 +37,9 @@ from forkless._datasets.fields import (
 from forkless._datasets.images import ImageFolder, ImageList
 from forkless._datasets.mosaic import Mosaic
 from forkless._datasets.records import Records
+from forkless._datasets.robot_episodes import LeRobot
 from forkless._datasets.shards import TarShards
+from forkless._datasets.table import Table
 from forkless._datasets.videos import VideoFolder, VideoList
 from forkless._datasets.windows import VideoWindows
 from forkless._native import VERSION
@@ -66,6 +68,7 @@ __all__ = [
     "Images",
     "Info",
     "Keypoints",
+    "LeRobot",
     "ManifestError",
     "Masks",
     "MemoryGrowthWarning",
@@ -73,6 +76,7 @@ __all__ = [
     "PerBox",
     "Records",
     "SampleError",
+    "Table",
     "TarShards",
     "Texts",
     "VideoFolder",

@@ -57,9 +57,10 @@ macro_rules! shared_settings {
         }
 
         /// Whether to turn image files upright by their EXIF orientation before any transform. By
-        /// default it is ignored, as torchvision ignores it. A video's rotation is always applied.
+        /// default it is ignored, as torchvision ignores it, except in a table. A video's rotation is
+        /// always applied.
         pub fn exif(self, exif: bool) -> Self {
-            Self(Description { exif, ..self.0 })
+            Self(Description { exif: Some(exif), ..self.0 })
         }
 
         /// Whether a JPEG that is resized to half its size or less is decoded at a half, a quarter
@@ -170,6 +171,51 @@ impl RecordsBuilder {
     /// whose names differ in "left" and "right" change places.
     pub fn flip_order(self, order: impl Into<Vec<usize>>) -> Self {
         Self(Description { flip_order: Some(order.into()), ..self.0 })
+    }
+
+    /// Takes the samples from the rows of a table: a file, a pattern, an address, or a folder that
+    /// `datasets` has saved. Each call adds files. A column's files are then the name of a column of
+    /// the table, or a template such as `train/{id}.jpg`.
+    pub fn table(mut self, files: impl Into<PathBuf>) -> Self {
+        self.0.table.push(files.into());
+        self
+    }
+
+    /// For a table without other fields, or for LeRobot: the columns to load. The default is all.
+    pub fn columns(self, names: impl IntoIterator<Item: Into<String>>) -> Self {
+        Self(Description { columns: Some(names.into_iter().map(Into::into).collect()), ..self.0 })
+    }
+
+    /// For a table: which frames make a clip, in a column of videos that does not say.
+    pub fn frames(self, frames: Frames) -> Self {
+        Self(Description { frames: Some(frames), ..self.0 })
+    }
+
+    /// For LeRobot: gives `key` the values at these seconds from the sample's own, on a new first
+    /// axis. The field `KEY_is_pad` says which of them lie outside the episode.
+    pub fn delta_timestamps(mut self, key: &str, seconds: impl Into<Vec<f64>>) -> Self {
+        self.0.delta_timestamps.insert(key.into(), seconds.into());
+        self
+    }
+
+    /// For LeRobot: the episodes to load. The default is all.
+    pub fn episodes(self, episodes: impl Into<Vec<u64>>) -> Self {
+        Self(Description { episodes: Some(episodes.into()), ..self.0 })
+    }
+
+    /// For LeRobot: how many seconds a frame may be from its timestamp. The default is 0.0001.
+    pub fn tolerance_s(self, seconds: f64) -> Self {
+        Self(Description { tolerance_s: Some(seconds), ..self.0 })
+    }
+
+    /// For LeRobot: how many frames at the start of each episode are no samples. Deltas still reach them.
+    pub fn drop_n_first_frames(self, frames: u64) -> Self {
+        Self(Description { drop_n_first_frames: frames, ..self.0 })
+    }
+
+    /// Likewise at its end.
+    pub fn drop_n_last_frames(self, frames: u64) -> Self {
+        Self(Description { drop_n_last_frames: frames, ..self.0 })
     }
 
     shared_settings!(Records);

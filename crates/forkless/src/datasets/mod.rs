@@ -74,6 +74,20 @@ impl Records {
         RecordsBuilder(Description { coco: Some(file.into()), ..Description::default() })
     }
 
+    /// The rows of Parquet, Arrow, CSV or JSON Lines files, with a field for each column. For other
+    /// fields, give [`builder`](Self::builder) those, and then the [`table`](RecordsBuilder::table).
+    ///
+    /// Parquet and Arrow take the cargo feature `tables`.
+    pub fn table(files: impl Into<PathBuf>) -> RecordsBuilder {
+        RecordsBuilder(Description::default()).table(files)
+    }
+
+    /// The frames of a dataset in LeRobot's format, with lerobot's keys. Pictures are float32 unless
+    /// `dtype` says otherwise. It takes the cargo features `tables` and `video`.
+    pub fn lerobot(root: impl Into<PathBuf>) -> RecordsBuilder {
+        RecordsBuilder(Description { lerobot: Some(root.into()), ..Description::default() })
+    }
+
     /// A batch has the columns' fields, in their order.
     pub fn builder(columns: impl IntoIterator<Item = Column>) -> RecordsBuilder {
         RecordsBuilder(Description {

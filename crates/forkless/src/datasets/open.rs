@@ -10,7 +10,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use crate::{
     isolate::{DEFAULT_TIMEOUT, Helpers},
     record::{KindName, OpenColumn, Planner, Recordset, Tiling},
-    source::Description,
+    source::{Description, with_floats},
     storage::Storage,
 };
 
@@ -26,8 +26,8 @@ impl Description {
         records.values_memory = Some(budget.reserve("the index", values_bytes)?.into());
         let timeout = self.isolate_timeout.unwrap_or(DEFAULT_TIMEOUT);
         records.reader.helpers = match (self.isolate, self.threads_of_command) {
-            (Some(true), _) => Some(Helpers::start(budget, timeout, self.has_videos())?),
-            (None, Some(threads)) if self.has_videos() => {
+            (Some(true), _) => Some(Helpers::start(budget, timeout, records.has_videos())?),
+            (None, Some(threads)) if records.has_videos() => {
                 Helpers::for_videos(budget, timeout, threads)?
             }
             (Some(false) | None, _) => None,
@@ -52,10 +52,13 @@ impl Description {
             frames
                 .validate()
                 .map_err(|problem| Error::InvalidArgument(format!("frames: {problem}")))?;
-        } else if self.frame_indices || (has_time_axis && !self.has_videos()) {
+        } else if self.frame_indices || (has_time_axis && !self.may_have_videos()) {
             return Err(Error::InvalidArgument(
                 "frame_indices and layouts with a T are for videos. Give `frames`, or use CHW or HWC".into(),
             ));
+        }
+        if self.lerobot.is_some() {
+            return self.planner_of(&with_floats(self), self.dtype, self.layout);
         }
         let mosaic = self.transforms.iter().enumerate().find_map(|(at, transform)| {
             if let Transform::Mosaic(mosaic) = transform {
@@ -86,17 +89,26 @@ impl Description {
         layout: Layout,
     ) -> Result<Planner, Error> {
         let chain = Chain::new(transforms.into(), self.channels, dtype, layout)?;
-        let Self { exif, clip_deep_grey, reduced_decode, max_pixels, nearest_for_masks, .. } =
-            *self;
+        let Self {
+            clip_deep_grey,
+            only_stored_channels,
+            reduced_decode,
+            max_pixels,
+            nearest_for_masks,
+            ..
+        } = *self;
+        // `datasets` turns images upright.
+        let exif = self.exif.unwrap_or(!self.table.is_empty());
         let version = env!("CARGO_PKG_VERSION");
         let prefix = format!(
-            "{} {exif} {clip_deep_grey} {max_pixels:?} {nearest_for_masks:?} {version}",
+            "{} {exif} {clip_deep_grey} {only_stored_channels} {max_pixels:?} {nearest_for_masks:?} {version}",
             chain.describe_prefix()
         );
         Ok(Planner {
             chain,
             exif,
             clips_deep_grey: clip_deep_grey,
+            only_stored_channels,
             nearest_for_masks,
             reduced_decode,
             max_pixels,
@@ -105,8 +117,10 @@ impl Description {
         })
     }
 
-    fn has_videos(&self) -> bool {
+    fn may_have_videos(&self) -> bool {
         self.frames.is_some()
+            || self.lerobot.is_some()
+            || !self.table.is_empty()
             || self.fields.iter().flatten().any(|column| column.kind == KindName::Videos)
     }
 }

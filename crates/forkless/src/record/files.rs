@@ -8,17 +8,19 @@ use std::{
     sync::Arc,
 };
 
-use forkless_core::{BoxError, Sample, dataset_api::ShardLayout};
+use forkless_core::{BoxError, DType, Sample, dataset_api::ShardLayout};
 use forkless_data::{CocoImage, Index, Place, Segment};
 use serde::Deserialize;
 
 use super::values::Values;
+use crate::storage::Storage;
 
 /// Where a column's files are: a list of paths, or one path.
 ///
 /// One path is a manifest, a folder, or a pattern with a `*` in the file's name. Folders and
 /// patterns are paired: by the files' stems, or by what the `*` stands for. With shards, it is the
-/// members' extension, or several such as `jpg;png`.
+/// members' extension, or several such as `jpg;png`. With a table, it is a column's name, or a
+/// template such as `train/{id}.jpg`.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(from = "PathBuf")]
 pub struct Files(pub(crate) ColumnData);
@@ -37,6 +39,10 @@ pub enum ColumnData {
     Opened(Arc<dyn FileList>),
     /// Numbers or text in memory.
     Values(Arc<Values>),
+    /// Numbers or text in a table.
+    Cells(Arc<dyn CellList>),
+    /// The frames of a robot's camera.
+    Camera(Arc<dyn CameraList>),
 }
 
 impl Files {
@@ -142,7 +148,7 @@ pub trait FileList: Debug + Send + Sync {
         Ok(None)
     }
 
-    /// Whether it has a `shard_layout`. This is asked for every sample, so it must be quick.
+    /// Whether its files are members of tar shards. This is asked for every sample, so it must be quick.
     fn is_in_shards(&self) -> bool {
         false
     }
@@ -157,11 +163,63 @@ pub trait FileList: Debug + Send + Sync {
         None
     }
 
+    /// The number of samples up to each episode's end, if it has episodes.
+    fn episode_ends(&self) -> &[u64] {
+        &[]
+    }
+
     /// Called when a sample's file has another stamp than the list has noted. It notes the new one,
     /// or says why the list no longer fits the file.
     fn check_again(&self, _index: u64) -> io::Result<()> {
         Ok(())
     }
+}
+
+/// What all values of a [`CellList`] have in common.
+#[derive(Clone, Debug)]
+pub struct CellForm {
+    pub dtype: DType,
+    /// `None` if it differs from sample to sample.
+    pub shape: Option<Vec<usize>>,
+    pub is_text: bool,
+}
+
+impl CellForm {
+    pub const TEXT: Self = Self { dtype: DType::U8, shape: None, is_text: true };
+
+    pub fn of_numbers(dtype: DType, shape: Option<Vec<usize>>) -> Self {
+        Self { dtype, shape, is_text: false }
+    }
+}
+
+/// A value for each sample, which is read from a table. Its file is the table's.
+pub trait CellList: FileList {
+    fn form(&self) -> &CellForm;
+
+    /// A sample's shape and bytes. The memory is charged to `sample`.
+    fn value(
+        &self,
+        index: u64,
+        storage: &Storage,
+        sample: &mut Sample<'_>,
+    ) -> Result<(Vec<usize>, Vec<u8>), BoxError>;
+}
+
+/// The pictures that a sample has of one camera.
+pub enum Shots {
+    /// The frames of its file that are shown within `tolerance` of these. Only several make a clip.
+    Times { seconds: Vec<f64>, tolerance: f64 },
+    /// Its file.
+    Image,
+    /// A clip of these files.
+    Images(Vec<Place>),
+}
+
+/// A camera's pictures for each sample.
+pub trait CameraList: FileList {
+    fn is_video(&self) -> bool;
+
+    fn shots(&self, index: u64) -> io::Result<Shots>;
 }
 
 impl FileList for Index {

@@ -20,6 +20,7 @@ impl Recordset {
     pub(super) fn requests(&self, index: u64) -> impl Iterator<Item = Request> {
         self.columns.iter().filter_map(move |column| {
             let Loading::FromFile(kind) = column.kind.loading() else { return None };
+            kind.reads_ahead().then_some(())?;
             let place = column.files.as_ref()?.file(index).ok()?.place;
             let as_pixels = kind
                 .pixel_variant()

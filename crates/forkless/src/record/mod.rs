@@ -30,8 +30,8 @@ mod values;
 
 use std::{borrow::Cow, path::PathBuf, sync::Arc};
 
+pub(crate) use files::{CameraList, CellForm, CellList, File, FileList, Shots, WindowPlace};
 pub use files::{ColumnData, Files};
-pub(crate) use files::{File, FileList, WindowPlace};
 pub use filling::Planned;
 use forkless_core::{
     BoxError, Dataset, Error, Needs, Reservation, Sample, Slot, dataset_api::Hooks,
@@ -41,7 +41,7 @@ use forkless_video::Frames;
 use forkless_vision::Mix;
 pub use joined::Joined;
 pub use kinds::{BoxFormat, Column, Info, OpenColumn, Pixels, Windows};
-pub(crate) use kinds::{Kind, KindName, Loading, Seconds};
+pub(crate) use kinds::{ColumnNames, Kind, KindName, Loading, Seconds};
 pub use planning::{Input, Planner};
 pub(crate) use planning::{Tiling, segment_of};
 pub use preview::DrawAs;
@@ -153,6 +153,11 @@ impl Recordset {
     /// The values that each channel's black and white have in a batch.
     pub fn black_and_white(&self) -> [[f32; 2]; 3] {
         preview::black_and_white(&self.planner.chain)
+    }
+
+    /// Whether any of its pictures are frames of videos.
+    pub(crate) fn has_videos(&self) -> bool {
+        self.columns.iter().any(OpenColumn::is_video)
     }
 
     /// Whether each sample is joined with others.

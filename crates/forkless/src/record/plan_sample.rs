@@ -150,7 +150,8 @@ impl Recordset {
             let file = files.file(index).map_err(|cause| name_file(cause.into()))?;
             opened.file_keys.push(file.place.key(0));
             let reader = &self.reader;
-            let context = HeaderContext { planner, reader, initial_rng: &initial_rng, file: &file };
+            let context =
+                HeaderContext { planner, reader, index, initial_rng: &initial_rng, file: &file };
             let header = match kind.read_header(&file.place, &context, sample) {
                 Ok(header) => header,
                 Err(mut cause) => {

@@ -144,19 +144,6 @@ impl Values {
         (shape, bytes.into())
     }
 
-    /// `bytes` of this array's type, as floats.
-    pub(crate) fn as_floats(&self, bytes: &[u8]) -> Vec<f32> {
-        let float = |element: &[u8]| match self.dtype {
-            DType::I64 => pod_read_unaligned::<i64>(element) as f32,
-            DType::F16 => f16::from_bits(pod_read_unaligned(element)).to_f32(),
-            DType::BF16 => bf16::from_bits(pod_read_unaligned(element)).to_f32(),
-            DType::F32 => pod_read_unaligned(element),
-            DType::F64 => pod_read_unaligned::<f64>(element) as f32,
-            _ => element[0].into(),
-        };
-        bytes.chunks(self.dtype.size()).map(float).collect()
-    }
-
     fn row_bytes(&self) -> usize {
         self.row_shape.iter().product::<usize>() * self.dtype.size()
     }
@@ -172,6 +159,19 @@ impl Values {
         let shape = [&[end - start], &self.row_shape[..]].concat();
         (shape, &self.bytes[start * row_bytes..end * row_bytes])
     }
+}
+
+/// `bytes` of `dtype`, as floats.
+pub(crate) fn as_floats(dtype: DType, bytes: &[u8]) -> Vec<f32> {
+    let float = |element: &[u8]| match dtype {
+        DType::I64 => pod_read_unaligned::<i64>(element) as f32,
+        DType::F16 => f16::from_bits(pod_read_unaligned(element)).to_f32(),
+        DType::BF16 => bf16::from_bits(pod_read_unaligned(element)).to_f32(),
+        DType::F32 => pod_read_unaligned(element),
+        DType::F64 => pod_read_unaligned::<f64>(element) as f32,
+        _ => element[0].into(),
+    };
+    bytes.chunks(dtype.size()).map(float).collect()
 }
 
 /// The bytes of a value for each of an image's annotations.

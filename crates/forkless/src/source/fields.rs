@@ -32,7 +32,8 @@ pub(super) struct Fields;
 
 impl DatasetSource for Fields {
     fn is_chosen(&self, description: &Description) -> bool {
-        description.fields.is_some() && description.shards.is_empty()
+        let has_table = super::table::TableSource.is_chosen(description);
+        description.fields.is_some() && description.shards.is_empty() && !has_table
     }
 
     fn check(&self, description: &Description) -> Result<(), Error> {
@@ -118,7 +119,10 @@ pub(super) fn open_columns(
                     open.files = Some(Arc::new(index_of_paths(&open.name, &paths, root, budget)?));
                 }
                 ColumnData::Opened(files) => open.files = Some(files),
-                ColumnData::Nothing | ColumnData::Values(_) => unreachable!("it has been checked"),
+                ColumnData::Nothing
+                | ColumnData::Values(_)
+                | ColumnData::Cells(_)
+                | ColumnData::Camera(_) => unreachable!("it has been checked"),
             }
             wants_labels = false;
         }

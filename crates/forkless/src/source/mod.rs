@@ -8,29 +8,40 @@ mod coco;
 mod fields;
 mod folder;
 mod labelled;
+mod lerobot;
 mod manifest;
 mod partners;
 mod segments;
 mod shards;
+mod table;
 mod unused;
 mod windows;
 
 use std::{
+    collections::BTreeMap,
     path::{Path, PathBuf},
     sync::Arc,
 };
 
 use forkless_core::{Budget, ByteSize, Cache, DType, Error, dataset_api::join};
-use forkless_data::{Classes, Index, ManifestOptions, Names};
+use forkless_data::{Classes, GivenTable, Index, ManifestOptions, Names};
 use forkless_video::Frames;
 use forkless_vision::{Channels, Layout, Mix, Nearest, Transform};
+pub(crate) use lerobot::with_floats;
 use serde::{Deserialize, Deserializer, de::Error as _};
 
 use crate::record::{Column, ColumnData, Files, OpenColumn};
 
 /// The command tries them in this order on a path, so a manifest, which any file may be, comes last.
-const SOURCES: &[&dyn DatasetSource] =
-    &[&coco::Coco, &shards::Shards, &fields::Fields, &folder::Folder, &manifest::Manifest];
+const SOURCES: &[&dyn DatasetSource] = &[
+    &lerobot::LeRobot,
+    &table::TableSource,
+    &coco::Coco,
+    &shards::Shards,
+    &fields::Fields,
+    &folder::Folder,
+    &manifest::Manifest,
+];
 
 /// A place that a dataset's samples come from. Its settings are keys of the [`Description`].
 trait DatasetSource {
@@ -86,6 +97,24 @@ pub struct Description {
     /// Patterns of the tar files whose members the fields are.
     #[serde(deserialize_with = "one_or_more")]
     pub shards: Vec<PathBuf>,
+    /// The files of a table, or patterns of them.
+    #[serde(deserialize_with = "one_or_more")]
+    pub table: Vec<PathBuf>,
+    /// A table that Python has open.
+    #[serde(skip)]
+    pub given_table: Option<GivenTable>,
+    /// Python's when the dataset was made, for a table's relative paths.
+    #[serde(skip)]
+    pub working_folder: Option<PathBuf>,
+    /// Those of a table or of LeRobot that are loaded.
+    pub(crate) columns: Option<Vec<String>>,
+    /// The folder of a LeRobot dataset.
+    pub lerobot: Option<PathBuf>,
+    pub(crate) delta_timestamps: BTreeMap<String, Vec<f64>>,
+    pub(crate) episodes: Option<Vec<u64>>,
+    pub(crate) tolerance_s: Option<f64>,
+    pub(crate) drop_n_first_frames: u64,
+    pub(crate) drop_n_last_frames: u64,
     #[serde(deserialize_with = "size_or_table")]
     pub(crate) cache: Option<Cache>,
     /// Where a manifest's or the fields' relative paths start.
@@ -105,9 +134,12 @@ pub struct Description {
     pub(crate) channels: Channels,
     pub(crate) dtype: Option<DType>,
     pub(crate) layout: Layout,
-    pub(crate) exif: bool,
+    pub(crate) exif: Option<bool>,
     /// Python sets it for the datasets of libraries that read with Pillow.
     pub(crate) clip_deep_grey: bool,
+    /// Python sets it for a library that gives an image the channels of its file. Any other is then
+    /// an error, and that library is asked.
+    pub(crate) only_stored_channels: bool,
     /// Python sets it for the resizes of torchvision v2.
     pub(crate) nearest_for_masks: Nearest,
     pub(crate) reduced_decode: bool,
@@ -127,13 +159,15 @@ impl Description {
     /// Lists the samples of the one source that it names.
     pub fn open_columns(&self, budget: &Budget) -> Result<Vec<OpenColumn>, Error> {
         coco::check_keys(self)?;
+        lerobot::check_keys(self)?;
         let sources = self.chosen_sources();
         for source in &sources {
             source.check(self)?;
         }
         let [source] = sources[..] else {
             return Err(Error::InvalidArgument(
-                "give the dataset either a folder or a manifest, or fields".into(),
+                "give the dataset either a folder or a manifest, or fields, a table or lerobot"
+                    .into(),
             ));
         };
         source.open(self, budget)
@@ -259,7 +293,7 @@ impl ManifestColumn {
 
 fn one_or_more<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<PathBuf>, D::Error> {
     #[derive(Deserialize)]
-    #[serde(untagged, expecting = "expected a pattern of shards, or a list of them")]
+    #[serde(untagged, expecting = "expected a path or a pattern, or a list of them")]
     enum Patterns {
         One(PathBuf),
         More(Vec<PathBuf>),

@@ -2,7 +2,7 @@
 
 use forkless_core::Error;
 
-use super::Description;
+use super::{DatasetSource, Description, table::TableSource};
 
 /// What a source has that a key can be for.
 #[derive(Clone, Copy, Default)]
@@ -17,6 +17,7 @@ pub(super) struct Uses {
 pub(super) fn check(description: &Description, uses: Uses) -> Result<(), Error> {
     let manifests = (uses.manifest, "manifests");
     let videos = (uses.manifest_of_videos, "manifests of videos");
+    let has_columns = description.lerobot.is_some() || TableSource.is_chosen(description);
     let keys = [
         ("path_column", description.path_column.is_some(), manifests),
         ("label_column", description.label_column.is_some(), manifests),
@@ -33,6 +34,7 @@ pub(super) fn check(description: &Description, uses: Uses) -> Result<(), Error> 
             description.skip_unpaired,
             (uses.paired_folders, "fields that are each given a folder or a pattern"),
         ),
+        ("columns", description.columns.is_some(), (has_columns, "a table and for lerobot")),
         (
             "names",
             description.names.is_some(),

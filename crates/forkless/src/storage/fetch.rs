@@ -58,10 +58,10 @@ impl Run {
     /// The place that reaches from its first byte to its last.
     pub fn place(&self) -> Place {
         let mut whole = self.0[0].place.clone();
-        if let Some((whole, last)) =
-            whole.member.as_mut().zip(self.0[self.0.len() - 1].place.member.as_ref())
-        {
-            whole.range.end = last.range.end;
+        // The cells of a table may start in one block.
+        let ends = self.0.iter().flat_map(|request| &request.place.member).map(|one| one.range.end);
+        if let Some((whole, end)) = whole.member.as_mut().zip(ends.max()) {
+            whole.range.end = end;
         }
         whole
     }

@@ -3,6 +3,7 @@
 
 mod fetch;
 mod open_file;
+mod pages;
 mod read_ahead;
 
 use std::{sync::Arc, time::Instant};
@@ -13,19 +14,21 @@ use forkless_core::{
     BoxError, Budget, ByteSize, Sample, Stage,
     dataset_api::{Bytes, CacheStore, ReadAheadGuard},
 };
-use forkless_data::{Blob, Place, Stamp};
+use forkless_data::{Blob, Packing, Place, Stamp};
 use forkless_vision::ImageError;
 pub(crate) use open_file::OpenFile;
+use pages::Pages;
 use read_ahead::ReadAhead;
 
 /// The variant of a place's key under which a cache has its bytes.
 pub(crate) const AS_BYTES: u64 = 0;
 
-/// A dataset's cache and read-ahead. The default has neither, and only opens files.
+/// A dataset's cache, read-ahead and decoded pages. The default has none, and only opens files.
 #[derive(Clone, Debug, Default)]
 pub struct Storage {
     pub(crate) cache: Option<Arc<CacheStore>>,
     ahead: Option<Arc<ReadAhead>>,
+    pages: Option<Arc<Pages>>,
 }
 
 /// The place in a cache for something that it does not have yet.
@@ -57,7 +60,8 @@ impl CacheSlot {
 impl Storage {
     /// It reads ahead within `budget` whenever that helps.
     pub fn new(budget: &Budget, cache: Option<Arc<CacheStore>>) -> Self {
-        Self { ahead: Some(ReadAhead::new(budget, cache.clone())), cache }
+        let ahead = Some(ReadAhead::new(budget, cache.clone()));
+        Self { ahead, pages: Some(Pages::new(budget)), cache }
     }
 
     /// How many samples are worth reading ahead.
@@ -70,7 +74,10 @@ impl Storage {
         self.ahead.as_ref().map_or(0, |ahead| ahead.most_bytes())
     }
 
-    pub(crate) fn read_ahead(&self, requests: Vec<Request>) -> ReadAheadGuard {
+    pub(crate) fn read_ahead(&self, mut requests: Vec<Request>) -> ReadAheadGuard {
+        // A page is read for its first cell, and then kept for the others.
+        requests
+            .retain(|one| !matches!(one.place.packing(), Packing::Page(cell) if cell.ordinal > 0));
         Box::new(self.ahead.as_ref().map(|ahead| ahead.start(requests)))
     }
 
@@ -139,7 +146,43 @@ impl Storage {
         reads_here: bool,
         sample: &mut Sample<'_>,
     ) -> Result<OpenFile, BoxError> {
-        let (blob, stamp) = match self.fetched(place, sample)? {
+        let (blob, stamp) = match place.packing() {
+            Packing::Plain => self.open_stored(place, reads_here, sample)?,
+            Packing::Snappy(part) => {
+                let (stored, stamp) = self.open_stored(place, false, sample)?;
+                let scratch_len = stored.scratch_len();
+                sample.reserve(part.unpacked_len() + scratch_len as u64)?;
+                let unpack = || part.unpack(stored.whole(&mut vec![0; scratch_len])?);
+                let bytes = sample.timed(Stage::Read, unpack).map_err(ImageError::from)?;
+                sample.release(scratch_len as u64);
+                (
+                    Blob::of_bytes(Arc::new(bytes)).slice(part.skip.into()..part.unpacked_len()),
+                    stamp,
+                )
+            }
+            Packing::Page(cell) => {
+                let read = |sample: &mut Sample<'_>| Ok(self.open_stored(place, false, sample)?.0);
+                let bytes = match &self.pages {
+                    Some(pages) => pages.cell(place, cell, &read, sample)?,
+                    None => pages::decode(cell, &read, sample, |_| ())?,
+                };
+                (Blob::of_bytes(Arc::new(bytes)), place.stamp().map_err(ImageError::from)?)
+            }
+        };
+        if blob.len() == 0 && blob.in_memory().is_some() && !reads_here {
+            return Err(ImageError::Empty.into());
+        }
+        Ok(OpenFile::new(place, blob, stamp))
+    }
+
+    /// Its bytes as they are stored, which a table's cell may have to be unpacked from.
+    fn open_stored(
+        &self,
+        place: &Place,
+        reads_here: bool,
+        sample: &mut Sample<'_>,
+    ) -> Result<(Blob, Stamp), BoxError> {
+        Ok(match self.fetched(place, sample)? {
             Some(Fetched { blob: Some(blob), stamp }) => (blob, stamp),
             _ if place.is_remote() => {
                 let mut announced = 0;
@@ -164,11 +207,7 @@ impl Storage {
                 // Some storage is slow only to read.
                 blob.read_at(&mut [0][..usize::from(reads_here)], 0).map(|_| (blob, stamp))
             })?,
-        };
-        if blob.len() == 0 && blob.in_memory().is_some() && !reads_here {
-            return Err(ImageError::Empty.into());
-        }
-        Ok(OpenFile::new(place, blob, stamp))
+        })
     }
 
     fn fetched(&self, place: &Place, sample: &mut Sample<'_>) -> Result<Option<Fetched>, BoxError> {

@@ -17,7 +17,7 @@ use object_store::{
 };
 use tokio::runtime::{Builder, Runtime};
 
-use super::{bucket::Bucket, message::explain, pacing::Paced, web::Web};
+use super::{bucket::Bucket, hub::HubPath, message::explain, pacing::Paced, web::Web};
 
 pub(super) struct Clients {
     process: u32,
@@ -85,10 +85,13 @@ impl Clients {
 
     pub fn store_of(&self, address: &Address<'_>) -> io::Result<(Arc<dyn ObjectStore>, Location)> {
         let Some((bucket, key)) = address.bucket_and_key() else {
-            let builder =
-                HttpBuilder::new().with_url(address.url().as_str()).with_retry(self.retries());
+            let (url, client) = match HubPath::of(address)? {
+                Some(path) => (path.url(), path.authorise(self.web()?)?),
+                None => (address.url().to_string(), self.web()?),
+            };
+            let builder = HttpBuilder::new().with_url(url).with_retry(self.retries());
             let store = builder
-                .with_http_connector(SharedClient(self.web()?))
+                .with_http_connector(SharedClient(client))
                 .build()
                 .map_err(|error| explain(&error))?;
             return Ok((Arc::new(store), Location::default()));
@@ -109,7 +112,7 @@ impl Clients {
         Ok((buckets[bucket].store.clone(), location))
     }
 
-    fn web(&self) -> io::Result<HttpClient> {
+    pub fn web(&self) -> io::Result<HttpClient> {
         let mut known = lock(&self.web);
         if let Some(client) = &*known {
             return Ok(client.clone());

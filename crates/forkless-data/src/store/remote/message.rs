@@ -44,7 +44,7 @@ pub(super) fn explain(error: &Error) -> io::Error {
         }
         (Error::PermissionDenied { .. } | Error::Unauthenticated { .. }, _) => {
             Trouble::lasting(format!(
-                "the server refuses access to it{}; check its address and the credentials, such as AWS_ACCESS_KEY_ID or FORKLESS_HTTP_HEADERS",
+                "the server refuses access to it{}; check its address and the credentials, such as AWS_ACCESS_KEY_ID, HF_TOKEN or FORKLESS_HTTP_HEADERS",
                 code.map(|code| format!(" ({code})")).unwrap_or_default()
             ))
         }

@@ -1,18 +1,20 @@
-//! Reads objects behind `s3://` and `http(s)://` addresses, for the rest of `store`. Each call
+//! Reads objects behind `s3://`, `hf://` and `http(s)://` addresses, for the rest of `store`. Each call
 //! blocks the calling thread until it is done.
 
 mod bucket;
 mod clients;
+mod hub;
 mod message;
 mod pacing;
 mod profile;
 mod web;
 
-use std::{io, ops::Range};
+use std::{io, ops::Range, path::PathBuf};
 
 use clients::Clients;
 use forkless_core::dataset_api::{Address, Retries, Trouble};
 use futures_util::StreamExt;
+use hub::HubPath;
 use object_store::{GetOptions, GetResult};
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -64,6 +66,11 @@ pub(super) fn get<B: AsMut<[u8]>>(
         }
         Ok((kept.take(), version))
     })
+}
+
+pub(super) fn list_hub(address: &Address<'_>) -> io::Result<Vec<PathBuf>> {
+    let folder = HubPath::of(address)?.ok_or(io::ErrorKind::InvalidInput)?;
+    with_retries(|clients| clients.block_on(folder.list(folder.authorise(clients.web()?)?)))
 }
 
 /// Repeats `work` while the network or the server may be to blame. What a change of the object

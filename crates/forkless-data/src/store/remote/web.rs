@@ -10,7 +10,9 @@ use object_store::client::{
 };
 use reqwest::{
     Url,
-    header::{ACCEPT_ENCODING, CONTENT_ENCODING, HeaderName, HeaderValue, LOCATION, RANGE},
+    header::{
+        ACCEPT_ENCODING, AUTHORIZATION, CONTENT_ENCODING, HeaderName, HeaderValue, LOCATION, RANGE,
+    },
 };
 
 const HEADERS: &str = "FORKLESS_HTTP_HEADERS";
@@ -63,6 +65,9 @@ impl Web {
         *request.method_mut() = like.method().clone();
         let headers = request.headers_mut();
         headers.clone_from(like.headers());
+        if !Url::parse(&like.uri().to_string()).is_ok_and(|asked| asked.origin() == url.origin()) {
+            headers.remove(AUTHORIZATION);
+        }
         headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
         for header in self.headers.iter().filter(|header| header.is_for(url)) {
             headers.insert(&header.name, header.value.clone());

@@ -6,7 +6,7 @@ import functools
 import operator
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from typing import Generic, TypeAlias, TypeVar, cast
+from typing import Generic, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -45,7 +45,7 @@ class NativeDataset(Generic[IndexT]):
             return self._read_index()
         index = copies.restore(described, self._read_index, type(self).__name__)
         del vars(self)["_described_index"]
-        return cast(IndexT, index)
+        return index
 
     def _read_index(self) -> IndexT:
         raise NotImplementedError

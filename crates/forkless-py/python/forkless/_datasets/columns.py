@@ -90,20 +90,26 @@ def open_columns(
     all_leaves: list[Leaf], folder: str, shards: Sequence[str], **options: object
 ) -> _native.Columns:
     """Relative paths start from ``folder``."""
+    settings, values = settings_of(all_leaves, None if shards else folder)
+    return _native.Columns(to_json({"fields": settings, **options}), values, shards)
+
+
+def settings_of(all_leaves: list[Leaf], folder: str | None) -> tuple[list[Json], list[Values]]:
+    """Each one's table in a config, and what it holds. With no ``folder``, its files are left as
+    they are written: an extension in shards, or a column or a template in a table."""
     settings, values = [], []
     for leaf in all_leaves:
         try:
-            setting, held = _column(leaf, None if shards else folder)
+            setting, held = _column(leaf, folder)
         except (TypeError, ValueError) as error:
             kind = TypeError if isinstance(error, TypeError) else ValueError
             raise kind(f"field {leaf.name!r}: {error}") from None
         settings.append({"name": leaf.name, **setting})
         values.append(held)
-    return _native.Columns(to_json({"fields": settings, **options}), values, shards)
+    return settings, values
 
 
 def _column(leaf: Leaf, folder: str | None) -> tuple[Json, Values]:
-    """With no ``folder``, its files are an extension in shards."""
     field = leaf.field
     if isinstance(field, fields.Info):
         if field.what not in _INFO:
@@ -112,6 +118,8 @@ def _column(leaf: Leaf, folder: str | None) -> tuple[Json, Values]:
     if not isinstance(field, fields.Field):
         return _plain_column(field)
     setting = {"type": field._kind(), **vars(field)}
+    if isinstance(field, fields.Columns):
+        return setting, None
     if isinstance(field, fields.Videos):
         setting["frames"] = (
             None if isinstance(field, fields.Windows) else frames_table(field.frames)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import uuid
 import weakref
 from collections.abc import Callable
-from typing import TypeAlias
+from typing import TypeAlias, TypeVar, cast
 
 import numpy as np
 
@@ -13,7 +13,8 @@ from forkless import _native
 from forkless._base.errors import Error
 from forkless._base.types import Json
 
-AnyIndex: TypeAlias = _native.Index | _native.Columns
+AnyIndex: TypeAlias = _native.Index | _native.Columns | _native.Cells
+IndexT = TypeVar("IndexT", bound=AnyIndex)
 
 _VERSION = 1
 # An index never changes, so copies in this process share it.
@@ -33,15 +34,15 @@ def describe(index: AnyIndex) -> Json:
     return described
 
 
-def restore(described: Json, read: Callable[[], AnyIndex], name: str) -> AnyIndex:
+def restore(described: Json, read: Callable[[], IndexT], name: str) -> IndexT:
     """An index that was not carried whole is read again, and must be what it was."""
     if described["version"] != _VERSION:
         raise Error(f"this {name} was pickled by a later version of forkless. Upgrade forkless")
     if (alive := _by_token.get(described["token"])) is not None:
-        return alive
+        return cast(IndexT, alive)
     if "contents" in described:
         root, rows, *rest = described["contents"]
-        return _native.Index.of_contents(root, rows.tobytes(), *rest)
+        return cast(IndexT, _native.Index.of_contents(root, rows.tobytes(), *rest))
     index = read()
     if _identity(index) != described["identity"]:
         raise Error(

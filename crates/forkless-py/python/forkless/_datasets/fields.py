@@ -137,6 +137,13 @@ class Texts(Field):
 
 
 @dataclass(eq=False, repr=False)
+class Columns(Field):
+    """A column of a table, or several that are stacked."""
+
+    columns: str | list[str]
+
+
+@dataclass(eq=False, repr=False)
 class IntegerFiles(Field):
     """Members of shards that each hold a whole number."""
 

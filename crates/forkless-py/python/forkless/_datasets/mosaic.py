@@ -65,6 +65,8 @@ class Mosaic(NativeDataset[_native.Columns]):
             records = records.dataset
         if not isinstance(records, Records) or type(records).__module__ != "forkless":
             raise TypeError(f"Mosaic takes Records, or a Subset of them, not {records!r:.100}")
+        if (own := records._selection) is not None:
+            self._selection = own if self._selection is None else own[self._selection]
         self.records, self.transform = records, transform
         self._step = detection.Mosaic(size=size, p=p, scale=scale)
         self._lower()

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import copy
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 
@@ -17,8 +19,17 @@ from forkless._base.inspection import (
     users_functions,
 )
 from forkless._base.types import Function, LibraryObject, UserData
-from forkless._datasets import in_memory, sample_lists, structure, timm, torchvision
+from forkless._datasets import (
+    hugging_face,
+    in_memory,
+    lerobot,
+    sample_lists,
+    structure,
+    timm,
+    torchvision,
+)
 from forkless._datasets.base import NativeDataset
+from forkless._torch.base_classes import default_collate
 from forkless._torch.padding import Place, Rule
 from forkless._transforms.chain import Chain, split
 from forkless._transforms.steps import NotLowered, reading_a_librarys_object
@@ -54,6 +65,10 @@ class Route:
     selection: bytes | None = None
     # Every dataset that was looked into, wrappers included.
     datasets: list[object] = field(default_factory=list)
+    # Whether it holds only for default batches without a sample error. The dataset makes any other.
+    is_provisional: bool = False
+    # What workers run in place of the dataset, if a library's object in it has been replaced.
+    stand_in: UserData = None
 
     @property
     def is_native(self) -> bool:
@@ -85,11 +100,36 @@ def route_of(config: PassConfig) -> Route:
     if config.is_iterable:
         return Route(obstacle="it is an iterable dataset")
     route = find_route(config.dataset)
-    if route.parts and config.num_workers:
+    collates = config.is_batched and config.collate_fn is default_collate and config.mix is None
+    if route.is_provisional and not (route.is_native and collates):
+        route = Route(obstacle="its batches are not made in the default way")
+    if config.num_workers and not route.is_provisional:
         functions = users_functions(config.worker_init_fn)
         if any("dataset" in names_in(function) for function in functions):
-            return Route(obstacle="worker_init_fn may change the dataset")
+            return Route(obstacle=route.obstacle or "worker_init_fn may change the dataset")
+        if (stand_in := _stand_in(config.dataset)) is not config.dataset:
+            route.stand_in = stand_in
     return route
+
+
+def _stand_in(dataset: UserData, depth: int = 0) -> UserData:
+    """The dataset itself, unless it is or holds an object whose rows can be read natively."""
+    with contextlib.suppress(NotLowered):
+        if hugging_face.is_lowerable(dataset):
+            return hugging_face.stand_in(dataset)
+        if lerobot.is_lowerable(dataset):
+            return lerobot.as_own(dataset)
+    is_subset = _is_torchs(dataset, "Subset")
+    is_wrapper = is_subset or _is_torchs(dataset, "ConcatDataset")
+    if not (is_wrapper and depth < _MAX_DEPTH and is_unchanged(dataset)):
+        return dataset
+    inner = [dataset.dataset] if is_subset else dataset.datasets
+    replaced = [_stand_in(one, depth + 1) for one in inner]
+    if all(new is old for new, old in zip(replaced, inner, strict=True)):
+        return dataset
+    wrapper = copy.copy(dataset)
+    vars(wrapper).update({"dataset": replaced[0]} if is_subset else {"datasets": replaced})
+    return wrapper
 
 
 def find_route(dataset: UserData) -> Route:
@@ -100,7 +140,9 @@ def find_route(dataset: UserData) -> Route:
         return Route(obstacle=str(problem))
     chosen = None if selection is None else selection.astype(np.uint64).tobytes()
     samples = _native.Samples([part.native for part in collector.parts], chosen)
-    return Route(samples, collector.parts, selection=chosen, datasets=collector.datasets)
+    route = Route(samples, collector.parts, selection=chosen, datasets=collector.datasets)
+    route.is_provisional = any(map(hugging_face.is_lowerable, route.datasets))
+    return route
 
 
 def collation_rules(dataset: UserData) -> dict[Place, Rule]:
@@ -138,6 +180,10 @@ class _Collector:
             first = self._count
             self._add_own(dataset)
             return None if dataset._selection is None else first + dataset._selection
+        if hugging_face.is_lowerable(dataset):
+            return self.add(hugging_face.as_table(dataset), depth + 1)
+        if lerobot.is_lowerable(dataset):
+            return self.add(lerobot.as_own(dataset), depth + 1)
         library = next((one for one in _LIBRARIES if one.is_lowerable(dataset)), None)
         is_wrapper = _is_torchs(dataset, "Subset") or _is_torchs(dataset, "ConcatDataset")
         if not (library or is_wrapper or in_memory.is_lowerable(dataset)):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import sys
 from collections.abc import Iterator
 
@@ -34,8 +35,8 @@ class NativeExecutor:
         config, pillow = run.config, sys.modules.get("PIL.ImageFile")
         accepts_cut_files = getattr(pillow, "LOAD_TRUNCATED_IMAGES", False)
         # Then a batch with a bad file is made again, and Pillow is asked about that file.
-        self._asks_pillow = run.route.from_pillow and (
-            config.on_error == "raise" or accepts_cut_files
+        self._asks_pillow = run.route.is_provisional or (
+            run.route.from_pillow and (config.on_error == "raise" or accepts_cut_files)
         )
         options = {
             "prefetch_batches": config.prefetch_factor,
@@ -76,6 +77,8 @@ class NativeExecutor:
             values = structure.batch(part.groups, fields, run.config.output, run.pin)
             count = len(fields[0].list_shapes or np.asarray(fields[0]))
             return Loaded(structure.fill(part.template, values), count, task.step)
+        if run.route.is_provisional:
+            run = dataclasses.replace(run, route=Route())
         return CallingThreadExecutor(run, iter(()), reads_ahead=False).load(task)
 
     def is_ready(self) -> bool:

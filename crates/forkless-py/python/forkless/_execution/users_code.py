@@ -36,9 +36,8 @@ def objects_of(config: PassConfig, route: Route, collate: Function) -> UsersObje
         for part in route.parts
     ]
     is_default = config.collate_fn in (default_collate, default_convert) and config.mix is None
-    return UsersObjects(
-        config.dataset, None if is_default else collate, config.worker_init_fn, parts
-    )
+    dataset = config.dataset if route.stand_in is None else route.stand_in
+    return UsersObjects(dataset, None if is_default else collate, config.worker_init_fn, parts)
 
 
 def collate_fn_of(config: PassConfig, route: Route) -> Function:

@@ -63,6 +63,8 @@ def _work(config: PassConfig, route: Route, place: Place, reached: set[str]) -> 
     is_whole = place == "native"
     if not route.parts:
         yield f"{python} all of {type(config.dataset).__name__}, because {route.obstacle}."
+        if route.stand_in is not None:
+            yield "  Its rows are read natively, and an image is decoded only as far as it is used."
         yield from _lowered_calls(reached)
     for part in route.parts:
         chain, steps = part.chain, part.chain.tail.given_steps
@@ -158,6 +160,8 @@ def _best_change(
         return (
             "crop and resize before the steps without a native form, so that they see fewer pixels"
         )
+    if not route.parts and route.stand_in is not None:
+        return "give forkless.Table the dataset and a transform, so that no Python has to run"
     if not route.parts:
         return (
             "use one of forkless's datasets. Or, where its calls do not run natively, load with "

@@ -13,6 +13,7 @@ from forkless._base.config import PassConfig
 from forkless._base.types import UserData
 from forkless._datasets.route import find_route
 from forkless._datasets.shards import TarShards
+from forkless._datasets.table import Table
 from forkless._sampling import frameworks, ranks
 from forkless._sampling.buckets import BucketBatches
 from forkless._sampling.digests import Digests, of_indices
@@ -117,7 +118,7 @@ class Order:
     @property
     def _shards(self) -> _native.Columns | None:
         dataset = self.config.dataset
-        return dataset._index if isinstance(dataset, TarShards) else None
+        return dataset._index if isinstance(dataset, TarShards | Table) else None
 
     def describe(self) -> str:
         """What must be the same for a place in it to mean the same."""

@@ -184,6 +184,13 @@ def make_all(batch: LibraryObject, depth: int = 4) -> LibraryObject:
     return batch
 
 
+def stored_orientation(image: object) -> int | None:
+    """That of a deferred image that has just been opened, which then counts as loaded. Else None."""
+    plan = plan_of(image)
+    file = plan and plan.source.contents
+    return file.orientation() if isinstance(file, _native.Encoded) else None
+
+
 def turned_upright(image: object, by_pillow: Callable[..., LibraryObject]) -> LibraryObject:
     """A deferred result of ``exif_transpose``, or None."""
     plan = plan_of(image)

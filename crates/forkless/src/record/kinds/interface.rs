@@ -60,6 +60,11 @@ pub(crate) trait FromFile {
         None
     }
 
+    /// Whether all of its file is wanted, so that reading that ahead may help.
+    fn reads_ahead(&self) -> bool {
+        true
+    }
+
     /// Reads as little of the file as planning needs. No transform has been drawn yet.
     fn read_header(
         &self,
@@ -229,6 +234,8 @@ pub(crate) enum Requirement {
 pub(crate) struct HeaderContext<'a> {
     pub planner: &'a Planner,
     pub reader: &'a Reader,
+    /// The sample's index.
+    pub index: u64,
     /// The sample's random stream as it was before any column drew from it.
     pub initial_rng: &'a Rng,
     /// The file, with the part of it that the sample is.
@@ -347,7 +354,10 @@ impl Column {
         let kind = Kind::new(self)?;
         let has_files = match self.files.0 {
             ColumnData::Path(_) | ColumnData::Paths(_) | ColumnData::Opened(_) => true,
-            ColumnData::Nothing | ColumnData::Values(_) => false,
+            ColumnData::Nothing
+            | ColumnData::Values(_)
+            | ColumnData::Cells(_)
+            | ColumnData::Camera(_) => false,
         };
         let has_nothing = matches!(self.files.0, ColumnData::Nothing);
         match kind.loading() {
@@ -386,6 +396,20 @@ impl OpenColumn {
     /// The length and the fingerprint of its files, if it has any.
     pub fn fingerprint(&self) -> Option<(u64, u64)> {
         self.files.as_ref().map(|files| (files.len(), files.fingerprint()))
+    }
+
+    /// Its name, and its `type` as a config writes that.
+    pub fn name_and_type(&self) -> (String, String) {
+        (self.name.clone(), format!("{:?}", self.kind.name()))
+    }
+
+    /// The number of samples up to each episode's end, if its source has episodes.
+    pub fn episode_ends(&self) -> &[u64] {
+        self.files.as_ref().map_or(&[], |files| files.episode_ends())
+    }
+
+    pub(crate) fn is_video(&self) -> bool {
+        matches!(self.kind.loading(), Loading::FromFile(kind) if kind.file_type() == forkless_data::Kind::Videos)
     }
 
     pub(crate) fn properties(&self) -> Properties<'_> {

@@ -7,6 +7,8 @@
 
 mod arrays;
 mod boxes;
+mod camera;
+mod cells;
 mod crop;
 mod depths;
 mod flows;
@@ -36,6 +38,7 @@ mod yolo_boxes;
 use std::collections::BTreeMap;
 
 pub use boxes::BoxFormat;
+pub(crate) use cells::ColumnNames;
 use forkless_video::Frames;
 pub use interface::OpenColumn;
 use interface::{FieldKind, FromFile, WithoutFile};
@@ -92,6 +95,13 @@ macro_rules! kinds {
                 }
             }
 
+            pub fn name(&self) -> KindName {
+                match self {
+                    $(Self::$file(_) => KindName::$file,)*
+                    $(Self::$other(_) => KindName::$other,)*
+                }
+            }
+
             pub fn loading(&self) -> Loading<'_> {
                 match self {
                     $(Self::$file(kind) => Loading::FromFile(kind as &dyn FromFile),)*
@@ -114,6 +124,8 @@ kinds! {
         TextFiles(text_files::TextFiles),
         Texts(texts::Texts),
         YoloBoxes(yolo_boxes::YoloBoxes),
+        Columns(cells::Cells),
+        Camera(camera::Camera),
     ],
     without_file: [
         Key(key::Key),
@@ -158,7 +170,8 @@ pub struct Column {
     pub(crate) kind: KindName,
     #[serde(default)]
     pub(crate) files: Files,
-    frames: Option<Frames>,
+    pub(crate) columns: Option<ColumnNames>,
+    pub(crate) frames: Option<Frames>,
     pub(crate) start: Option<Seconds>,
     pub(crate) end: Option<Seconds>,
     pub(crate) windows: Option<Windows>,
@@ -185,6 +198,7 @@ impl Column {
             name: name.to_owned(),
             kind,
             files: files.into(),
+            columns: None,
             frames: None,
             start: None,
             end: None,
@@ -209,6 +223,7 @@ impl Column {
             name: _,
             kind,
             files: _,
+            columns,
             frames,
             start,
             end,
@@ -225,6 +240,7 @@ impl Column {
             has_annotations: _,
         } = self;
         let given = [
+            ("columns", columns.is_some()),
             ("frames", frames.is_some()),
             ("start", start.is_some()),
             ("end", end.is_some()),

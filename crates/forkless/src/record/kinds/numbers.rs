@@ -12,7 +12,7 @@ use super::{
 use crate::record::{
     files::Files,
     filling::{CopyBytes, Planned},
-    values::Values,
+    values::{Values, as_floats},
 };
 
 /// Numbers up to this size are, like labels, not charged once they are delivered.
@@ -77,24 +77,41 @@ impl FieldKind for Numbers {
 impl WithoutFile for Numbers {
     fn plan(&self, context: &PlanContext<'_>, planned: &mut Planned) -> Result<(), BoxError> {
         let (shape, bytes) = context.values(&self.values);
-        if context.label_mix().is_some() {
-            if self.properties().can_be_class {
-                return context.plan_class(bytemuck::pod_read_unaligned(&bytes), planned);
-            }
-            planned.add_known(
-                DType::F32,
-                &shape,
-                bytemuck::cast_slice(&self.values.as_floats(&bytes)).into(),
-            );
-            return Ok(());
-        }
-        if !self.values.is_ragged() && bytes.len() <= SMALL_BYTES {
-            planned.add_known(self.values.dtype(), &shape, bytes.into());
-        } else {
-            let field = planned.add_field(self.values.dtype(), &shape);
-            let memory = Memory { scratch: 0, heap: bytes.len() as u64 };
-            planned.add_task(CopyBytes { bytes: bytes.into(), field }, memory);
-        }
-        Ok(())
+        plan_numbers(
+            self.values.dtype(),
+            &shape,
+            bytes.into(),
+            self.values.is_ragged(),
+            context,
+            planned,
+        )
     }
+}
+
+/// Adds a field of numbers that have been read. The label of mixed records becomes floats.
+pub(super) fn plan_numbers(
+    dtype: DType,
+    shape: &[usize],
+    bytes: Vec<u8>,
+    is_ragged: bool,
+    context: &PlanContext<'_>,
+    planned: &mut Planned,
+) -> Result<(), BoxError> {
+    if context.label_mix().is_some() {
+        if dtype == DType::I64 && shape.is_empty() {
+            return context.plan_class(bytemuck::pod_read_unaligned(&bytes), planned);
+        }
+        planned.add_known(
+            DType::F32,
+            shape,
+            bytemuck::cast_slice(&as_floats(dtype, &bytes)).into(),
+        );
+    } else if !is_ragged && bytes.len() <= SMALL_BYTES {
+        planned.add_known(dtype, shape, bytes);
+    } else {
+        let field = planned.add_field(dtype, shape);
+        let memory = Memory { scratch: 0, heap: bytes.len() as u64 };
+        planned.add_task(CopyBytes { bytes, field }, memory);
+    }
+    Ok(())
 }

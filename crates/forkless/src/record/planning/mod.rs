@@ -27,6 +27,7 @@ pub struct Planner {
     pub chain: Chain,
     pub(crate) exif: bool,
     pub(crate) clips_deep_grey: bool,
+    pub(crate) only_stored_channels: bool,
     pub(crate) nearest_for_masks: Nearest,
     pub(crate) reduced_decode: bool,
     pub(crate) max_pixels: Option<u64>,

@@ -10,7 +10,7 @@ use std::{
 use forkless_core::{BoxError, Sample, Stage, dataset_api::Bytes};
 use forkless_data::{Blob, Place, list_frames};
 use forkless_video::{Frames, Timeline, VideoIndex};
-use forkless_vision::{Layout, Memory, Plan, Segment, Size, Source};
+use forkless_vision::{Channels, Intact, Layout, Memory, Plan, Segment, Size, Source};
 
 use super::{Planner, draws::Draws, windows::FromStream};
 use crate::{
@@ -30,6 +30,8 @@ pub(in crate::record) struct OpenPictures {
     pixels: Pixels,
     /// The frames of each clip. An image has none.
     pub clips: Vec<Vec<u32>>,
+    /// The frame that it is, if it is one frame of a video and no clip.
+    frame: u32,
     window: Option<WindowPlace>,
 }
 
@@ -42,16 +44,18 @@ enum Pixels {
         path: PathBuf,
         names: Vec<OsString>,
     },
+    /// An image for each frame.
+    Images(Vec<Media>),
     Cached(CachedPixels),
 }
 
 impl OpenPictures {
     fn image(pixels: Pixels) -> Self {
-        Self { pixels, clips: Vec::new(), window: None }
+        Self { pixels, clips: Vec::new(), frame: 0, window: None }
     }
 
     pub(super) fn of_file(media: Media, clips: Vec<Vec<u32>>) -> Self {
-        Self { pixels: Pixels::File(media, None), clips, window: None }
+        Self { pixels: Pixels::File(media, None), clips, frame: 0, window: None }
     }
 
     /// Its index, if it is a video's file.
@@ -68,6 +72,7 @@ impl OpenPictures {
             Pixels::File(media, _) | Pixels::Folder { first_frame: media, .. } => {
                 media.upright_size()
             }
+            Pixels::Images(frames) => frames[0].upright_size(),
             Pixels::Cached(cached) => cached.upright,
         }
     }
@@ -176,16 +181,52 @@ impl Planner {
         Ok(OpenPictures {
             pixels: Pixels::Folder { first_frame, path: path.into(), names },
             clips,
+            frame: 0,
             window: None,
+        })
+    }
+
+    /// Reads a video's index, and finds the frames that are shown at `seconds`. Only several make a clip.
+    pub(in crate::record) fn open_frames_at(
+        &self,
+        reader: &Reader,
+        place: &Place,
+        seconds: &[f64],
+        tolerance: f64,
+        sample: &mut Sample<'_>,
+    ) -> Result<OpenPictures, BoxError> {
+        let (media, index) = reader.probe_video(place, self.max_video_pixels(), sample)?;
+        let frames = seconds.iter().map(|&second| index.timeline().frame_at(second, tolerance));
+        Ok(match frames.collect::<Result<Vec<_>, _>>()?[..] {
+            [frame] => OpenPictures { frame, ..OpenPictures::of_file(media, Vec::new()) },
+            ref clip => OpenPictures::of_file(media, vec![clip.into()]),
+        })
+    }
+
+    /// Reads the headers of the images that make one clip.
+    pub(in crate::record) fn open_images(
+        &self,
+        reader: &Reader,
+        places: &[Place],
+        sample: &mut Sample<'_>,
+    ) -> Result<OpenPictures, BoxError> {
+        let frames = places.iter().map(|place| self.probe_one_of_many(reader, place, sample));
+        let pixels = Pixels::Images(frames.collect::<Result<_, _>>()?);
+        Ok(OpenPictures {
+            clips: vec![(0..places.len() as u32).collect()],
+            ..OpenPictures::image(pixels)
         })
     }
 
     pub(super) fn probe_image(
         &self,
         reader: &Reader,
-        file: OpenFile,
+        mut file: OpenFile,
         sample: &mut Sample<'_>,
     ) -> Result<Media, BoxError> {
+        if self.only_stored_channels {
+            file = with_stored_channels(file, self.chain.channels(), sample)?;
+        }
         let conversion = Conversion {
             exif: self.exif,
             channels: self.chain.channels(),
@@ -201,10 +242,17 @@ impl Planner {
         name: &OsString,
         sample: &mut Sample<'_>,
     ) -> Result<Media, BoxError> {
-        let mut media = reader
-            .open_cached(&Place::new(folder.join(name)), sample)
-            .and_then(|file| self.probe_image(reader, file, sample))
-            .map_err(|cause| in_frame(name, cause))?;
+        let media = self.probe_one_of_many(reader, &Place::new(folder.join(name)), sample);
+        media.map_err(|cause| in_frame(name, cause))
+    }
+
+    fn probe_one_of_many(
+        &self,
+        reader: &Reader,
+        place: &Place,
+        sample: &mut Sample<'_>,
+    ) -> Result<Media, BoxError> {
+        let mut media = self.probe_image(reader, reader.open_cached(place, sample)?, sample)?;
         // A long clip would otherwise use up the process's descriptors.
         media.file.close();
         Ok(media)
@@ -227,6 +275,7 @@ impl Planner {
         let upright = opened.size();
         let first_field = planned.next_field();
         let mut wanted = self.add_fields(&opened.clips, draws, position, planned)?;
+        wanted.pictures.iter_mut().for_each(|picture| picture.frame += opened.frame);
         match opened.pixels {
             Pixels::Cached(cached) => {
                 let mut views = wanted.renders;
@@ -269,20 +318,17 @@ impl Planner {
             }
             Pixels::Folder { first_frame, path, names } => {
                 wanted.orient(first_frame.orientation());
-                wanted.pictures.sort_by_key(|picture| picture.frame);
-                // Each frame is a file of its own, and so a job of its own.
-                for pictures in wanted.pictures.chunk_by(|a, b| a.frame == b.frame) {
-                    let name = &names[pictures[0].frame as usize];
-                    let media = self.probe_frame(reader, &path, name, sample)?;
-                    let mut of_frame = Wanted::default();
-                    for picture in pictures {
-                        let render = wanted.renders[picture.render].clone();
-                        of_frame
-                            .pictures
-                            .push(Picture { render: of_frame.renders.len(), ..*picture });
-                        of_frame.renders.push(render.for_size(media.stored_size()));
-                    }
-                    add_job(self.job(reader, media, of_frame).named(name), planned);
+                for (frame, of_frame) in wanted.by_frame() {
+                    let media = self.probe_frame(reader, &path, &names[frame], sample)?;
+                    let of_frame = of_frame.for_size(media.stored_size());
+                    add_job(self.job(reader, media, of_frame).named(&names[frame]), planned);
+                }
+            }
+            Pixels::Images(frames) => {
+                wanted.orient(frames[0].orientation());
+                for ((_, of_frame), media) in wanted.by_frame().into_iter().zip(frames) {
+                    let of_frame = of_frame.for_size(media.stored_size());
+                    add_job(self.job(reader, media, of_frame), planned);
                 }
             }
         }
@@ -434,11 +480,51 @@ impl Planner {
 }
 
 impl Wanted {
+    /// What is wanted of each frame, for frames that are files, and so jobs, of their own.
+    fn by_frame(mut self) -> Vec<(usize, Self)> {
+        self.pictures.sort_by_key(|picture| picture.frame);
+        let of_frame = |pictures: &[Picture]| {
+            let renumbered = |(render, picture): (usize, &Picture)| Picture { render, ..*picture };
+            let wanted = Self {
+                renders: pictures
+                    .iter()
+                    .map(|picture| self.renders[picture.render].clone())
+                    .collect(),
+                pictures: pictures.iter().enumerate().map(renumbered).collect(),
+            };
+            (pictures[0].frame as usize, wanted)
+        };
+        self.pictures.chunk_by(|a, b| a.frame == b.frame).map(of_frame).collect()
+    }
+
+    fn for_size(self, size: Size) -> Self {
+        Self {
+            renders: self.renders.into_iter().map(|render| render.for_size(size)).collect(),
+            ..self
+        }
+    }
+
     fn orient(&mut self, orientation: u8) {
         for render in &mut self.renders {
             render.orient(orientation);
         }
     }
+}
+
+/// The file in memory, if Pillow would open it with just these channels.
+fn with_stored_channels(
+    file: OpenFile,
+    channels: Channels,
+    sample: &mut Sample<'_>,
+) -> Result<OpenFile, BoxError> {
+    sample.reserve(file.len)?;
+    let mut bytes = vec![0; file.len as usize];
+    file.blob()?.read_exact_at(&mut bytes, 0)?;
+    let mode = if channels.count() == 1 { "L" } else { "RGB" };
+    if Intact::of(&bytes).is_none_or(|intact| intact.mode != mode) {
+        return Err(format!("it is no ordinary JPEG or PNG in mode {mode}").into());
+    }
+    Ok(file.with_contents(Arc::new(bytes)))
 }
 
 /// The job that decodes an image and runs only `prefix` on it, which gives the pixels to cache.

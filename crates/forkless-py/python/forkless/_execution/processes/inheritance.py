@@ -27,6 +27,8 @@ from forkless._execution.snapshot import code, pickling, portable, stand_ins
 # A module's name, and a slot in it.
 Address = tuple[str, Slot]
 _ABSENT = object()
+# Open decoders, which cannot be sent, and which a worker opens again when it needs them.
+_OWN_IN_EACH_PROCESS = {("lerobot.datasets.video_utils", ("", "_default_decoder_cache"))}
 _PICKLING = ("__reduce__", "__reduce_ex__")
 
 
@@ -90,7 +92,8 @@ class Trainers:
         for module, (owner, name) in addresses:
             holder = _holder(module, owner)
             value = vars(holder).get(name, _ABSENT) if holder else _ABSENT
-            if value is _ABSENT or _is_loaded_on_demand(holder, name, value):
+            is_own = (module, (owner, name)) in _OWN_IN_EACH_PROCESS
+            if value is _ABSENT or is_own or _is_loaded_on_demand(holder, name, value):
                 continue
             values[module, (owner, name)] = value
             # By its name, a function would be the worker's own that is to be replaced.

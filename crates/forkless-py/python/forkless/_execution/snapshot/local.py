@@ -16,6 +16,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from forkless._base.inspection import full_name
+from forkless._base.mappings import FileMapping
 from forkless._base.types import UserData
 from forkless._datasets.base import NativeDataset
 from forkless._execution.snapshot import code, mappings, pickling
@@ -237,7 +238,7 @@ def _view_of(tensor: UserData) -> UserData:
     return detach()
 
 
-def _map_again(mapping: mappings.Mapping, length: int, position: int) -> mmap.mmap:
+def _map_again(mapping: FileMapping, length: int, position: int) -> mmap.mmap:
     with io.FileIO(mapping.open()) as file:
         mapped = mappings.map_shared(file.fileno(), mapping.offset, length, mapping.is_writable)
     mapped.seek(position)

@@ -23,6 +23,7 @@ import cloudpickle
 import numpy as np
 
 from forkless._base.inspection import full_name, library_class, names_in
+from forkless._base.mappings import FileMapping
 from forkless._base.types import UserData
 from forkless._datasets.base import NativeDataset
 from forkless._execution.executor import Unfit
@@ -85,7 +86,7 @@ class _PortablePickler(SnapshotPickler):
         super().__init__()
         self._reserve, self._by_code, self._is_lenient = reserve, by_code, is_lenient
         self._mappings = mappings.SharedMappings()
-        self._mapped_again: dict[mappings.Mapping, Call] = {}
+        self._mapped_again: dict[FileMapping, Call] = {}
         self._namespaces: dict[int, Call] = {}
 
     @functools.cached_property
@@ -124,7 +125,7 @@ class _PortablePickler(SnapshotPickler):
             shared_file.array_in, mapped, shared.write_array(array), array.dtype, array.shape
         )
 
-    def _map_again(self, mapping: mappings.Mapping, value: object) -> Call:
+    def _map_again(self, mapping: FileMapping, value: object) -> Call:
         if mapping not in self._mapped_again:
             try:
                 file = self.outside(OwnedFile(mapping.open()))
