@@ -5,7 +5,7 @@
 # make test-matrix          old and new Python, torch and FFmpeg, free-threaded Python, and Arm; ONLY=names for some
 # make gpu-check            pinning and device= on a real GPU, with the wheel in dist/ and the torch of PYTHON=...
 # make test-install         pip installs of the wheel, the repository and the sdist, in new environments
-# make bench DATA=folder    forkless beside its peers; also bench-video, bench-formats, bench-tasks, bench-recipes, bench-unchanged, bench-scale, bench-cgroup, bench-python and bench-top1
+# make bench DATA=folder    forkless beside its peers; also bench-video, bench-formats, bench-tasks, bench-recipes, bench-unchanged, bench-scale, bench-tables, bench-table-scale, bench-cgroup, bench-python and bench-top1
 # make bench-docs           all of them, written into the manual; docs/benchmarks.md has its options
 # make bench-guard          instruction counts, against those of a commit
 # make bench-video-memory   two loaders of 1080p video in one budget
@@ -53,7 +53,7 @@ define use_module
 	cp --remove-destination target/$(1)/lib_native.so $(PACKAGE)/_native.abi3.so
 endef
 
-.PHONY: demo demo-rust gpu-check test-matrix check test test-all test-install lint debug bench bench-docs bench-guard bench-formats bench-video bench-video-memory bench-recipes bench-unchanged bench-tasks bench-scale bench-cgroup bench-python bench-top1 bench-engine release kernels fuzz soak sanitize dist crates setup
+.PHONY: demo demo-rust gpu-check test-matrix check test test-all test-install lint debug bench bench-docs bench-guard bench-formats bench-video bench-video-memory bench-recipes bench-unchanged bench-tasks bench-scale bench-tables bench-table-scale bench-cgroup bench-python bench-top1 bench-engine release kernels fuzz soak sanitize dist crates setup
 
 # One build, without video, S3 or libtorch.
 demo:
@@ -120,13 +120,15 @@ bench-recipes: SCRIPT := recipes/compare
 bench-unchanged: SCRIPT := recipes/unchanged
 bench-tasks: SCRIPT := tasks/compare
 bench-scale: SCRIPT := storage/scale
+bench-tables: SCRIPT := storage/table_speed
+bench-table-scale: SCRIPT := storage/table_scale
 bench-cgroup: SCRIPT := engine/cgroup
 bench-python: SCRIPT := execution/python_code
 bench-top1: SCRIPT := decoding/top1
 bench-formats: SCRIPT := decoding/formats
 bench-guard: SCRIPT := decoding/instructions
 bench-docs: SCRIPT := write_docs
-bench bench-docs bench-guard bench-formats bench-video bench-recipes bench-unchanged bench-tasks bench-scale bench-cgroup bench-python bench-top1: release
+bench bench-docs bench-guard bench-formats bench-video bench-recipes bench-unchanged bench-tasks bench-scale bench-tables bench-table-scale bench-cgroup bench-python bench-top1: release
 	@test -n "$(DATA)" || { echo "usage: make $@ DATA=folder"; exit 2; }
 	@scripts/setup.sh peers
 	$(BENCH) benches/$(SCRIPT).py "$(DATA)" $(OPTIONS)

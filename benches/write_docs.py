@@ -19,7 +19,7 @@ MANUAL, README = ROOT / "docs" / "benchmarks.md", ROOT / "README.md"
 LONG_CLIPS = 4
 
 
-def commands(photos: Path, videos: Path, classes: Path) -> dict[str, list[object]]:
+def commands(photos: Path, videos: Path, classes: Path, lerobot: Path) -> dict[str, list[object]]:
     def script(name: str, *arguments: object) -> list[object]:
         return [sys.executable, ROOT / "benches" / f"{name}.py", *arguments]
 
@@ -35,6 +35,8 @@ def commands(photos: Path, videos: Path, classes: Path) -> dict[str, list[object
         "tasks": script("tasks/compare", photos, *(f"--clip={path}" for path in largest)),
         "recipes": script("recipes/compare", *both),
         "scale": script("storage/scale", photos),
+        "tables": script("storage/table_speed", photos, "--lerobot", lerobot),
+        "table-scale": script("storage/table_scale", photos),
         "engine": [PROGRAMS / "engine"],
         "forecast": script("engine/forecast", *both),
         "cgroup": script("engine/cgroup", photos),
@@ -101,14 +103,15 @@ def main() -> None:
     parser.add_argument(
         "--classes", type=Path, required=True, help="photos with ImageNet's classes, as a list"
     )
+    parser.add_argument("--lerobot", type=Path, required=True, help="a dataset of v3.0")
     parser.add_argument(
         "--table", action="append", help="default: all. Use it only on the same machine"
     )
     arguments = parser.parse_args()
-    known = commands(arguments.photos, arguments.videos, arguments.classes)
+    known = commands(arguments.photos, arguments.videos, arguments.classes, arguments.lerobot)
     if unknown := set(arguments.table or ()) - known.keys():
         parser.error(f"there is no table {unknown.pop()!r}, but only {', '.join(known)}")
-    write("machine", MANUAL, f"A table that does not say otherwise is from {machine()}.")
+    write("machine", MANUAL, f"Every table is from {machine()}.")
     for name in arguments.table or known:
         print(f"==> {name}", flush=True)
         table = subprocess.check_output(list(map(str, known[name])), text=True)

@@ -120,16 +120,6 @@ def with_albumentations(job: Job, _: Path) -> Any:
     return Files(job.paths, load)
 
 
-def with_set_transform(job: Job, _: Path) -> Any:
-    import datasets
-
-    chain = pillow_chain(job)
-    dataset = datasets.Dataset.from_dict({"image": job.paths})
-    dataset = dataset.cast_column("image", datasets.Image())
-    dataset.set_transform(lambda rows: {"pixels": [chain(i.convert("RGB")) for i in rows["image"]]})
-    return dataset
-
-
 # Each is made of a job and an empty folder.
 DATASETS: dict[str, tuple[str, Callable[[Job, Path], Any]]] = {
     "folder": ("torchvision's `ImageFolder` and training chain", plain_folder),
@@ -140,6 +130,5 @@ DATASETS: dict[str, tuple[str, Callable[[Job, Path], Any]]] = {
     "cifar": ("the same arrays in torchvision's `CIFAR10`", as_cifar),
     "timm": ("Pillow and timm's RandAugment", with_timm),
     "opencv": ("`cv2.imread` and albumentations", with_albumentations),
-    "hub": ("Hugging Face's `set_transform`", with_set_transform),
     "decord": ("decord and torchvision's v2 chain", with_decord),
 }

@@ -5,7 +5,8 @@ import shutil
 import subprocess
 
 import pytest
-from support import PROGRAMS, ROOT, picture, python
+from support import LOCAL, PROGRAMS, ROOT, picture, python
+from support.robots import record
 from support.servers import write_tar
 from support.tasks import make_all
 from support.videos import X264, encode
@@ -39,6 +40,8 @@ def test_every_link_leads_somewhere():
 
 
 def test_every_config_runs(tmp_path):
+    record(tmp_path / "robot")
+    (tmp_path / "train.csv").write_text("id,cat,dog\na,0,1\n")
     for folder in ("images", "masks"):
         (tmp_path / folder).mkdir()
         picture(50, 70).convert("L").save(tmp_path / folder / "a.png")
@@ -54,6 +57,8 @@ def test_every_example_runs(page, photos, tmp_path):
     shutil.copytree(photos, tmp_path / "photos")
     if page.name == "tasks.md":
         make_all(tmp_path)
+    elif page.name == "lerobot.md":
+        record(tmp_path / "robot")
     else:
         (tmp_path / "videos/run").mkdir(parents=True)
         encode(tmp_path / "videos/run/a.mp4", X264)
@@ -67,4 +72,4 @@ def test_every_example_runs(page, photos, tmp_path):
         examples.append("assert Pairs(['photos/class0/00.jpg'])[0][1].shape == (3, 224, 224)")
     if page.name == "tasks.md":
         examples.append(EVERY_LOADER_IS_NATIVE)
-    python("\n".join(examples), cwd=tmp_path)
+    python("\n".join(examples), cwd=tmp_path, env=LOCAL | {"HF_HOME": str(tmp_path)})

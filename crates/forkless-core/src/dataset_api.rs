@@ -10,6 +10,6 @@ pub use crate::{
     locking::lock,
     order::{BatchContext, PAGES_AT_ONCE, ShardLayout},
     single_sample::{load_one_sample, try_load_one_sample},
-    sys::release_freed_heap,
+    sys::{keep_freed_heap, release_freed_heap, trim_heap},
     trouble::{Retries, Trouble, timeout},
 };

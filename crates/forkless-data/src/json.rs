@@ -56,17 +56,29 @@ pub(crate) struct WithoutNans<R> {
     /// The bytes of a word or a number that has not ended yet.
     word: Vec<u8>,
     output: io::Cursor<Vec<u8>>,
+    keeps_infinity: bool,
 }
 
 impl<R: BufRead> WithoutNans<R> {
     pub fn new(input: R) -> Self {
-        Self { input, strings: Strings::default(), word: Vec::new(), output: io::Cursor::default() }
+        Self {
+            input,
+            strings: Strings::default(),
+            word: Vec::new(),
+            output: io::Cursor::default(),
+            keeps_infinity: false,
+        }
+    }
+
+    /// Reads the infinities as numbers that become infinite in float32.
+    pub fn keeping_infinity(self) -> Self {
+        Self { keeps_infinity: true, ..self }
     }
 
     /// Converts more of the input. False at its end.
     fn refill(&mut self) -> io::Result<bool> {
         const LONGEST_WORD: usize = "-Infinity".len();
-        let Self { input, strings, word, output } = self;
+        let Self { input, strings, word, output, keeps_infinity } = self;
         output.set_position(0);
         let output = output.get_mut();
         output.clear();
@@ -80,8 +92,12 @@ impl<R: BufRead> WithoutNans<R> {
             } else {
                 word.push(byte);
                 if matches!(&word[..], b"NaN" | b"Infinity" | b"-Infinity") {
+                    output.extend(match word[0] {
+                        b'I' if *keeps_infinity => &b"1e300"[..],
+                        b'-' if *keeps_infinity => b"-1e300",
+                        _ => b"null",
+                    });
                     word.clear();
-                    output.extend(b"null");
                 } else if !byte.is_ascii_alphabetic() || word.len() == LONGEST_WORD {
                     output.append(word);
                 }

@@ -26,6 +26,16 @@ impl Timeline<'_> {
     /// The frame that is shown within `tolerance` of `second`: the one that the average rate gives,
     /// as in lerobot, or else the nearest.
     pub fn frame_at(self, second: f64, tolerance: f64) -> Result<u32, String> {
+        self.frame_after(0, second, tolerance)
+    }
+
+    /// As `frame_at`, if the times leave out the video's first `left_out` frames.
+    pub(crate) fn frame_after(
+        self,
+        left_out: u32,
+        second: f64,
+        tolerance: f64,
+    ) -> Result<u32, String> {
         let times = self.times.unwrap_or_default();
         let distance =
             |frame: usize| times.get(frame).map_or(f64::INFINITY, |time| (time - second).abs());
@@ -35,10 +45,12 @@ impl Timeline<'_> {
             distance(frame) < tolerance || as_float32.is_some_and(|gap| f64::from(gap) < tolerance)
         };
         let by_rate = (second * self.fps.unwrap_or(0.0)).round_ties_even() as usize;
+        let by_rate = by_rate.checked_sub(left_out as usize);
         let after = times.partition_point(|&time| time < second);
         let before = after.saturating_sub(1);
         let nearest = if distance(after) < distance(before) { after } else { before };
-        [by_rate, nearest].into_iter().find(is_near).map(|frame| frame as u32).ok_or_else(|| {
+        let found = by_rate.into_iter().chain([nearest]).find(is_near);
+        found.map(|frame| left_out + frame as u32).ok_or_else(|| {
             format!(
                 "it has no frame at the timestamp {second:.5} s: the nearest is {:.5} s away, and the \
                  tolerance is {tolerance} s. Raise tolerance_s, or check that the video is whole and of this episode",

@@ -20,6 +20,7 @@ mod mp4;
 mod part;
 #[cfg(feature = "ffmpeg")]
 mod scan;
+mod section;
 
 pub use accounting::Host;
 pub use container::{START_BYTES, is_video};
@@ -31,6 +32,7 @@ pub use frames::{Frames, MAX_FRAMES, Timeline};
 pub use index::VideoIndex;
 #[cfg(all(fuzzing, feature = "ffmpeg"))]
 pub use scan::inspect_headers;
+pub use section::Section;
 
 /// Whether this build can read video files.
 pub const HAS_FFMPEG: bool = cfg!(feature = "ffmpeg");

@@ -1,4 +1,5 @@
-//! The part of a long video's index that some frames need. It is what a helper process is sent.
+//! The part of a long video's index that some frames need. It is what a helper process is sent, and
+//! what a `Section` holds.
 
 use std::ops::RangeInclusive;
 
@@ -13,11 +14,18 @@ impl VideoIndex {
     /// An index by which [`decode`](crate::decode) gives the same for the `wanted` frames, or else
     /// an error. `None` if there is no much smaller one.
     pub fn part(&self, wanted: RangeInclusive<u32>) -> Option<Self> {
-        if self.frames.len() < LEAST_FRAMES || self.is_measured || self.demuxer_bytes.is_some() {
+        if self.frames.len() < LEAST_FRAMES || self.frames_before > 0 {
             return None;
         }
-        let start = self.start_point_for(*wanted.start());
-        let end = (*wanted.end() as usize + FRAMES_AFTER).min(self.frames.len());
+        self.part_from(self.start_point_for(*wanted.start()), *wanted.end())
+    }
+
+    /// The part of a whole index from `start` up to the frame `last`.
+    pub(crate) fn part_from(&self, start: StartPoint, last: u32) -> Option<Self> {
+        if self.is_measured || self.demuxer_bytes.is_some() {
+            return None;
+        }
+        let end = (last as usize + FRAMES_AFTER).min(self.frames.len());
         let frames = &self.frames[start.frame as usize..end];
         let last_packet = *frames.iter().max()?;
         // The stream's first packet stays in front, since decoders read their headers from it.

@@ -6,6 +6,7 @@ import os
 import pickle
 import random
 import subprocess
+import sys
 
 import datasets
 import numpy as np
@@ -15,7 +16,7 @@ import pyarrow.parquet as pq
 import pytest
 import torch
 from PIL import Image
-from support import MIB, PROGRAMS, assert_same, chw, picture, python, settle
+from support import MIB, PROGRAMS, ROOT, assert_same, chw, picture, python, settle
 from support.servers import SECRET, Reply, environment, serving
 from support.tables import PARQUET, dataset_of, encoded, table_of, write_arrow, write_parquet
 from support.videos import X264, encode
@@ -389,6 +390,17 @@ def test_opening_parquet_from_an_address_does_not_download_its_pictures(noise, t
             if headers["Range"]
         ]
     assert sum(int(last) - int(first) for first, last in ranges) < MIB
+
+
+def test_the_example_learns(tmp_path):
+    subprocess.check_call([PROGRAMS / "make-pictures", tmp_path / "pictures", "40"])
+    rows = datasets.load_dataset("imagefolder", data_dir=tmp_path / "pictures", cache_dir=tmp_path)
+    rows["train"].save_to_disk(tmp_path / "saved")
+    output = subprocess.check_output(
+        [sys.executable, ROOT / "examples/table.py", tmp_path / "saved"], text=True
+    )
+    first, _, last = (float(line.split()[-1]) for line in output.splitlines())
+    assert last < first
 
 
 def test_the_command_and_configs_read_tables(source, tmp_path):

@@ -125,6 +125,17 @@ def test_a_broken_sheet_names_its_line(text, message, tmp_path):
         Table(tmp_path / "a.csv")
 
 
+def test_json_lines_keep_infinities_and_are_not_taken_for_csv_after_a_remark(tmp_path):
+    values = [math.inf, 0.5, -math.inf]
+    lines = "".join(json.dumps({"id": "a", "x": value}) + "\n" for value in values)
+    for text in (lines, f"# exported\n{lines}", f"```json\n{lines}```\n"):
+        (tmp_path / "a.jsonl").write_text(text)
+        assert next(iter(DataLoader(Table(tmp_path / "a.jsonl"), 3)))["x"].tolist() == values
+    (tmp_path / "a.jsonl").write_text(f"// exported\n{lines}")
+    with pytest.raises(forkless.ManifestError, match="line 1: it is not a whole JSON object"):
+        Table(tmp_path / "a.jsonl")
+
+
 def test_a_missing_whole_number_is_a_bad_sample_and_a_long_id_stays_text(tmp_path):
     (tmp_path / "a.csv").write_text("label,id\n1,123456789012345678901\n,5\n")
     table = Table(tmp_path / "a.csv")

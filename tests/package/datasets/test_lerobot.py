@@ -4,12 +4,13 @@ import json
 import pickle
 import shutil
 import subprocess
+import sys
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import torch
-from support import PROGRAMS, assert_same
+from support import PROGRAMS, ROOT, assert_same, settle, videos
 from support.robots import FPS, LENGTHS, as_version_2, open_theirs, record
 from torchvision.transforms import v2
 
@@ -170,6 +171,53 @@ def test_a_timestamp_outside_the_tolerance_names_the_video(roots, tmp_path):
     assert_same(LeRobot(root, tolerance_s=0.04)[9][TOP], LeRobot(roots["v2.1"])[9][TOP])
 
 
+@pytest.mark.parametrize(
+    "codec",
+    [
+        "-c:v libx264 -preset veryfast -g 50 -bf 3",
+        "-c:v libx264 -preset veryfast -g 50 -x264-params open-gop=1",
+    ],
+)
+def test_a_long_video_is_read_by_saved_sections(roots, tmp_path, monkeypatch, codec):
+    monkeypatch.setenv("FORKLESS_INDEX_DIR", str(tmp_path / "indexes"))
+    root = shutil.copytree(roots["v2.1"], tmp_path / "long")
+    video = root / f"videos/chunk-000/{TOP}/episode_000000.mp4"
+    videos.ffmpeg(f"-f lavfi -i testsrc2=size=96x64:rate={FPS} -frames:v 4200", codec, video)
+    shown = torch.from_numpy(videos.sequential(video).copy()).permute(0, 3, 1, 2)
+    path = root / "data/chunk-000/episode_000000.parquet"
+
+    def load(frames, deltas=None, **options):
+        rows, times = pq.read_table(path), pa.array([at / FPS for at in frames], pa.float32())
+        pq.write_table(
+            rows.set_column(rows.column_names.index("timestamp"), "timestamp", times), path
+        )
+        settle()
+        dataset = LeRobot(root, deltas, episodes=[0], columns=[TOP], dtype="uint8")
+        return torch.cat([batch[TOP] for batch in DataLoader(dataset, 2, **options)])
+
+    frames = [0, 299, 300, 399, 2003, 4150, 4199]
+    assert_same(load(frames), shown[frames])
+    whole, sections = sorted(
+        (file for file in (tmp_path / "indexes").rglob("*") if file.stat().st_size > 10_000),
+        key=lambda file: file.stat().st_size,
+    )
+    whole.unlink()
+    for isolate in (False, None):
+        assert_same(load(frames[:4] + frames[:3], isolate=isolate), shown[frames[:4] + frames[:3]])
+    assert not whole.exists()
+
+    # Clips that span several sections, and damaged sections, need the whole index.
+    pairs = torch.stack([shown[frames], shown[frames[1:] + frames[-1:]]], 1)
+    assert_same(load(frames, {TOP: [0, 1 / FPS]}), pairs)
+    saved = sections.read_bytes()
+    for damaged in (saved[:-3], bytes(200) + saved[200:]):
+        sections.write_bytes(damaged)
+        assert_same(load(frames), shown[frames])
+        assert sections.read_bytes() == saved
+    with pytest.raises(forkless.SampleError, match=r"timestamp 900.00000 s.*480.1"):
+        load([9000] * 7)
+
+
 def test_mistakes_name_the_file_and_the_cause(roots, tmp_path):
     root = roots["v3.0"]
     for options, message in [
@@ -197,6 +245,14 @@ def test_mistakes_name_the_file_and_the_cause(roots, tmp_path):
     (broken / "meta/info.json").write_text(json.dumps(info | {"codebase_version": "v1.6"}))
     with pytest.raises(forkless.ManifestError, match=r"info.json.*v1.6"):
         LeRobot(broken)
+
+
+def test_the_example_learns(roots):
+    output = subprocess.check_output(
+        [sys.executable, ROOT / "examples/robot.py", roots["v2.1"]], text=True
+    )
+    first, _, last = (float(line.split()[-1]) for line in output.splitlines())
+    assert last < first
 
 
 def test_the_command_and_configs_read_it(roots, tmp_path):

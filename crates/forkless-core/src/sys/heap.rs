@@ -35,6 +35,16 @@ pub fn release_freed_heap(bytes: u64) {
     }
 }
 
+/// Makes glibc keep up to `bytes` of freed heap for the next allocations, whose pages then need no
+/// faults. It holds for the whole process, and so is for helper processes only.
+pub fn keep_freed_heap(bytes: u64) {
+    #[cfg(target_env = "gnu")]
+    for setting in [libc::M_TRIM_THRESHOLD, libc::M_MMAP_THRESHOLD] {
+        // SAFETY: it takes no pointer, and locks what it changes.
+        unsafe { libc::mallopt(setting, bytes as libc::c_int) };
+    }
+}
+
 /// Gives the kernel the freed pages that lie between blocks of the heap.
 pub fn trim_heap() {
     #[cfg(target_env = "gnu")]

@@ -5,7 +5,6 @@ pub mod machine;
 mod pages;
 mod shared_file;
 
-pub use heap::release_freed_heap;
-pub use heap::trim_heap;
+pub use heap::{keep_freed_heap, release_freed_heap, trim_heap};
 pub(crate) use pages::{Pages, whole_pages};
 pub(crate) use shared_file::SharedFile;

@@ -23,7 +23,10 @@ pub(crate) type Object = Map<String, Value>;
 
 /// Whether a file that begins with `start` is JSON, and not a table whose first name has a bracket.
 pub(super) fn is_json(start: &[u8]) -> bool {
-    let mut marks = start.iter().filter(|byte| !byte.is_ascii_whitespace());
+    let is_remark =
+        |line: &&[u8]| [&b"// "[..], b"# ", b"```"].iter().any(|mark| line.starts_with(mark));
+    let lines = start.split(|&byte| byte == b'\n').skip_while(is_remark);
+    let mut marks = lines.flatten().filter(|byte| !byte.is_ascii_whitespace());
     matches!(
         (marks.next(), marks.next()),
         (Some(b'{'), Some(b'"')) | (Some(b'['), Some(b'{' | b'"' | b'['))
@@ -32,8 +35,11 @@ pub(super) fn is_json(start: &[u8]) -> bool {
 
 /// A sample may also be only its path, or a list of its path and its label.
 pub(crate) fn parse(line: &str) -> Result<Object, String> {
-    let without_nans =
-        || serde_json::from_reader(BufReader::new(WithoutNans::new(line.as_bytes())));
+    let without_nans = || {
+        serde_json::from_reader(BufReader::new(
+            WithoutNans::new(line.as_bytes()).keeping_infinity(),
+        ))
+    };
     let parsed = serde_json::from_str(line).or_else(|error| without_nans().map_err(|_| error));
     let value: Value = parsed.map_err(|error| {
         format!("it is not a whole JSON object, from column {}. {NOT_LINES}", error.column())

@@ -68,7 +68,7 @@ impl Contents {
         self.merge(Self { holds, has_nulls: false });
     }
 
-    fn of(cell: &Cell) -> Self {
+    pub(super) fn of(cell: &Cell) -> Self {
         let mut contents = Self::default();
         contents.add(cell);
         contents

@@ -316,3 +316,39 @@ impl IndexSource for Parts {
         Ok(postcard::to_allocvec(&overview).expect("it is plain data"))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Cell, Data, Element, Location, Packing, PageCell, SnappyPart};
+
+    fn one_of_each() -> Vec<Cell> {
+        let at = |packing| Location { source: 1, range: 2..300, packing };
+        let page = PageCell { codec: 6, level: 2, ordinal: 7, pages_in_use: 0 };
+        vec![
+            Cell::Null,
+            Cell::Numbers { element: Element::Int16, shape: vec![1], data: Data::Here(vec![3, 0]) },
+            Cell::Numbers {
+                element: Element::Float64,
+                shape: vec![9],
+                data: Data::At(at(Packing::Plain)),
+            },
+            Cell::Written { text: "0,5".into(), has_decimal_comma: true },
+            Cell::Bytes(at(Packing::Snappy(SnappyPart { skip: 4, len: 5 }))),
+            Cell::Bytes(at(Packing::Page(page))),
+            Cell::List(vec![Cell::Path("a.jpg".into()), Cell::Unsupported]),
+            Cell::Struct(vec![("key".into(), Cell::Text("é".into()))]),
+        ]
+    }
+
+    /// If this fails, the layout has changed: raise `VERSION`, and record a new fixture.
+    #[test]
+    fn an_index_of_this_version_opens_whole() {
+        let saved = include_bytes!("../../tests/fixtures/table-index-v1.bin");
+        let (overview, cells): (Overview, Vec<Cell>) = postcard::from_bytes(saved).unwrap();
+        assert_eq!((VERSION, &cells), (1, &one_of_each()));
+        assert_eq!(overview.contents, Vec::from_iter(cells.iter().map(Contents::of)));
+        assert_eq!((&overview.ends[..], &overview.long_cells[..]), (&[4][..], &[(10, 11)][..]));
+        assert_eq!(postcard::to_allocvec(&(overview, cells)).unwrap(), saved);
+    }
+}

@@ -9,12 +9,16 @@ use std::{
 
 use forkless_core::{
     BoxError, Budget, Buffer,
-    dataset_api::{Trouble, release_freed_heap},
+    dataset_api::{Trouble, keep_freed_heap, release_freed_heap, trim_heap},
+    machine::anonymous_bytes,
 };
 use forkless_video::{HAS_FFMPEG, Host};
 use forkless_vision::{Memory, Plan, Source};
 
-use super::protocol::{Reply, Request, greeting, receive, send};
+use super::{
+    HELPER_BYTES,
+    protocol::{Reply, Request, greeting, receive, send},
+};
 use crate::{
     media::{EachPicture, Media, MediaHeader, PictureRequest},
     pillow::is_unsupported,
@@ -23,12 +27,16 @@ use crate::{
 
 /// Scratch that a helper keeps between files, since fresh pages are slow.
 pub(super) const KEPT_SCRATCH: usize = 4 << 20;
+/// Up to this size a helper also keeps the heap that a decoder has freed. Faulting those pages in
+/// again takes a third of the time of a single frame.
+const KEEPS_HEAP_UP_TO: u64 = HELPER_BYTES - (4 << 20);
 const SIGN_OF_LIFE_EVERY: Duration = Duration::from_millis(100);
 
 /// Serves the process that started this one.
 pub fn serve() -> io::Result<()> {
     sys::exit_with_parent();
     sys::detach();
+    keep_freed_heap(KEEPS_HEAP_UP_TO);
     let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     socket
         .local_addr()
@@ -61,7 +69,10 @@ pub fn serve() -> io::Result<()> {
             }
         };
         // The reply tells the loader that the memory is free again.
-        release_freed_heap(parent.heap);
+        if anonymous_bytes("self").is_none_or(|held| held > KEEPS_HEAP_UP_TO) {
+            release_freed_heap(parent.heap);
+            trim_heap();
+        }
         let failure = |error: BoxError| match Trouble::of(&*error) {
             Some(trouble) => Reply::Trouble(trouble),
             None if is_unsupported(&error) => Reply::Unsupported(error.to_string()),

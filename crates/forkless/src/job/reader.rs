@@ -4,10 +4,10 @@ use std::{sync::Arc, time::Duration};
 
 use forkless_core::{BoxError, Sample};
 use forkless_data::Place;
-use forkless_video::{Host, VideoIndex};
+use forkless_video::{Host, Section, VideoIndex};
 use forkless_vision::Memory;
 
-use super::saved_index::SavedIndex;
+use super::saved_index::{SavedIndex, SavedSections};
 use crate::{
     isolate::Helpers,
     media::{EachPicture, Media, MediaHeader, PictureRequest, ReadAs},
@@ -119,24 +119,77 @@ impl Reader {
         max_pixels: u64,
         sample: &mut Sample<'_>,
     ) -> Result<(Media, Arc<VideoIndex>), BoxError> {
-        let mut file = {
+        let (file, key) = self.open_video(place, max_pixels, sample)?;
+        self.whole_index(file, place, key, max_pixels, sample)
+    }
+
+    /// The frames that are shown at `seconds`. Of a long video that the budget has no index of, only
+    /// a saved section is read: a robot's dataset has hours in each file, and more files than fit.
+    pub(crate) fn probe_frames_at(
+        &self,
+        place: &Place,
+        seconds: &[f64],
+        tolerance: f64,
+        max_pixels: u64,
+        sample: &mut Sample<'_>,
+    ) -> Result<(Media, Vec<u32>), BoxError> {
+        let (file, key) = self.open_video(place, max_pixels, sample)?;
+        let mut unsaved = None;
+        if sample.budget().recall::<VideoIndex>(&key).is_none()
+            && let Some(saved) = SavedSections::of(&file, &key)
+            && let Some(number) = Section::number_for(seconds, tolerance)
+        {
+            match saved.read(number, sample)? {
+                Some(Some(section)) => {
+                    let frames = seconds.iter().map(|&second| section.frame_at(second, tolerance));
+                    if let Some(frames) = frames.collect() {
+                        return Ok((indexed(file, place, section.index.into())?, frames));
+                    }
+                }
+                Some(None) => {}
+                None => unsaved = Some(saved),
+            }
+        }
+        let (media, index) = self.whole_index(file, place, key, max_pixels, sample)?;
+        unsaved.map(|saved| saved.write(&index, sample)).transpose()?;
+        let frames = seconds.iter().map(|&second| index.timeline().frame_at(second, tolerance));
+        Ok((media, frames.collect::<Result<_, _>>()?))
+    }
+
+    /// The file, and what tells its index from any other.
+    fn open_video(
+        &self,
+        place: &Place,
+        max_pixels: u64,
+        sample: &mut Sample<'_>,
+    ) -> Result<(OpenFile, IndexKey), BoxError> {
+        let file = {
             let _in_flight = in_flight(Some(place));
             self.storage.open_cached(place, self.helpers.is_none(), sample)?
         };
         // A file on disk is known by its stamp alone, under any name. Objects and members are not.
         let name = if place.is_remote() || place.member.is_some() { place.key(0) } else { 0 };
         let key = [file.stamp.hash, file.len, name as u64, (name >> 64) as u64, max_pixels, 0];
+        Ok((file, key))
+    }
+
+    fn whole_index(
+        &self,
+        file: OpenFile,
+        place: &Place,
+        key: IndexKey,
+        max_pixels: u64,
+        sample: &mut Sample<'_>,
+    ) -> Result<(Media, Arc<VideoIndex>), BoxError> {
         if let Some(index) = sample.budget().recall::<VideoIndex>(&key) {
-            file.place = Some(place.absolute()?);
-            return Ok((Media { file, header: MediaHeader::Video(index.clone()) }, index));
+            return Ok((indexed(file, place, index.clone())?, index));
         }
         let saved = SavedIndex::of(&file, &key);
         let (media, index) =
             match saved.as_ref().map(|saved| saved.read(sample)).transpose()?.flatten() {
                 Some(index) => {
                     let index = Arc::new(index);
-                    file.place = Some(place.absolute()?);
-                    (Media { file, header: MediaHeader::Video(index.clone()) }, index)
+                    (indexed(file, place, index.clone())?, index)
                 }
                 None => {
                     let (media, index) = self.scan_video(file, max_pixels, sample)?;
@@ -213,4 +266,12 @@ fn in_flight(place: Option<&Place>) -> InFlight {
         }
         _ => InFlight::enter(place.map(Place::path)),
     }
+}
+
+type IndexKey = [u64; 6];
+
+/// A video whose index is known without reading it.
+fn indexed(mut file: OpenFile, place: &Place, index: Arc<VideoIndex>) -> Result<Media, BoxError> {
+    file.place = Some(place.absolute()?);
+    Ok(Media { file, header: MediaHeader::Video(index) })
 }

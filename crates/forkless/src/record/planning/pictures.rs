@@ -195,9 +195,10 @@ impl Planner {
         tolerance: f64,
         sample: &mut Sample<'_>,
     ) -> Result<OpenPictures, BoxError> {
-        let (media, index) = reader.probe_video(place, self.max_video_pixels(), sample)?;
-        let frames = seconds.iter().map(|&second| index.timeline().frame_at(second, tolerance));
-        Ok(match frames.collect::<Result<Vec<_>, _>>()?[..] {
+        let max_pixels = self.max_video_pixels();
+        let (media, frames) =
+            reader.probe_frames_at(place, seconds, tolerance, max_pixels, sample)?;
+        Ok(match frames[..] {
             [frame] => OpenPictures { frame, ..OpenPictures::of_file(media, Vec::new()) },
             ref clip => OpenPictures::of_file(media, vec![clip.into()]),
         })
