@@ -56,6 +56,7 @@ impl Container {
         let mut start = [0; START_BYTES];
         match file.read_at(&mut start, 0)? {
             0 => Err(VideoError::Empty),
+            _ if start.starts_with(b"version https://git-lfs") => Err(VideoError::LfsPointer),
             len => Self::of(&start[..len]).ok_or(VideoError::UnknownFormat),
         }
     }

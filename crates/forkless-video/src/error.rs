@@ -25,6 +25,8 @@ pub enum VideoError {
          of video, convert it with `ffmpeg -fflags +genpts -i FILE -c copy FILE.mkv`"
     )]
     UnknownFormat,
+    #[error("it is no video, but a Git LFS pointer: run `git lfs pull`")]
+    LfsPointer,
     #[error("it has no video stream, only sound or other data")]
     NoVideo,
     #[error("its video stream has no frame that can be decoded")]

@@ -100,6 +100,10 @@ def test_metadata_beside_pictures_gives_what_imagefolder_does(folder):
         for at, name in enumerate(SHEET["id"])
     ]
     (folder / "train/metadata.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    chosen = Table(folder / "train", {"a": "image", "b": Images("image"), "text": "text"})[1]
+    assert_same([chosen["a"], chosen["b"]], [Table(folder / "train")[1]["image"]] * 2)
+    with pytest.raises(ValueError, match=r"transform has no effect.*Images\("):
+        Table(folder / "train", ["file_name"], forkless.transforms.Resize(8))
     theirs = datasets.load_dataset(
         "imagefolder", data_dir=folder / "train", cache_dir=folder / "cache", split="train"
     )

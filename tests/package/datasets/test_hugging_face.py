@@ -11,7 +11,7 @@ from support import LOCAL, MIB, assert_same, picture, python
 from support.tables import dataset_of, encoded, table_of, write_arrow
 from torchvision import transforms
 
-from forkless import DataLoader, Table
+from forkless import DataLoader, Error, Table
 from forkless._transforms.deferred import Deferred
 
 TorchLoader = torch.utils.data.DataLoader
@@ -156,10 +156,47 @@ def test_a_stream_stays_python_and_is_right(stored):
         stored.select_columns("id").to_iterable_dataset(num_shards=4).shuffle(seed=0, buffer_size=5)
     )
     loader = DataLoader(stream, 4, num_workers=2, persistent_workers=True)
-    for epoch in range(2):
+    for epoch in range(3):
         stream.set_epoch(epoch)
         assert_same(list(loader), list(TorchLoader(stream, 4, num_workers=2)))
     assert sorted(itertools.chain(*(batch["id"].tolist() for batch in loader))) == list(range(24))
+    assert loader.stats()["workers"] == "processes", loader.explain()
+
+
+@pytest.mark.parametrize("is_shuffled", [False, True])
+def test_a_stream_resumes_without_workers_and_loses_no_row(stored, is_shuffled):
+    def loader():
+        stream = stored.select_columns("id").to_iterable_dataset(num_shards=3)
+        stream = stream.shuffle(seed=1, buffer_size=4) if is_shuffled else stream
+        return DataLoader(stream.map(dict), 4)
+
+    first, second = loader(), loader()
+    batches = iter(first)
+    next(batches), next(batches)
+    second.load_state_dict(first.state_dict())
+    assert_same(list(second), list(batches))
+
+
+def test_a_script_that_has_used_dill_gets_worker_processes():
+    script = """
+        import datasets, forkless
+        rows = datasets.Dataset.from_dict({"a": range(8)}).map(lambda row: row)
+        for dataset in (rows.with_format("numpy"), rows.to_iterable_dataset(2)):
+            loader = forkless.DataLoader(dataset, 2, num_workers=2, workers="processes")
+            print(sum(int(batch["a"].sum()) for batch in loader), loader.stats()["workers"])
+    """
+    assert python(script).stdout.split() == ["28", "processes"] * 2
+
+
+def test_files_whose_labels_mean_other_classes_are_refused(tmp_path):
+    for name, classes in [("a", "xyz"), ("b", "xyz"), ("c", "zyx")]:
+        features = datasets.Features({"label": datasets.ClassLabel(names=list(classes))})
+        datasets.Dataset.from_dict({"label": [0]}, features).to_parquet(
+            tmp_path / f"{name}.parquet"
+        )
+    assert Table(tmp_path / "[ab].parquet").classes == list("xyz")
+    with pytest.raises(Error, match=r'c.parquet.*"label" has other classes.*a.parquet'):
+        Table(tmp_path / "*.parquet")
 
 
 def test_the_mapped_file_does_not_become_resident(tmp_path):

@@ -193,7 +193,9 @@ def test_a_long_video_is_read_by_saved_sections(roots, tmp_path, monkeypatch, co
         )
         settle()
         dataset = LeRobot(root, deltas, episodes=[0], columns=[TOP], dtype="uint8")
-        return torch.cat([batch[TOP] for batch in DataLoader(dataset, 2, **options)])
+        return torch.cat(
+            [batch[TOP] for batch in DataLoader(dataset, 2, memory_budget="256MiB", **options)]
+        )
 
     frames = [0, 299, 300, 399, 2003, 4150, 4199]
     assert_same(load(frames), shown[frames])

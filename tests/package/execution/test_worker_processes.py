@@ -187,3 +187,25 @@ def test_nothing_remains_after_the_trainer_is_killed(tmp_path):
 
     eventually(lambda: all(map(is_gone, workers)))
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("strategy", ["file_descriptor", "file_system"])
+def test_a_shared_tensor_stays_shared_when_a_worker_shares_it_again(strategy):
+    script = f"""
+        import torch, forkless
+        torch.multiprocessing.set_sharing_strategy({strategy!r})
+        class Follows:
+            def __init__(self, view):
+                self.view = view
+            def __len__(self):
+                return 2
+            def __getitem__(self, index):
+                return self.view.share_memory_()[index].item()
+        whole = torch.arange(6).share_memory_()
+        options = dict(num_workers=1, workers="processes", persistent_workers=True)
+        loader = forkless.DataLoader(Follows(whole[1::3]), 2, **options)
+        for _ in range(3):
+            print(*next(iter(loader)).tolist())
+            whole += 10
+    """
+    assert python(script).stdout.split() == "1 4 11 14 21 24".split()

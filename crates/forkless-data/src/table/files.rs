@@ -43,7 +43,9 @@ pub fn is_a_table(path: &Path) -> bool {
             || path.join("dataset_dict.json").exists();
     }
     let name = crate::without_secrets(path);
-    name.extension().is_some_and(|extension| extension == "parquet" || extension == "arrow")
+    name.extension().is_some_and(|extension| {
+        ["parquet", "arrow", "feather"].iter().any(|known| extension == *known)
+    })
 }
 
 /// Whether it is a file whose `file_name` column names pictures, as `datasets` reads one.
@@ -116,6 +118,8 @@ fn in_folder(folder: &Path) -> Result<Vec<PathBuf>, Error> {
         format!("it has the splits {splits:?}. Give the folder of one")
     } else if let Some(metadata) = METADATA.into_iter().find_map(existing) {
         return Ok(vec![metadata]);
+    } else if existing("meta/info.json").is_some() {
+        "it is a robot's dataset. Open it with LeRobot".into()
     } else {
         // Its files may be of several splits, which must not be mixed.
         "it is a folder that `save_to_disk` has not written. Give a pattern of its files, such as \

@@ -15,6 +15,7 @@ use forkless_core::{
     machine::cores,
 };
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::{
     columnar,
@@ -124,6 +125,16 @@ fn guarded<T>(path: &Path, work: impl FnOnce() -> Result<T, Error>) -> Result<T,
     catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| Err(damaged()))
 }
 
+/// The class names that `datasets` has noted, for those of `columns` that have any.
+fn classes_in<'a>(
+    features: Option<&str>,
+    columns: impl Iterator<Item = &'a str>,
+) -> Vec<(&'a str, Value)> {
+    let noted: Value = serde_json::from_str(features.unwrap_or_default()).unwrap_or_default();
+    let classes = columns.map(|name| (name, noted["info"]["features"][name]["names"].clone()));
+    classes.filter(|column| column.1.is_array()).collect()
+}
+
 impl Parts {
     pub fn count(&self) -> usize {
         if self.given.is_some() { 1 } else { self.inputs.len() }
@@ -138,20 +149,37 @@ impl Parts {
         files.next().map_or(Path::new(IN_MEMORY), |input| &input.path)
     }
 
-    fn heading(&self) -> Result<Heading, Error> {
-        let failed = |cause| unreadable(self.path(), &cause);
+    fn heading(&self, part: usize) -> Result<Heading, Error> {
+        let failed = |cause| unreadable(self.path_of(part), &cause);
         if let Some(given) = &self.given {
             return given.heading().map_err(failed);
         }
-        let first = &self.inputs[0];
-        match format_of(first).map_err(failed)? {
+        let input = &self.inputs[part];
+        match format_of(input).map_err(failed)? {
             Format::Text => {
-                let names = TextTable::open(first)?.names(self.wanted.as_deref())?;
+                let names = TextTable::open(input)?.names(self.wanted.as_deref())?;
                 Ok(Heading { names, features: None })
             }
-            Format::Arrow => columnar::arrow_heading(first).map_err(failed),
-            Format::Parquet => columnar::parquet_heading(first).map_err(failed),
+            Format::Arrow => columnar::arrow_heading(input).map_err(failed),
+            Format::Parquet => columnar::parquet_heading(input).map_err(failed),
         }
+    }
+
+    /// A label is a number, which must mean the same class in every file. `first` is the first's.
+    fn check_classes(&self, part: usize, first: &[(&str, Value)]) -> Result<(), Error> {
+        if part == 0 || first.is_empty() {
+            return Ok(());
+        }
+        let features = guarded(self.path_of(part), || self.heading(part))?.features;
+        let own = classes_in(features.as_deref(), first.iter().map(|column| column.0));
+        let Some((name, _)) = own.iter().find(|column| !first.contains(column)) else {
+            return Ok(());
+        };
+        let problem = format!(
+            "its column {name:?} has other classes, or another order of them, than in {:?}. Load each by itself, or align them with `datasets`",
+            without_secrets(self.path())
+        );
+        Err(SourceError::new(self.path_of(part), None, problem).into())
     }
 
     /// Those of `all` that are wanted, or that hold a wanted one, as `a` holds `a.b`.
@@ -264,8 +292,9 @@ impl IndexSource for Parts {
 
     fn fill(&self, index: &mut IndexBuilder<'_>) -> Result<Vec<u8>, Error> {
         let budget = index.budget;
-        let Heading { names, features } = guarded(self.path(), || self.heading())?;
+        let Heading { names, features } = guarded(self.path(), || self.heading(0))?;
         let names = &self.chosen(names)?;
+        let classes = &classes_in(features.as_deref(), names.iter().map(String::as_str));
         index.entries_per_sample = names.len() as u64;
         let mut overview = Overview {
             versions: self.inputs.iter().map(|input| input.version).collect(),
@@ -296,7 +325,8 @@ impl IndexSource for Parts {
                     };
                     (first..self.count()).step_by(readers).try_for_each(|part| {
                         let mut send_cells = |chunk| send(Message::Cells(chunk));
-                        send(Message::End(self.read(part, names, budget, &mut send_cells)))
+                        let read = |()| self.read(part, names, budget, &mut send_cells);
+                        send(Message::End(self.check_classes(part, classes).and_then(read)))
                     })
                 };
                 let thread = thread::Builder::new().name("forkless-index".into());

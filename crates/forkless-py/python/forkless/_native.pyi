@@ -13,6 +13,7 @@ __all__ = [
     "Buckets",
     "Budget",
     "Cache",
+    "Cells",
     "Chain",
     "Columns",
     "Dataset",

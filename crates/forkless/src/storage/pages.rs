@@ -6,7 +6,10 @@
 use std::{
     collections::VecDeque,
     fmt,
-    sync::{Arc, Mutex, Weak},
+    sync::{
+        Arc, Mutex, Weak,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
 };
 
 use forkless_core::{
@@ -45,12 +48,18 @@ struct Part {
     bounds: Vec<usize>,
     bytes: Buffer,
     is_in_order: bool,
+    /// How many cells have been given out.
+    taken: AtomicUsize,
 }
 
 /// Reads a page's stored bytes.
 pub(super) type ReadPage<'a> = &'a dyn Fn(&mut Sample<'_>) -> Result<Blob, BoxError>;
 
 impl Part {
+    fn is_finished(&self) -> bool {
+        self.taken.load(Relaxed) + 1 >= self.bounds.len()
+    }
+
     fn get(&self, ordinal: u32) -> Option<&[u8]> {
         let at = (ordinal as usize).checked_sub(self.first)?;
         Some(&self.bytes[*self.bounds.get(at)?..*self.bounds.get(at + 1)?])
@@ -108,7 +117,9 @@ impl Pages {
             self.find(page, cell)
         });
         if let Some(part) = found {
-            return copy(part.get(cell.ordinal).expect("it has been found"), sample);
+            let bytes = copy(part.get(cell.ordinal).expect("it has been found"), sample)?;
+            part.taken.fetch_add(1, Relaxed);
+            return Ok(bytes);
         }
         let is_in_order = sample.batch().is_in_order;
         decode(cell, read, sample, |all| {
@@ -149,8 +160,10 @@ impl Pages {
         let mut state = lock(&self.state);
         let is_alike = |part: &Arc<Part>| part.is_in_order == is_in_order;
         let is_full = state.kept.iter().filter(|part| is_alike(part)).count() as u64 >= most_parts;
-        let oldest = state.kept.iter().position(is_alike).filter(|_| is_full);
-        let finished = oldest.and_then(|at| state.kept.remove(at));
+        // A thread that lags may still want the oldest.
+        let unwanted = state.kept.iter().position(|part| is_alike(part) && part.is_finished());
+        let oldest = unwanted.or_else(|| state.kept.iter().position(is_alike));
+        let finished = oldest.filter(|_| is_full).and_then(|at| state.kept.remove(at));
         drop(state);
         drop(finished);
         // Its length also pays for `bounds`.
@@ -162,7 +175,8 @@ impl Pages {
             bytes[start..][..cell.len()].copy_from_slice(cell);
             bounds.push(start + cell.len());
         }
-        lock(&self.state).kept.push_back(Part { page, first, bounds, bytes, is_in_order }.into());
+        let part = Part { page, first, bounds, bytes, is_in_order, taken: 1.into() };
+        lock(&self.state).kept.push_back(part.into());
         self.budget.announce_spare();
     }
 

@@ -29,7 +29,6 @@ from forkless._datasets import (
     torchvision,
 )
 from forkless._datasets.base import NativeDataset
-from forkless._torch.base_classes import default_collate
 from forkless._torch.padding import Place, Rule
 from forkless._transforms.chain import Chain, split
 from forkless._transforms.steps import NotLowered, reading_a_librarys_object
@@ -100,7 +99,9 @@ def route_of(config: PassConfig) -> Route:
     if config.is_iterable:
         return Route(obstacle="it is an iterable dataset")
     route = find_route(config.dataset)
-    collates = config.is_batched and config.collate_fn is default_collate and config.mix is None
+    # Workers import this module, and must not import torch unless the dataset does.
+    is_default = config.collate_fn is library_class("torch.utils.data", "default_collate")
+    collates = config.is_batched and is_default and config.mix is None
     if route.is_provisional and not (route.is_native and collates):
         route = Route(obstacle="its batches are not made in the default way")
     if config.num_workers and not route.is_provisional:

@@ -62,6 +62,11 @@ class Table(Records):
         self._given = None if given is None else list(record_columns.leaves(given))
         self._index = self._open()
         types = dict(self._index.types())
+        if transform is not None and set(types.values()) == {"Columns"}:
+            raise ValueError(
+                f"the transform has no effect, as {list(types)} are no images or videos. For a "
+                'column of paths, give columns={"image": Images("path"), ...}'
+            )
         given = {name: fields.Columns(name) for name in types} if given is None else given
         super().__init__(_as_found(given, (), types, frames), transform, exif=exif, **options)
         if self._selection is not None:
@@ -108,7 +113,7 @@ def _files_or_arrays(source: UserData) -> list[str] | arrow.Arrays:
             remedy = f"Give one of its splits, {list(source)}"
         elif isinstance(source, library_class("datasets", "IterableDataset") or ()):
             remedy = "Give a stream to the loader as it is, or give Table the address of its files"
-        raise TypeError(f"Table cannot read a {type(source).__name__}. {remedy}")
+        raise TypeError(f"Table cannot read this {type(source).__name__}. {remedy}")
     if not paths:
         raise ValueError("the table's list of files is empty. Check the pattern that made it")
     return [absolute(path) for path in paths]

@@ -12,6 +12,7 @@ from collections.abc import Mapping
 
 from forkless import _native
 from forkless._base.config import PassConfig
+from forkless._base.inspection import library_class
 from forkless._base.types import Json, UserData
 from forkless._sampling.order import Order
 from forkless._sampling.progress import Progress, Start
@@ -36,7 +37,21 @@ _KEYS_OF_GLOBAL_GENERATORS = {
 def keeps_its_own_place(config: PassConfig) -> bool:
     """Whether the dataset's ``state_dict`` says where the pass is. Workers advance only their copies."""
     methods = (getattr(config.dataset, name, None) for name in ("state_dict", "load_state_dict"))
-    return config.is_iterable and not config.num_workers and all(map(callable, methods))
+    has_state = config.is_iterable and not config.num_workers and all(map(callable, methods))
+    return has_state and not _has_a_shuffle_buffer(config.dataset)
+
+
+def _has_a_shuffle_buffer(dataset: object) -> bool:
+    """The state of a stream of ``datasets`` leaves out that buffer's rows, which would be lost."""
+    if not isinstance(dataset, library_class("datasets", "IterableDataset") or ()):
+        return False
+    steps = [getattr(dataset, "_ex_iterable", None)]
+    for step in steps:
+        if step is None or "Shuffled" in type(step).__name__:
+            return True
+        steps += [step.ex_iterable] if hasattr(step, "ex_iterable") else []
+        steps += getattr(step, "ex_iterables", [])
+    return False
 
 
 def save(tracker: Tracker, config: PassConfig) -> Json:

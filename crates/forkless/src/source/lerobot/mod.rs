@@ -217,7 +217,10 @@ impl FieldMaker<'_> {
         let is_whole =
             |delta: &&f64| (*delta * fps - (*delta * fps).round()).abs() / fps <= self.tolerance();
         let problem = if !names.contains(&name) {
-            format!("{:?} has no such pictures or numbers. Choose among {names:?}", self.root)
+            format!(
+                "{:?} has no such pictures or numbers, or `columns` leaves them out. Choose among {names:?}",
+                self.root
+            )
         } else if !(1..=MAX_FRAMES as usize).contains(&seconds.len()) {
             format!("there must be from 1 to {MAX_FRAMES}")
         } else if let Some(delta) = seconds.iter().find(|delta| !is_whole(delta)) {

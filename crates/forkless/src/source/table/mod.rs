@@ -1,6 +1,7 @@
 //! The source `table`: Parquet, Arrow, CSV or JSON Lines, whose columns become fields.
 
 mod files;
+mod metadata;
 mod values;
 
 use std::{
@@ -12,9 +13,8 @@ use std::{
 pub(super) use files::Roots;
 use files::{FileSource, TableFiles};
 use forkless_core::{Budget, Error, dataset_api::join};
-use forkless_data::{
-    Holds, Kind, Table, TableColumn, Template, is_a_table, is_metadata, table_files,
-};
+use forkless_data::{Holds, Table, TableColumn, Template, is_a_table, is_metadata, table_files};
+use metadata::{NamedFiles, named_files, with_named};
 pub(super) use values::{CellValues, dtype_of};
 use values::{TableValues, form_of, stacked_form};
 
@@ -23,8 +23,6 @@ use crate::record::{Column, ColumnData, ColumnNames, Files, KindName, OpenColumn
 
 const DEFAULT_CONFIG: &str =
     "loader = { batch_size = 64, shuffle = true }\n[dataset]\ntable = \"\"";
-/// In a file such as `metadata.jsonl`, the column of each row's picture.
-const FILE_NAME: &str = "file_name";
 
 pub(super) struct TableSource;
 
@@ -86,16 +84,18 @@ impl DatasetSource for TableSource {
         let chosen: Option<Vec<Column>> =
             description.fields.clone().or(description.columns.as_ref().map(of_names));
         let wanted = chosen.as_deref().map(wanted_by).transpose()?;
-        let (table, files) = match &description.given_table {
-            Some(given) => (Table::of_given(given, wanted, budget)?, Vec::new()),
+        let (table, has_file_names) = match &description.given_table {
+            Some(given) => (Table::of_given(given, wanted, budget)?, false),
             None => {
                 let files = table_files(&description.table)?;
-                (Table::open(&files, wanted, budget)?, files)
+                let has_file_names = is_metadata(&files[0]);
+                (Table::open(&files, wanted.filter(|_| !has_file_names), budget)?, has_file_names)
             }
         };
+        let named = if has_file_names { named_files(&table)? } else { Vec::new() };
         let columns = match chosen {
-            Some(chosen) => chosen,
-            None => all_columns(&table, files.first().is_some_and(|file| is_metadata(file)))?,
+            Some(chosen) => chosen.into_iter().map(|field| with_named(field, &named)).collect(),
+            None => all_columns(&table, &named)?,
         };
         let working_folder = description.working_folder.clone().or_else(|| env::current_dir().ok());
         let working_folder = working_folder.unwrap_or_default();
@@ -192,25 +192,15 @@ fn kind_of(column: &TableColumn) -> Option<KindName> {
 }
 
 /// A field for each column that can be one.
-fn all_columns(table: &Table, has_file_names: bool) -> Result<Vec<Column>, Error> {
+fn all_columns(table: &Table, named: &[NamedFiles]) -> Result<Vec<Column>, Error> {
     let mut waiting: Vec<String> = table.names().iter().rev().cloned().collect();
     let (mut fields, mut left_out) = (Vec::new(), Vec::new());
     while let Some(name) = waiting.pop() {
         let column = table.column(&name)?;
-        let prefix = name
-            .strip_suffix(FILE_NAME)
-            .filter(|prefix| has_file_names && (prefix.is_empty() || prefix.ends_with('_')));
         if let Holds::Struct(inner) = &column.contents.holds {
             waiting.extend(inner.iter().rev().map(|field| format!("{name}.{}", field.0)));
-        } else if let Some(prefix) = prefix.filter(|_| table.len() > 0) {
-            let first =
-                table.cell(0, &column).ok().and_then(|cell| Some(PathBuf::from(&*cell.text()?)));
-            let is_video = first.is_some_and(|path| {
-                Kind::Videos.is_named_like(&path) && !Kind::Images.is_named_like(&path)
-            });
-            let (kind, usual) =
-                if is_video { (KindName::Videos, "video") } else { (KindName::Images, "image") };
-            fields.push(Column::new(prefix.strip_suffix('_').unwrap_or(usual), kind, &*name));
+        } else if let Some(files) = named.iter().find(|files| files.column == name) {
+            fields.push(Column::new(&files.key, files.kind, &*name));
         } else if kind_of(&column).is_some() {
             fields.push(Column::of_table(&name, &name));
         } else {

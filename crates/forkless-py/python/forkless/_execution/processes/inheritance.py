@@ -27,8 +27,11 @@ from forkless._execution.snapshot import code, pickling, portable, stand_ins
 # A module's name, and a slot in it.
 Address = tuple[str, Slot]
 _ABSENT = object()
-# Open decoders, which cannot be sent, and which a worker opens again when it needs them.
-_OWN_IN_EACH_PROCESS = {("lerobot.datasets.video_utils", ("", "_default_decoder_cache"))}
+# Caches that cannot be sent, and that a worker fills again when it needs them.
+_OWN_IN_EACH_PROCESS = {
+    ("lerobot.datasets.video_utils", ("", "_default_decoder_cache")),
+    ("datasets.utils._dill", ("Pickler", "dispatch")),
+}
 _PICKLING = ("__reduce__", "__reduce_ex__")
 
 
@@ -93,6 +96,8 @@ class Trainers:
             holder = _holder(module, owner)
             value = vars(holder).get(name, _ABSENT) if holder else _ABSENT
             is_own = (module, (owner, name)) in _OWN_IN_EACH_PROCESS
+            # A progress bar's class keeps a lock and a thread, which it makes when they are needed.
+            is_own |= type(value).__name__ in ("TqdmDefaultWriteLock", "TMonitor")
             if value is _ABSENT or is_own or _is_loaded_on_demand(holder, name, value):
                 continue
             values[module, (owner, name)] = value

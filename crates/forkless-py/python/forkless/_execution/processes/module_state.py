@@ -41,7 +41,7 @@ _LEFT_ALONE = frozenset(
     "selectors tempfile uuid platform sysconfig ctypes inspect zipimport pkgutil weakref "
     "forkless cloudpickle pytest pluggy execnet xdist coverage debugpy pydevd IPython ipykernel "
     "__main__ __mp_main__ "
-    "tokenize".split()
+    "tokenize dill multiprocess tqdm".split()
 )
 # These are too large to read in full at each pass. Their private names hold caches, so only their
 # public ones count. Of an object or a container only its class counts, since other libraries fill

@@ -38,6 +38,7 @@ from forkless._execution.snapshot.records import (
     stable_hash,
 )
 from forkless._execution.snapshot.shared_file import OwnedFile
+from forkless._torch import shared_storage
 
 # Code with one of these names may reach any of its module's globals.
 _REACH_ANY_GLOBAL = {"globals", "eval", "exec"}
@@ -87,6 +88,7 @@ class _PortablePickler(SnapshotPickler):
         self._reserve, self._by_code, self._is_lenient = reserve, by_code, is_lenient
         self._mappings = mappings.SharedMappings()
         self._mapped_again: dict[FileMapping, Call] = {}
+        self._storages: dict[FileMapping, Call] = {}
         self._namespaces: dict[int, Call] = {}
 
     @functools.cached_property
@@ -208,6 +210,10 @@ class _PortablePickler(SnapshotPickler):
     def _reduce_shared(self, value: UserData) -> Reduced | None:
         """Keeps shared what the user has shared on purpose."""
         kind = type(value)
+        if (storage := shared_storage.storage_of(value)) is not None and (
+            again := self._storage_again(storage)
+        ):
+            return shared_storage.tensor_in, (again, *shared_storage.layout_of(value))
         synchronized = library_class("multiprocessing.sharedctypes", "SynchronizedBase")
         if synchronized and issubclass(kind, synchronized):
             return stand_ins.synchronized, (value.get_obj(),)
@@ -227,6 +233,23 @@ class _PortablePickler(SnapshotPickler):
             # Attaching by name would have the worker's end remove it.
             return stand_ins.shared_memory, (value.name, vars(value)["_mmap"])
         return None
+
+    def _storage_again(self, storage: UserData) -> Call | None:
+        mapping = self._mappings.at(storage.data_ptr())
+        if mapping is None or mapping.offset or not mapping.is_writable:
+            return None
+        if mapping not in self._storages:
+            # A storage with a name starts after its count of users.
+            if storage.data_ptr() != mapping.start:
+                again = Call(shared_storage.by_name, *shared_storage.name_of(storage))
+            else:
+                try:
+                    file = self.outside(OwnedFile(mapping.open()))
+                except OSError:
+                    return None
+                again = Call(shared_storage.by_descriptor, file, storage.nbytes())
+            self._storages[mapping] = again
+        return self._storages[mapping]
 
     def reduce(self, value: UserData) -> UserData:
         if isinstance(value, NativeDataset):
