@@ -41,7 +41,7 @@ def test_every_link_leads_somewhere():
 
 def test_every_config_runs(tmp_path):
     record(tmp_path / "robot")
-    (tmp_path / "train.csv").write_text("id,cat,dog\na,0,1\n")
+    (tmp_path / "train.csv").write_text("id,cat,dog,weight\na,0,1,4.5\n")
     for folder in ("images", "masks"):
         (tmp_path / folder).mkdir()
         picture(50, 70).convert("L").save(tmp_path / folder / "a.png")
