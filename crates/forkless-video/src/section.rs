@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Timeline, VideoIndex};
+use crate::{Timeline, VideoIndex, index::Codec};
 
 /// From one section's start to the next one's. Like the two below, it is part of the saved format.
 const SECONDS: f64 = 30.0;
@@ -13,7 +13,7 @@ const SECONDS: f64 = 30.0;
 const OVERLAP_SECONDS: f64 = 10.0;
 /// More than rounding to float32 moves a time, in a video of some weeks.
 const MARGIN_SECONDS: f64 = 1.0;
-/// A section starts where nothing earlier is referred to. If that is further back, there is none.
+/// If decoding would have to start further back than this, there is no section.
 const MOST_FRAMES_BEFORE: u32 = 2048;
 
 /// What finds and decodes the frames of some seconds, as the whole index would.
@@ -60,7 +60,11 @@ impl VideoIndex {
         let Range { start, end } = span(number);
         let [first, after] = [start - MARGIN_SECONDS, end + MARGIN_SECONDS]
             .map(|time| self.times.partition_point(|&at| at < time) as u32);
-        let from = self.clean_start_for(first)?;
+        // In these two, a frame may need more than its key frame, and is then decoded from further back.
+        let from = match self.stream.codec {
+            Codec::H264 | Codec::Mpeg4 => self.clean_start_for(first)?,
+            _ => self.start_point_for(first),
+        };
         if first == after || first - from.frame > MOST_FRAMES_BEFORE {
             return None;
         }

@@ -284,6 +284,18 @@ def test_one_page_or_batch_of_120_mb_loads_in_32_mib_or_is_refused(noise, layout
     path.unlink()
 
 
+@pytest.mark.filterwarnings("error:.*decoded many times")
+def test_small_pages_among_large_ones_give_no_warning(tmp_path):
+    rows = table_of([encoded(picture(8, 8)) + b"%d" % at for at in range(3000)])
+    with pq.ParquetWriter(tmp_path / "a.parquet", rows.schema, compression="zstd") as writer:
+        for start in range(0, 3000, 100):
+            writer.write_table(rows[start : start + 98])
+            writer.write_table(rows[start + 98 : start + 100])
+    for seed in range(4):
+        loader = forkless.DataLoader(Table(tmp_path / "a.parquet"), 64, True, seed=seed)
+        assert sum(len(batch["image"]) for batch in loader) == 3000
+
+
 def test_pages_that_do_not_all_fit_are_decoded_again_with_a_warning(noise, tmp_path):
     pq.write_table(noise, tmp_path / "a.parquet", compression="zstd", row_group_size=20)
     table = Table(tmp_path / "a.parquet", None, t.CenterCrop(8))

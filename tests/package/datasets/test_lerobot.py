@@ -172,13 +172,17 @@ def test_a_timestamp_outside_the_tolerance_names_the_video(roots, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "codec",
+    ("codec", "has_all_sections"),
     [
-        "-c:v libx264 -preset veryfast -g 50 -bf 3",
-        "-c:v libx264 -preset veryfast -g 50 -x264-params open-gop=1",
+        ("-c:v libaom-av1 -usage realtime -cpu-used 8 -g 2", True),
+        (videos.X265, True),
+        ("-c:v libx264 -preset veryfast -g 50 -bf 3", True),
+        ("-c:v libx264 -preset veryfast -g 50 -x264-params open-gop=1", False),
     ],
 )
-def test_a_long_video_is_read_by_saved_sections(roots, tmp_path, monkeypatch, codec):
+def test_a_long_video_is_read_by_saved_sections(
+    roots, tmp_path, monkeypatch, codec, has_all_sections
+):
     monkeypatch.setenv("FORKLESS_INDEX_DIR", str(tmp_path / "indexes"))
     root = shutil.copytree(roots["v2.1"], tmp_path / "long")
     video = root / f"videos/chunk-000/{TOP}/episode_000000.mp4"
@@ -205,8 +209,8 @@ def test_a_long_video_is_read_by_saved_sections(roots, tmp_path, monkeypatch, co
     )
     whole.unlink()
     for isolate in (False, None):
-        assert_same(load(frames[:4] + frames[:3], isolate=isolate), shown[frames[:4] + frames[:3]])
-    assert not whole.exists()
+        assert_same(load(frames, isolate=isolate), shown[frames])
+    assert whole.exists() != has_all_sections
 
     # Clips that span several sections, and damaged sections, need the whole index.
     pairs = torch.stack([shown[frames], shown[frames[1:] + frames[-1:]]], 1)
@@ -233,7 +237,13 @@ def test_mistakes_name_the_file_and_the_cause(roots, tmp_path):
             LeRobot(root, **options)
     with pytest.raises(forkless.ManifestError, match=r"no folder with meta/info\.json"):
         LeRobot(tmp_path)
+    with pytest.raises(forkless.ManifestError, match="Open it with LeRobot"):
+        forkless.Table(root)
     broken = shutil.copytree(roots["v2.1"], tmp_path / "broken")
+    video = broken / f"videos/chunk-000/{TOP}/episode_000000.mp4"
+    video.write_text("version https://git-lfs.github.com/spec/v1\n")
+    with pytest.raises(forkless.SampleError, match=r"episode_000000.mp4.*git lfs pull"):
+        LeRobot(broken)[0]
     first, second = sorted(broken.glob("data/chunk-000/*"))
     first.write_bytes(second.read_bytes())
     with pytest.raises(

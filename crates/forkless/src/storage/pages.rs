@@ -37,6 +37,8 @@ struct State {
     kept: VecDeque<Arc<Part>>,
     cells_decoded: u64,
     cells_taken: u64,
+    /// The most that a page has had. A pass starts by decoding all the pages that it has in use.
+    most_cells: u64,
     has_warned: bool,
 }
 
@@ -184,7 +186,8 @@ impl Pages {
         let (count, parts) = (all.len() as u64, Self::most_parts(cell, false));
         let mut state = lock(&self.state);
         state.cells_decoded += count;
-        let is_wasteful = state.cells_decoded > 3 * (state.cells_taken + parts * count);
+        state.most_cells = state.most_cells.max(count);
+        let is_wasteful = state.cells_decoded > 3 * (state.cells_taken + parts * state.most_cells);
         if is_wasteful && !std::mem::replace(&mut state.has_warned, true) {
             let page_bytes: u64 = all.iter().map(|cell| cell.len() as u64).sum();
             tracing::warn!(
