@@ -80,7 +80,11 @@ def main() -> None:
         starts = [instructions(folder, program, "--version") for program in programs]
         for title, config, paths in main_paths(arguments.photos, arguments.videos):
             files.write_text("".join(f"{path}\n" for path in paths))
-            job = [ROOT / "configs" / f"{config}.toml", "--data", files, "--threads", 1]
+            # Under valgrind, a program cannot start itself as a helper.
+            settings = (ROOT / "configs" / f"{config}.toml").read_text()
+            here = folder / "job.toml"
+            here.write_text(settings.replace("[dataset]", "[dataset]\nisolate = false"))
+            job = [here, "--data", files, "--threads", 1]
             before, now = (
                 (instructions(folder, program, "bench", *job, "--epochs", 1) - start) / len(paths)
                 for program, start in zip(programs, starts, strict=True)

@@ -11,7 +11,7 @@ import threading
 import numpy as np
 import psutil
 import pytest
-from support import MIB, ROOT, assert_same, eventually, run, step
+from support import MIB, ROOT, assert_same, eventually, python, run, step
 from support.videos import X264, encode, video_list
 
 import forkless
@@ -205,3 +205,21 @@ def test_spare_helpers_give_way_and_the_stated_budget_holds(video):
         load("32MiB")
     assert load(refusal.value.required_bytes) == 8
     assert load("210MiB") == 8
+
+
+def test_by_default_a_video_is_decoded_here_if_no_helper_can_start(tmp_path):
+    encode(tmp_path / "a.mp4", X264, 12)
+    script = """
+        import sys
+        sys.modules["torch"] = None
+        import forkless
+        from forkless._execution import resources
+        resources.helper_command = lambda: ["/no/such/program"]
+        videos = forkless.VideoFolder(sys.argv[1])
+        (here, _), (plain, _) = (
+            next(iter(forkless.DataLoader(videos, output="numpy", isolate=isolate)))
+            for isolate in (None, False)
+        )
+        print(here.any() and (here == plain).all())
+    """
+    assert python(script, tmp_path).stdout.strip() == "True"

@@ -127,9 +127,8 @@ pub(super) fn decode_here(
     if !host.reserve(len.min(KEPT_SCRATCH) as u64) {
         return Err("the budget has no room for it yet".into());
     }
-    let unlimited = Budget::new(u64::MAX);
-    let mut scratch = Buffer::empty(&unlimited, "scratch");
-    scratch.resize(&unlimited, len)?;
+    let scratch = Budget::new(u64::MAX).try_spare_buffer("scratch", len);
+    let mut scratch = scratch.ok_or_else(|| io::Error::from(io::ErrorKind::OutOfMemory))?;
     decode(media, wanted, &mut scratch, host, &mut |at, pixels| each(at, Source::Pixels(pixels)))
 }
 
