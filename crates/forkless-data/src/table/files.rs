@@ -9,7 +9,7 @@ use forkless_core::{
 use serde::Deserialize;
 
 use super::indexing::unreadable;
-use crate::{json::read_small, shards::expand_braces, store::list_hub};
+use crate::{Recording, json::read_small, shards::expand_braces, store::list_hub};
 
 const STATE: &str = "state.json";
 /// The table beside the pictures of a folder that is laid out for `datasets`.
@@ -118,7 +118,7 @@ fn in_folder(folder: &Path) -> Result<Vec<PathBuf>, Error> {
         format!("it has the splits {splits:?}. Give the folder of one")
     } else if let Some(metadata) = METADATA.into_iter().find_map(existing) {
         return Ok(vec![metadata]);
-    } else if existing("meta/info.json").is_some() {
+    } else if Recording::is_at(folder) {
         "it is a robot's dataset. Open it with LeRobot".into()
     } else {
         // Its files may be of several splits, which must not be mixed.

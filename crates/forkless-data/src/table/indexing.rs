@@ -130,8 +130,8 @@ fn classes_in<'a>(
     features: Option<&str>,
     columns: impl Iterator<Item = &'a str>,
 ) -> Vec<(&'a str, Value)> {
-    let noted: Value = serde_json::from_str(features.unwrap_or_default()).unwrap_or_default();
-    let classes = columns.map(|name| (name, noted["info"]["features"][name]["names"].clone()));
+    let noted = super::features_by_column(features);
+    let classes = columns.map(|name| (name, noted[name]["names"].clone()));
     classes.filter(|column| column.1.is_array()).collect()
 }
 

@@ -95,6 +95,12 @@ fn no_such_column(name: &str, all: &[String]) -> String {
     format!("it has no column {name:?}. Choose among {:?}{more}", &all[..all.len().min(40)])
 }
 
+/// The features in what `datasets` has noted of a table. Null if it has noted none.
+fn features_by_column(noted: Option<&str>) -> Value {
+    let noted = serde_json::from_str::<Value>(noted.unwrap_or_default());
+    noted.map_or(Value::Null, |noted| noted["info"]["features"].clone())
+}
+
 impl Table {
     /// Indexes the `wanted` columns of some files, or else all of them.
     pub fn open(
@@ -121,9 +127,8 @@ impl Table {
         let index = load(parts.clone(), budget)?;
         let overview: Overview =
             postcard::from_bytes(index.source_state()).expect("it has been checked");
-        let noted = serde_json::from_str::<Value>(overview.features.as_deref().unwrap_or_default());
         Ok(Self {
-            features: noted.map_or(Value::Null, |noted| noted["info"]["features"].clone()),
+            features: features_by_column(overview.features.as_deref()),
             stamps: parts.inputs.iter().map(|input| input.version.stamp.into()).collect(),
             is_remote: parts.is_remote(),
             index,

@@ -43,6 +43,20 @@ fn parsed<T: DeserializeOwned>(
     Ok(value)
 }
 
+/// Runs `write` with the memory that it needs, unless `index` is too short to be saved.
+fn if_long(
+    index: &VideoIndex,
+    sample: &mut Sample<'_>,
+    write: impl FnOnce() -> postcard::Result<()>,
+) -> Result<(), BoxError> {
+    if index.timeline().count >= LEAST_FRAMES {
+        sample.reserve(3 * index.bytes())?;
+        write()?;
+        sample.release(3 * index.bytes());
+    }
+    Ok(())
+}
+
 impl SavedIndex {
     /// `key` tells the file from any other. `None` if its index is never saved.
     pub fn of(file: &OpenFile, key: &[u64]) -> Option<Self> {
@@ -54,12 +68,7 @@ impl SavedIndex {
     }
 
     pub fn write(&self, index: &VideoIndex, sample: &mut Sample<'_>) -> Result<(), BoxError> {
-        if index.timeline().count >= LEAST_FRAMES {
-            sample.reserve(3 * index.bytes())?;
-            self.0.write(&postcard::to_allocvec(index)?);
-            sample.release(3 * index.bytes());
-        }
-        Ok(())
+        if_long(index, sample, || postcard::to_allocvec(index).map(|bytes| self.0.write(&bytes)))
     }
 }
 
@@ -80,13 +89,11 @@ impl SavedSections {
     }
 
     pub fn write(&self, index: &VideoIndex, sample: &mut Sample<'_>) -> Result<(), BoxError> {
-        if index.timeline().count >= LEAST_FRAMES {
-            sample.reserve(3 * index.bytes())?;
+        if_long(index, sample, || {
             let bytes = |section: Option<Section>| postcard::to_allocvec(&section?).ok();
             self.0.write_parts(index.sections().map(|section| bytes(section).unwrap_or_default()));
-            sample.release(3 * index.bytes());
-        }
-        Ok(())
+            Ok(())
+        })
     }
 }
 

@@ -59,13 +59,19 @@ impl Web {
         Ok(Self { client, headers: headers.collect::<Result<_, _>>()?, targets: Mutex::default() })
     }
 
-    async fn send(&self, like: &HttpRequest, url: &Url) -> Result<HttpResponse, HttpError> {
+    /// Sends to `url` a request `like` the one for `asked`.
+    async fn send(
+        &self,
+        like: &HttpRequest,
+        asked: &Url,
+        url: &Url,
+    ) -> Result<HttpResponse, HttpError> {
         let mut request = HttpRequest::new(HttpRequestBody::empty());
         *request.uri_mut() = url.as_str().parse().map_err(|_| BadReply::Redirect)?;
         *request.method_mut() = like.method().clone();
         let headers = request.headers_mut();
         headers.clone_from(like.headers());
-        if !Url::parse(&like.uri().to_string()).is_ok_and(|asked| asked.origin() == url.origin()) {
+        if asked.origin() != url.origin() {
             headers.remove(AUTHORIZATION);
         }
         headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
@@ -99,7 +105,7 @@ impl HttpService for Web {
         let is_a_part = request.headers().contains_key(RANGE);
         let known = lock(&self.targets).get(&asked).filter(|_| is_a_part).cloned();
         if let Some(target) = known {
-            match self.send(&request, &target).await {
+            match self.send(&request, &asked, &target).await {
                 Ok(reply) if reply.status().is_success() => return Ok(reply),
                 // A signed address expires.
                 Ok(_) | Err(_) => lock(&self.targets).remove(&asked),
@@ -107,7 +113,7 @@ impl HttpService for Web {
         }
         let mut url = asked.clone();
         for _ in 0..=MOST_REDIRECTS {
-            let reply = self.send(&request, &url).await?;
+            let reply = self.send(&request, &asked, &url).await?;
             let location = reply.headers().get(LOCATION);
             let Some(location) = location.filter(|_| reply.status().is_redirection()) else {
                 if is_a_part && url != asked && reply.status().is_success() {

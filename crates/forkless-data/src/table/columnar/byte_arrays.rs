@@ -15,7 +15,7 @@ use parquet::{
 use super::{
     levels,
     page::{decompress, number_of},
-    page_header::{PLAIN, PageHeader, PageKind},
+    page_header::{PageHeader, PageKind},
     page_stream::PageStream,
 };
 use crate::{
@@ -167,9 +167,8 @@ impl<'a> ByteArrays<'a> {
         let is_snappy = codec == CompressionCodec::SNAPPY && !header.is_uncompressed;
         let can_seek =
             is_snappy || header.is_uncompressed || codec == CompressionCodec::UNCOMPRESSED;
-        let is_plain = header.kind == PageKind::Dictionary || header.encoding == PLAIN;
         let is_for_later = self.input.is_remote() && header.unpacked_len <= MOST_REMOTE_PAGE_BYTES;
-        if !can_seek || !is_plain || is_for_later {
+        if !can_seek || !header.is_plain() || is_for_later {
             return Ok(None);
         }
         let find = || {

@@ -17,7 +17,7 @@ use parquet::{
     schema::types::{ColumnDescPtr, ColumnDescriptor, Type},
 };
 
-use super::page_header::{PLAIN, PageHeader, PageKind};
+use super::page_header::PageHeader;
 use crate::{Blob, PageCell, table::input::damaged};
 
 /// In the order of Parquet's numbers for them.
@@ -77,8 +77,7 @@ pub fn values_of_page(
         stored.read_exact_at(&mut bytes, 0).map(|()| bytes.into())?
     };
     let header = PageHeader::parse(&stored).ok_or("its page's header is damaged")?;
-    let is_plain = header.kind == PageKind::Dictionary || header.encoding == PLAIN;
-    let copies = u64::from(cell.codec != 0) + u64::from(!is_plain);
+    let copies = u64::from(cell.codec != 0) + u64::from(!header.is_plain());
     reserve(copies * header.unpacked_len + VALUE_BYTES * header.values)?;
     let decode = || {
         let (page, level) = match decompress(stored, cell.codec)? {

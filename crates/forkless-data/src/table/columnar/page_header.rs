@@ -5,7 +5,7 @@ use std::io;
 
 use crate::table::input::{OpenInput, Window, damaged};
 
-pub(super) const PLAIN: i64 = 0;
+const PLAIN: i64 = 0;
 const USUAL_BYTES: u64 = 16 << 10;
 /// A header may hold the least and the greatest value, which may be whole files.
 const MOST_BYTES: u64 = 64 << 20;
@@ -75,6 +75,11 @@ impl PageHeader {
             }
         })?;
         Some(Self { len: (bytes.len() - rest.len()) as u64, ..header })
+    }
+
+    /// Whether each of its values is a length and then the bytes.
+    pub fn is_plain(&self) -> bool {
+        self.kind == PageKind::Dictionary || self.encoding == PLAIN
     }
 
     /// Whether its values are numbers of entries in the dictionary.

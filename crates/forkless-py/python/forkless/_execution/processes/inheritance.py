@@ -95,9 +95,7 @@ class Trainers:
         for module, (owner, name) in addresses:
             holder = _holder(module, owner)
             value = vars(holder).get(name, _ABSENT) if holder else _ABSENT
-            is_own = (module, (owner, name)) in _OWN_IN_EACH_PROCESS
-            # A progress bar's class keeps a lock and a thread, which it makes when they are needed.
-            is_own |= type(value).__name__ in ("TqdmDefaultWriteLock", "TMonitor")
+            is_own = _is_own_in_each_process((module, (owner, name)), value)
             if value is _ABSENT or is_own or _is_loaded_on_demand(holder, name, value):
                 continue
             values[module, (owner, name)] = value
@@ -115,6 +113,12 @@ def _functions_in(value: UserData) -> list[UserData]:
     inner = value.__func__ if kind in (staticmethod, classmethod) else value
     is_function = type(inner) is types.FunctionType or type(inner).__name__ == "_lru_cache_wrapper"
     return [inner] if is_function else []
+
+
+def _is_own_in_each_process(address: Address, value: object) -> bool:
+    # A progress bar's class keeps a lock and a thread, which it makes when they are needed.
+    is_a_bars = type(value).__name__ in ("TqdmDefaultWriteLock", "TMonitor")
+    return is_a_bars or address in _OWN_IN_EACH_PROCESS
 
 
 def _is_loaded_on_demand(holder: object, name: str, value: object) -> bool:
